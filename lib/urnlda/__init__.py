@@ -1,0 +1,37 @@
+"""Topics and user profiles from activity logs and an item similarity graph."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from urnlda.errors import (
+    InputError,
+    ModelError,
+    OutputError,
+    PlatformError,
+    SettingsError,
+    UrnldaError,
+)
+
+if TYPE_CHECKING:
+    from urnlda.api import train
+    from urnlda.model.serving import load
+
+__all__ = [
+    "InputError",
+    "ModelError",
+    "OutputError",
+    "PlatformError",
+    "SettingsError",
+    "UrnldaError",
+    "load",
+    "train",
+]
+
+# Imported on first use, so that `load` never imports Spark and `--help` is quick.
+_HOMES = {"train": "urnlda.api", "load": "urnlda.model.serving"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'urnlda' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

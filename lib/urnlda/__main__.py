@@ -1,0 +1,3 @@
+from urnlda.cli import main
+
+raise SystemExit(main())

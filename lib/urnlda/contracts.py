@@ -1,0 +1,72 @@
+"""What readers of a run may rely on: its format version, tables and limits."""
+
+from typing import NamedTuple
+
+FORMAT_VERSION = 1
+
+MAX_TOPICS = 20_000
+MAX_ITEMS = 1_000_000_000
+MAX_TOKENS_PER_USER = 10_000_000
+MAX_TOKENS_PER_BLOCK = 100_000_000
+MAX_ID_LENGTH = 4096
+
+ID = "id"
+"""Stands for the type that the id has in the events."""
+
+
+class Column(NamedTuple):
+    name: str
+    type: str
+    meaning: str
+    nullable: bool = False
+
+
+_RUN = Column("run_id", "string", "The run that wrote the row.")
+_TOPIC = Column("topic_id", "int", "The topic. Ids need not be contiguous.")
+_USER = Column("user_id", ID, "The user, as in the events.")
+_ITEM = Column("item_id", ID, "The item, as in the events.")
+
+TABLES: dict[str, tuple[Column, ...]] = {
+    "user_topics": (
+        _USER,
+        _TOPIC,
+        Column("weight", "double", "The topic's share of the user. The ten are not renormalised."),
+        Column("rank", "int", "1 to 10, by falling weight, then by topic_id."),
+        Column("n_items", "int", "How many of the user's items the model knows."),
+        Column("source", "string", "'model', or 'fallback' (the topics' shares) if it knows none."),
+        _RUN,
+    ),
+    "topic_items": (
+        _TOPIC,
+        _ITEM,
+        Column(
+            "probability",
+            "double",
+            "p(item | topic). What a topic leaves unlisted is spread evenly over its unlisted "
+            "training items.",
+        ),
+        Column("rank", "int", "From 1, by falling probability, then by item_id."),
+        _RUN,
+    ),
+    "item_topics": (
+        _ITEM,
+        _TOPIC,
+        Column("weight", "double", "p(topic | item). An item's weights sum to 1."),
+        Column("source", "string", "'observed', or 'graph' for an item with edges and no tokens."),
+        _RUN,
+    ),
+    "topics": (
+        _TOPIC,
+        Column("label", "string", "The titles, or else the ids, of the topic's three top items."),
+        Column("share", "double", "The topic's share of all tokens. Shares sum to 1."),
+        Column("alpha", "double", "The topic's prior weight in a profile."),
+        Column("n_items", "bigint", "How many items the topic lists in topic_items."),
+        _RUN,
+    ),
+}
+
+
+def published_schema(table: str) -> dict[str, object]:
+    """The content of `schemas/<table>.json`."""
+    columns = [column._asdict() for column in TABLES[table]]
+    return {"table": table, "format_version": FORMAT_VERSION, "columns": columns}

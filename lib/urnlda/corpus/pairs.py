@@ -1,0 +1,138 @@
+"""Events summed for each user and item. `model.amounts` is the same rule for one user."""
+
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from urnlda.errors import InputError
+from urnlda.inputs.events import Events
+from urnlda.inputs.faults import describe, stop_if_unreadable
+from urnlda.inputs.source import reading
+from urnlda.inputs.values import id_text
+from urnlda.model.amounts import (
+    AMOUNT_UNIT,
+    MAX_PAIR_TOKENS,
+    MICROS_A_DAY,
+    WEIGHT_DIGITS,
+    to_micros,
+)
+from urnlda.settings import EventSettings, Settings
+from urnlda.spark.bridge import cached, digest
+
+# Rows dropped for these reasons still show that their user exists, and so needs a profile.
+_USER_IS_KNOWN = ("excluded_item", "return_ignored", "unreadable_weight", "no_item")
+
+
+class Pairs(NamedTuple):
+    frame: DataFrame
+    """user_id, item_id, rows, amount (in AMOUNT_UNIT), reason; dropped rows included"""
+    size: int  # usable pairs
+    rows_read: int
+    rows_dropped: dict[str, int]
+    pairs_dropped: dict[str, int]
+    newest: int | None  # microseconds, of the rows kept
+    end: int | None  # the window's end, or else `newest`
+    fingerprint: str
+
+
+def sum_pairs(
+    rows: DataFrame, settings: EventSettings, end: int | None, weighted: bool
+) -> DataFrame:
+    """One row for each user and item, and a few that stand for all the dropped rows."""
+    usable, weight = F.col("reason").isNull(), F.col("weight")
+    decay = F.lit(1.0)
+    if settings.half_life_days and end is not None:
+        age = (F.lit(end) - F.col("micros")) / (settings.half_life_days * MICROS_A_DAY)
+        decay = F.pow(F.lit(0.5), F.when(usable, age))
+
+    def total(value: Column) -> Column:
+        # Decimals, since a sum of floats depends on the order of the rows.
+        return F.sum(F.when(usable, value).cast(f"decimal(28,{WEIGHT_DIGITS})"))
+
+    bought = F.when(weight > 0, weight)
+    summed = rows.groupBy(
+        F.when(usable | F.col("reason").isin(*_USER_IS_KNOWN), F.col("user_id")).alias("user_id"),
+        F.when(usable, F.col("item_id")).alias("item_id"),
+        "reason",
+    ).agg(
+        F.count("*").alias("rows"),
+        F.max("micros").alias("newest"),
+        (total(weight) if weighted else F.count("*")).alias("net"),
+        _freshness(
+            settings, F.max(F.when(weight > 0, decay)), total(bought * decay), total(bought)
+        ),
+    )
+    net = F.col("net")
+    amount = F.greatest(
+        F.floor(_repeats(net, settings) * F.col("fresh") * AMOUNT_UNIT + 0.5), F.lit(1)
+    )
+    reason = F.coalesce("reason", F.when(net <= 0, "nets_to_zero_or_less"))
+    return summed.select(
+        "user_id",
+        "item_id",
+        "rows",
+        "newest",
+        F.when(reason.isNull(), amount).alias("amount"),
+        reason.alias("reason"),
+    )
+
+
+def _freshness(settings: EventSettings, newest: Column, fresh: Column, bought: Column) -> Column:
+    if not settings.half_life_days:
+        return F.lit(1.0).alias("fresh")
+    if settings.repeats == "count":
+        return F.when(bought > 0, fresh.cast("double") / bought.cast("double")).alias("fresh")
+    return newest.alias("fresh")
+
+
+def _repeats(net: Column, settings: EventSettings) -> Column:
+    if settings.repeats == "binary":
+        return F.lit(1)
+    if settings.repeats == "log":
+        return F.length(F.bin(F.floor(F.least(net, F.lit(2**62))).cast("bigint")))
+    return F.greatest(F.lit(1), F.round(F.least(net, F.lit(MAX_PAIR_TOKENS))).cast("bigint"))
+
+
+def read_pairs(events: Events, settings: Settings, cleanup: ExitStack) -> Pairs:
+    """Pass over the log, and stop if too little of it can be used."""
+    own, name = settings.events, events.source.name
+    end = to_micros(own.instant(own.until)) if own.until else None
+    with reading(name):
+        if end is None and own.half_life_days:
+            usable_time = F.when(F.col("reason").isNull(), F.col("micros"))
+            end = events.rows.agg(F.max(usable_time)).collect()[0][0]
+        frame = cached(sum_pairs(events.rows, own, end, events.has_weights), cleanup)
+        ids = (id_text(frame, each, name) for each in ("user_id", "item_id"))
+        totals = frame.groupBy("reason").agg(
+            F.sum("rows").alias("rows"),
+            F.count("item_id").alias("pairs"),
+            F.max("newest").alias("newest"),
+            digest(*ids, F.col("rows"), F.col("amount"), F.col("newest")).alias("digest"),
+        )
+        by_reason = {row.reason: row for row in totals.collect()}
+        rows = {reason: row.rows for reason, row in by_reason.items()}
+        stop_if_unreadable(events.source, events.rows, rows, settings.csv)
+    dropped = {reason: count for reason, count in rows.items() if reason}
+    if None not in by_reason:
+        why = (
+            f"all {sum(rows.values()):,} were dropped: {describe(dropped)}"
+            if rows
+            else "it has none"
+        )
+        raise InputError(f"{name} has no usable rows: {why}. Check the columns and the window.")
+    inside = sorted(
+        f"{reason} {row.digest}" for reason, row in by_reason.items() if reason != "outside_window"
+    )
+    newest = by_reason[None].newest
+    return Pairs(
+        frame.drop("newest"),
+        by_reason[None].pairs,
+        sum(rows.values()),
+        dropped,
+        {reason: row.pairs for reason, row in by_reason.items() if reason and row.pairs},
+        newest,
+        newest if end is None else end,
+        ";".join(inside),
+    )

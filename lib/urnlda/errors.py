@@ -1,0 +1,27 @@
+"""The errors that a user can cure. Each says what, where and what to do."""
+
+
+class UrnldaError(Exception):
+    """Base of all that urnlda raises on purpose."""
+
+    exit_status = 2
+
+
+class SettingsError(UrnldaError):
+    """A setting or flag is unknown or impossible."""
+
+
+class InputError(UrnldaError):
+    """An input table is missing, unreadable or of no use."""
+
+
+class ModelError(UrnldaError):
+    """A stored run is missing, incomplete or of a newer format."""
+
+
+class OutputError(UrnldaError):
+    """The output folder cannot take this run."""
+
+
+class PlatformError(UrnldaError):
+    """This machine or Spark session cannot run the job."""

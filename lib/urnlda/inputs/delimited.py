@@ -1,0 +1,114 @@
+"""CSV and its kin, as people and spreadsheets save them."""
+
+import csv
+import functools
+import io
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import StringType, StructField, StructType
+
+from urnlda.errors import InputError
+from urnlda.inputs.source import MALFORMED, Source, Wanted, fold, no_column
+from urnlda.settings import CsvSettings
+from urnlda.spark.files import literal
+
+_DELIMITERS = ",;\t|"
+_ROWS_ABOVE_HEADER = 30
+_SPARE_FIELDS = 8
+
+
+class Layout(NamedTuple):
+    delimiter: str
+    header: tuple[str, ...]
+    above: tuple[tuple[str, ...], ...]  # titles and notes above the header
+
+
+def wrong_encoding(name: str, encoding: str) -> InputError:
+    return InputError(
+        f"{name} is not {encoding} text. Name its encoding, as in --set csv.encoding=windows-1252 "
+        "or --set csv.encoding=UTF-16."
+    )
+
+
+def find_layout(text: str, name: str, wanted: Sequence[Wanted], settings: CsvSettings) -> Layout:
+    """The header is the first row that holds the most of the wanted columns."""
+    candidates = []
+    for delimiter in settings.delimiter or _DELIMITERS:
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
+        )
+        filled = (tuple(map(str.strip, row)) for row in reader if "".join(row).strip())
+        rows = list(itertools.islice(filled, _ROWS_ABOVE_HEADER))
+        candidates += [Layout(delimiter, row, tuple(rows[:at])) for at, row in enumerate(rows)]
+    if not candidates:
+        raise InputError(f"{name} is empty. Give a file with a header and at least one row.")
+
+    def missing(layout: Layout) -> list[Wanted]:
+        there = {fold(each) for each in layout.header}
+        return [each for each in wanted if each.required and not there & set(map(fold, each.names))]
+
+    best = min(
+        candidates, key=lambda each: (len(missing(each)), -len(each.header), len(each.above))
+    )
+    if absent := missing(best):
+        if "\ufffd" in "".join(best.header) or "\0" in text:
+            raise wrong_encoding(name, settings.encoding)
+        raise no_column(name, absent[0], best.header)
+    return best
+
+
+def read_delimited(
+    spark: SparkSession, name: str, layouts: dict[str, Layout], root: str | None, encoding: str
+) -> Source:
+    """All columns as text. `layouts` has each file's, and `root` is the folder of partitions."""
+    groups: dict[Layout, list[str]] = {}
+    for path, layout in layouts.items():
+        groups.setdefault(layout, []).append(path)
+    frames = [_read(spark, paths, layout, root, encoding) for layout, paths in groups.items()]
+    if len(frames) > 1:
+        spelling = {fold(each): each for frame in reversed(frames) for each in frame.columns}
+        frames = [frame.toDF(*(spelling[fold(each)] for each in frame.columns)) for frame in frames]
+    whole = functools.reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
+    semicolons = any(layout.delimiter == ";" for layout in groups)
+    return Source(whole, name, is_text=True, semicolons=semicolons)
+
+
+def _read(
+    spark: SparkSession, paths: list[str], layout: Layout, root: str | None, encoding: str
+) -> DataFrame:
+    width = len(layout.header)
+    fields = [f"_field{place}" for place in range(width + _SPARE_FIELDS)]
+    reader = spark.read.schema(StructType([StructField(each, StringType()) for each in fields]))
+    if root:
+        reader = reader.option("basePath", root)
+    rows = reader.csv(
+        [literal(path) for path in paths],
+        sep=layout.delimiter,
+        encoding=encoding,
+        escape='"',
+        multiLine=True,
+        ignoreLeadingWhiteSpace=True,
+        ignoreTrailingWhiteSpace=True,
+    )
+    # Spark can skip only a first line, so the header and the rows above it go by their content.
+    cells = (F.trim(F.coalesce(F.col(each), F.lit(""))) for each in fields[:width])
+    line = F.regexp_replace(F.concat_ws("\0", *cells), '^\ufeff"?([^"\0]*)"?|\0+$', "$1")
+    first = F.translate(F.trim(F.coalesce(F.col(fields[0]), F.lit(""))), '\ufeff"', "")
+    skipped = (*layout.above, layout.header)
+    is_heading = first.isin([row[0].replace('"', "") for row in skipped]) & line.isin(
+        ["\0".join(row[:width]).rstrip("\0") for row in skipped]
+    )
+    partitions = [each for each in rows.columns[len(fields) :] if each not in layout.header]
+    return (
+        rows.where(~is_heading)
+        .select(*fields[:width], *(rows[each] for each in partitions), F.coalesce(*fields[width:]))
+        .toDF(
+            *(each or f"({at + 1})" for at, each in enumerate(layout.header)),
+            *partitions,
+            MALFORMED,
+        )
+    )

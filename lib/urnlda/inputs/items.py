@@ -1,0 +1,50 @@
+"""The catalogue, and lists of item ids."""
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from urnlda.inputs.faults import first_reason, id_faults, shown, stop_if_unreadable
+from urnlda.inputs.source import Wanted, optional, reading
+from urnlda.inputs.tables import Table, open_table
+from urnlda.inputs.values import id_text, other_spelling
+from urnlda.settings import Settings
+
+
+def read_items(
+    spark: SparkSession, table: Table, role: str, settings: Settings, **others: Wanted
+) -> tuple[DataFrame, dict[str, int]]:
+    """item_id, item_key and those of `others` that are there; and the rows dropped, by reason."""
+    named = settings.items.item_col
+    ids = Wanted(
+        [named] if named else ["item_id", settings.events.item_col], "--set items.item_col"
+    )
+    source = open_table(spark, table, role, [ids, *others.values()], settings.csv)
+    given = source.select(item_id=ids, **others)
+    keyed = given.withColumns(
+        {"shown": shown(given), "item_key": id_text(given, "item_id", source.name)}
+    )
+    reason = first_reason(*id_faults(source, "item_key"), ("no_item", F.col("item_key").isNull()))
+    rows = keyed.withColumn("reason", reason)
+    with reading(source.name):
+        counts = {row.reason: row["count"] for row in rows.groupBy("reason").count().collect()}
+    stop_if_unreadable(source, rows, counts, settings.csv)
+    kept = rows.where(F.col("reason").isNull()).drop("reason", "shown", "malformed")
+    return kept, {reason: count for reason, count in counts.items() if reason}
+
+
+def read_titles(
+    spark: SparkSession, table: Table, settings: Settings
+) -> tuple[DataFrame, dict[str, int]]:
+    """item_key, title; and the rows dropped, by reason."""
+    usual = ["title", settings.events.title_col]
+    title = optional(settings.items.title_col, usual, "--set items.title_col")
+    items, dropped = read_items(spark, table, "items", settings, title=title)
+    text = F.trim(F.col("title").cast("string")) if "title" in items.columns else F.lit("")
+    return items.select("item_key", text.alias("title")), dropped
+
+
+def read_item_keys(spark: SparkSession, table: Table, role: str, settings: Settings) -> DataFrame:
+    """item_key: each listed id, in both its spellings."""
+    items, _ = read_items(spark, table, role, settings)
+    both = F.explode(F.array("item_key", other_spelling(F.col("item_key"))))
+    return items.select(both.alias("item_key")).dropna().distinct()

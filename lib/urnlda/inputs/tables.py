@@ -1,0 +1,109 @@
+"""Open a path, a catalog table or a DataFrame as a `Source`."""
+
+import codecs
+import os
+import re
+from collections.abc import Sequence
+
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+
+from urnlda.errors import InputError, SettingsError
+from urnlda.inputs.delimited import find_layout, read_delimited
+from urnlda.inputs.source import Source, Wanted, reading
+from urnlda.settings import CsvSettings
+from urnlda.spark.files import Files, literal
+
+Table = DataFrame | str | os.PathLike[str]
+_HEAD_BYTES = 65_536
+
+
+def open_table(
+    spark: SparkSession, table: Table, role: str, wanted: Sequence[Wanted], settings: CsvSettings
+) -> Source:
+    """`role` is what the table is for, and `wanted` tells a text file's header from its title."""
+    if isinstance(table, DataFrame):
+        return Source(table, f"The {role} DataFrame")
+    if not isinstance(table, str | os.PathLike):
+        raise InputError(
+            f"The {role} are a {type(table).__name__}. Give a Spark DataFrame or a path."
+        )
+    path = os.fspath(table)
+    with reading(path, planning=True):
+        if path.startswith("table:"):
+            return Source(spark.read.table(path.removeprefix("table:")), path)
+        return _open_path(spark, path, role, wanted, settings)
+
+
+def _open_path(
+    spark: SparkSession, path: str, role: str, wanted: Sequence[Wanted], settings: CsvSettings
+) -> Source:
+    files = Files(spark)
+    tops = files.matches(literal(path)) or files.matches(path)
+    if not tops:
+        raise InputError(f"There are no {role} at {path}: no such file or folder. Check the path.")
+    if delta := _delta_root(files, tops[0].path):
+        return _open_delta(spark, path, delta, is_whole=delta == tops[0].path)
+    parts = list(files.walk(tops))
+    if not parts:
+        raise InputError(f"{path} is empty. Give Parquet, CSV or JSON lines with at least one row.")
+    if hidden := [part.name for part in parts if part.name[0] in "._"]:
+        raise InputError(f"Spark skips {hidden[0]}, as it starts with '{hidden[0][0]}'. Rename it.")
+    first, paths = files.head(parts[0].path, _HEAD_BYTES), [literal(top.path) for top in tops]
+    if first.startswith(b"PAR1"):
+        return Source(spark.read.option("mergeSchema", True).parquet(*paths), path)
+    if first.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"ORC", b"Obj\1")):
+        raise InputError(
+            f"{path} is a workbook, an archive or another binary format. Save it as Parquet, CSV "
+            "or JSON lines. A gzip file's name must end in .gz."
+        )
+    text = _decode(first, settings.encoding)
+    if re.match(r'\s*(\[\s*)?\{\s*"', text):
+        is_array = text.lstrip().startswith("[")
+        return Source(spark.read.json(paths, multiLine=is_array), path, is_text=True)
+    layouts = {
+        part.path: find_layout(
+            _decode(files.head(part.path, _HEAD_BYTES), settings.encoding),
+            path if len(parts) == 1 else part.path.removeprefix("file:"),
+            wanted,
+            settings,
+        )
+        for part in parts
+    }
+    root = tops[0].path if len(tops) == 1 and tops[0].is_folder else None
+    return read_delimited(spark, path, layouts, root, settings.encoding)
+
+
+def _decode(head: bytes, encoding: str) -> str:
+    try:
+        return codecs.decode(head, encoding, "replace").removeprefix("\ufeff")
+    except LookupError:
+        raise SettingsError(
+            f"csv.encoding cannot be {encoding!r}: name one like UTF-8 or windows-1252."
+        ) from None
+
+
+def _delta_root(files: Files, path: str) -> str | None:
+    """The Delta table that `path` is, or is a partition or a file of."""
+    while True:
+        if files.exists(f"{path}/_delta_log"):
+            return path
+        parent, _, name = path.rpartition("/")
+        if "=" not in name and not name.startswith("part-"):
+            return None
+        path = parent
+
+
+def _open_delta(spark: SparkSession, path: str, root: str, *, is_whole: bool) -> Source:
+    why = "Read as bare Parquet it would bring back deleted rows."
+    if not is_whole:
+        raise InputError(f"{path} is part of the Delta table {root}. {why} Name the whole table.")
+    try:
+        return Source(spark.read.format("delta").load(root), path)
+    except Exception as error:
+        if isinstance(error, PySparkException) or "delta" in str(error).lower():
+            raise InputError(
+                f"{path} is a Delta table, which this Spark cannot read. {why} Add the delta-spark "
+                "package to Spark, or give the table as table:NAME."
+            ) from None
+        raise

@@ -1,0 +1,171 @@
+"""Eight numbers at a time, as LLVM vectors.
+
+numba vectorises a sum only under fastmath, which lets the order of additions depend on the
+processor. Here the order is spelt out, so every machine gets the same bits, and LLVM lowers each
+operation to whatever the machine has. These functions can be called from kernels only.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 8
+_INT32 = ir.IntType(32)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _Lanes(types.Type):
+    def __init__(self, dtype: types.Type) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+
+
+_float_lanes = _Lanes(types.float32)
+Lowering = tuple[Any, Callable[..., Any]]
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, span: int) -> Any:
+    fields = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck and span:
+        last = builder.add(at, at.type(span - 1))
+        cgutils.do_boundscheck(context, builder, last, fields.nitems)
+    return builder.gep(fields.data, [at])
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, LANES)(order))
+
+
+def _splat(builder: Any, value: Any) -> Any:
+    vector = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT32(0))
+    return _shuffle(builder, vector, vector, [0] * LANES)
+
+
+@intrinsic
+def zeros(typing: Any) -> Lowering:
+    """Eight float zeros."""
+    return _float_lanes(), lambda *_: _FLOATS(None)
+
+
+@intrinsic
+def load(typing: Any, array: Any, at: Any) -> Lowering:
+    """array[at : at + 8]"""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        address = _address(context, builder, array, args[0], args[1], LANES)
+        return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+
+    return _Lanes(array.dtype)(array, types.intp), lower
+
+
+@intrinsic
+def store(typing: Any, array: Any, at: Any, values: Any) -> Lowering:
+    """array[at : at + 8] = values"""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1], LANES)
+        builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()), align=1)
+
+    return types.void(array, types.intp, values), lower
+
+
+@intrinsic
+def gather(typing: Any, array: Any, base: Any, offsets: Any) -> Lowering:
+    """array[base + offsets], of floats. Plain loads, as many processors' own gather is slower."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = _FLOATS(None)
+        for lane in range(LANES):
+            offset = builder.zext(builder.extract_element(args[2], _INT32(lane)), args[1].type)
+            address = _address(context, builder, array, args[0], builder.add(args[1], offset), 1)
+            values = builder.insert_element(values, builder.load(address), _INT32(lane))
+        return values
+
+    return _float_lanes(array, types.intp, offsets), lower
+
+
+@intrinsic
+def add_product(typing: Any, total: Any, left: Any, right: Any) -> Lowering:
+    """total + left * right, rounded twice on every machine."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fadd(args[0], builder.fmul(args[1], args[2]))
+
+    return _float_lanes(total, left, right), lower
+
+
+@intrinsic
+def scale_where(typing: Any, values: Any, keys: Any, key: Any, factors: Any, unit: Any) -> Lowering:
+    """where(keys == key, values * (factors * unit), values), for integer keys and factors."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        scale = builder.fmul(builder.uitofp(args[3], _FLOATS), _splat(builder, args[4]))
+        matches = builder.icmp_unsigned("==", args[1], _splat(builder, args[2]))
+        return builder.select(matches, builder.fmul(args[0], scale), args[0])
+
+    return _float_lanes(values, keys, keys.dtype, factors, types.float32), lower
+
+
+@intrinsic
+def running_sums(typing: Any, values: Any) -> Lowering:
+    """cumsum(values)"""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums, zero = args[0], LANES
+        for order in (
+            [zero, 0, 1, 2, zero, 4, 5, 6],
+            [zero, zero, 0, 1, zero, zero, 4, 5],
+            [zero, zero, zero, zero, 3, 3, 3, 3],
+        ):
+            sums = builder.fadd(sums, _shuffle(builder, sums, _FLOATS(None), order))
+        return sums
+
+    return _float_lanes(values), lower
+
+
+@intrinsic
+def last(typing: Any, values: Any) -> Lowering:
+    """values[7]"""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(args[0], _INT32(LANES - 1))
+
+    return types.float32(values), lower
+
+
+@intrinsic
+def count_up_to(typing: Any, values: Any, bound: Any) -> Lowering:
+    """(values <= bound).sum()"""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        below = builder.fcmp_ordered("<=", args[0], _splat(builder, args[1]))
+        bits = builder.zext(builder.bitcast(below, ir.IntType(LANES)), cgutils.intp_t)
+        return builder.ctpop(bits)
+
+    return types.intp(values, types.float32), lower
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Lowering:
+    """Start to fetch array[at] into the cache. Harmless past the array's end."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1], 0)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        read, keep, data = _INT32(0), _INT32(3), _INT32(1)
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), read, keep, data])
+
+    return types.void(array, types.intp), lower

@@ -1,0 +1,122 @@
+"""The phi step: balls drawn from an item's own counts, and from its neighbours'."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from urnlda.kernels.arrays import Float32Array, Int64Array, UInt16Array, UInt32Array
+from urnlda.kernels.cells import FIXED_POINT, TOPIC_BITS, TOPIC_MASK, Cells
+from urnlda.kernels.draws import below, derive, poisson, uniform
+from urnlda.kernels.jit import hot_kernel, kernel
+
+WHOLE = 65535
+"""`Balls.kept` of a cell from which a token leaves out nothing."""
+
+
+class Loans(NamedTuple):
+    """The edges into a range of items, lender after lender."""
+
+    first: int  # the first lender
+    starts: Int64Array  # (lenders + 1,) where each lender's edges begin
+    borrowers: UInt32Array  # (edges,)
+    rates: Float32Array  # (edges,) mean number of balls lent in a sweep, at strength 1
+
+
+class Balls(NamedTuple):
+    """One sweep's phi, before smoothing and normalising."""
+
+    keys: Int64Array  # (cells,) as in `Cells`
+    weights: Float32Array  # (cells,) a + b, never zero
+    kept: UInt16Array  # (cells,) 1 - (a / n) / (a + b), out of WHOLE
+
+
+@kernel
+def lend(loans: Loans, counts: Cells, strength: float, key: np.uint64) -> Int64Array:
+    """One key (borrower, topic) for each ball that these items lend.
+
+    A Poisson number of balls that each pick a neighbour is the same as a Poisson number on every
+    edge, so the lender can draw them, next to its own counts: they are the arrivals of a Poisson
+    process along its edges' rates.
+    """
+    balls = np.empty(1024, np.int64)
+    ends = np.empty(TOPIC_MASK + 1, np.int64)
+    size = cell = 0
+    for lender in range(len(loans.starts) - 1):
+        item, first_cell, tokens = loans.first + lender, cell, 0
+        while cell < len(counts.keys) and counts.keys[cell] >> TOPIC_BITS == item:
+            tokens += counts.values[cell]
+            ends[cell - first_cell] = tokens
+            cell += 1
+        edge, last_edge = loans.starts[lender], loans.starts[lender + 1]
+        if edge == last_edge or tokens == 0:
+            continue
+        bits = derive(key, item)
+        gap = -math.log(uniform(bits)) / strength
+        while True:
+            while edge < last_edge and gap >= loans.rates[edge]:
+                gap -= loans.rates[edge]
+                edge += 1
+            if edge == last_edge:
+                break
+            token, low, span = below(derive(bits, 0), tokens), 0, cell - first_cell
+            while span > 1:
+                half = span >> 1
+                low += half * (ends[low + half - 1] <= token)
+                span -= half
+            if size == len(balls):
+                balls = np.concatenate((balls, np.empty_like(balls)))
+            topic = counts.keys[first_cell + low] & TOPIC_MASK
+            balls[size] = (np.int64(loans.borrowers[edge]) << TOPIC_BITS) | topic
+            size += 1
+            bits = derive(bits, 1)
+            gap -= math.log(uniform(bits)) / strength
+    return balls[:size]
+
+
+def draw_balls(
+    counts: Cells, borrowed: Cells, first: int, own_rates: Float32Array, key: np.uint64
+) -> Balls:
+    """Draw a ~ Poisson(own_rates[item - first] * n), and add b."""
+    room = len(counts.keys) + len(borrowed.keys)
+    out = Balls(np.empty(room, np.int64), np.empty(room, np.float32), np.empty(room, np.uint16))
+    size = _draw_balls(counts, borrowed, first, own_rates, key, out)
+    return Balls(out.keys[:size], out.weights[:size], out.kept[:size])
+
+
+@hot_kernel
+def _draw_balls(
+    counts: Cells, borrowed: Cells, first: int, own_rates: Float32Array, key: np.uint64, out: Balls
+) -> int:
+    size = loan = np.uint64(0)
+    loans, one = np.uint64(len(borrowed.keys)), np.uint64(1)
+    for at in range(len(counts.keys)):
+        cell, tokens = counts.keys[at], counts.values[at]
+        balls = own = poisson(derive(key, cell), own_rates[(cell >> TOPIC_BITS) - first] * tokens)
+        while loan < loans and borrowed.keys[loan] <= cell:
+            if borrowed.keys[loan] == cell:
+                balls += borrowed.values[loan]
+            else:
+                out.keys[size], out.weights[size] = borrowed.keys[loan], borrowed.values[loan]
+                out.kept[size] = WHOLE
+                size += one
+            loan += one
+        out.keys[size], out.weights[size] = cell, balls
+        share = np.float32(own) / (np.float32(tokens) * np.float32(max(balls, 1)))
+        out.kept[size] = np.int32((np.float32(1) - share) * np.float32(WHOLE) + np.float32(0.5))
+        size += np.uint64(balls > 0)
+    while loan < loans:
+        out.keys[size], out.weights[size] = borrowed.keys[loan], borrowed.values[loan]
+        out.kept[size] = WHOLE
+        size += one
+        loan += one
+    return int(np.int64(size))
+
+
+@kernel
+def ball_totals(balls: Balls, topics: int) -> Int64Array:
+    """Each topic's weight, in fixed point."""
+    totals = np.zeros(topics, np.int64)
+    for at in range(len(balls.keys)):
+        totals[balls.keys[at] & TOPIC_MASK] += np.int64(balls.weights[at] * FIXED_POINT)
+    return totals

@@ -1,0 +1,1 @@
+"""The trained model: store, load, fold in. No Spark."""

@@ -1,0 +1,53 @@
+"""Finding a stored run, and reading its JSON documents."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from urnlda.contracts import FORMAT_VERSION
+from urnlda.errors import ModelError
+
+ReadBytes = Callable[[str], bytes | None]
+"""A file's content, or None if there is no such file."""
+
+LATEST = "latest.json"
+MANIFEST = "manifest.json"
+MODEL = "_model/model.json"
+MODEL_ITEMS = "_model/items"
+
+
+def read_document(read: ReadBytes, path: str) -> dict[str, Any] | None:
+    """A versioned JSON document, or None if it is not there."""
+    content = read(path)
+    if content is None:
+        return None
+    try:
+        document: dict[str, Any] = json.loads(content)
+        newer = document["format_version"] > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError):
+        raise damaged(path, "it is not a whole urnlda document") from None
+    if newer:
+        raise ModelError(
+            f"{path} has format {document['format_version']}, and this urnlda reads up to "
+            f"{FORMAT_VERSION}. Upgrade urnlda."
+        )
+    return document
+
+
+def damaged(path: str, cause: object) -> ModelError:
+    return ModelError(f"{path} is damaged: {cause}. Restore the run, or train again.")
+
+
+def find_run(read: ReadBytes, folder: str) -> tuple[str, dict[str, Any]]:
+    """The folder and manifest of the run at `folder`, or of the latest run under it."""
+    folder = folder.rstrip("/")
+    if latest := read_document(read, f"{folder}/{LATEST}"):
+        if not isinstance(latest.get("path"), str):
+            raise damaged(f"{folder}/{LATEST}", "it names no run")
+        folder = f"{folder}/{latest['path']}"
+    if manifest := read_document(read, f"{folder}/{MANIFEST}"):
+        return folder, manifest
+    raise ModelError(
+        f"There is no finished run at {folder}: it has no {MANIFEST} or {LATEST}. "
+        "Name a run's folder, or the folder that was given to --output."
+    )

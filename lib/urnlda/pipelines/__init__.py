@@ -1,0 +1,1 @@
+"""Each job, start to end."""

@@ -1,0 +1,45 @@
+"""A small invented shop, whose topics anyone can check by eye."""
+
+import itertools
+
+import numpy as np
+from pyspark.sql import SparkSession
+
+from urnlda.pipelines.reading import Sources
+from urnlda.spark.bridge import local_frame
+
+SETTINGS = {"model.topics": 6, "model.alpha_sum": 1.0, "training.sweeps": 40}
+_AISLES = (
+    "rolling pin, cake tin, whisk, piping bag, mixing bowl, cookie cutter, sieve, baking paper",
+    "tent, sleeping bag, camp stove, head torch, water flask, hiking boots, compass, rucksack",
+    "trowel, watering can, tomato seeds, pruning shears, plant pot, compost, hose, garden twine",
+    "espresso beans, burr grinder, milk frother, moka pot, paper filters, tamper, kettle, mug",
+    "sketchbook, watercolours, easel, charcoal sticks, sable brush, canvas, palette, pastels",
+    "dog lead, chew toy, dog bed, kibble, collar, tennis balls, flea comb, food bowl",
+)
+_RANGES = ("", "budget ", "deluxe ", "travel ")
+_SHOPPERS = 1500
+
+
+def shop(spark: SparkSession) -> Sources:
+    """Shoppers who keep to one or two aisles, and a graph that links each product's versions."""
+    rng = np.random.default_rng(0)
+    titles = [
+        f"{each}{name}" for aisle in _AISLES for each in _RANGES for name in aisle.split(", ")
+    ]
+    ids = np.array([f"P{number:03}" for number in range(len(titles))])
+    shelves = np.arange(len(titles)).reshape(len(_AISLES), len(_RANGES), -1)
+    appeal = 1 / np.arange(2, shelves[0].size + 2)
+    users, items = [], []
+    for shopper in range(_SHOPPERS):
+        aisles = rng.choice(rng.integers(len(_AISLES), size=2), rng.integers(5, 20))
+        places = rng.choice(len(appeal), len(aisles), p=appeal / appeal.sum())
+        users += [f"shopper-{shopper:04}"] * len(aisles)
+        items += ids[aisles * len(appeal) + places].tolist()
+    versions = shelves.transpose(0, 2, 1).reshape(-1, len(_RANGES))
+    src, dst = np.array([pair for same in versions for pair in itertools.permutations(same, 2)]).T
+    return Sources(
+        local_frame(spark, {"user_id": users, "item_id": items}),
+        [local_frame(spark, {"src": ids[src].tolist(), "dst": ids[dst].tolist()})],
+        local_frame(spark, {"item_id": ids.tolist(), "title": titles}),
+    )

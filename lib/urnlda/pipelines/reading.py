@@ -1,0 +1,119 @@
+"""The start of a job that trains: read the inputs, and account for every row."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from urnlda.corpus.pairs import Pairs, read_pairs
+from urnlda.corpus.titles import commonest_titles
+from urnlda.corpus.tokens import Corpus, build_corpus
+from urnlda.graph.matching import Graph, match_graph
+from urnlda.inputs.edges import read_edges
+from urnlda.inputs.events import read_events
+from urnlda.inputs.faults import describe
+from urnlda.inputs.items import read_titles
+from urnlda.inputs.tables import Table
+from urnlda.model.amounts import from_micros
+from urnlda.settings import Settings
+from urnlda.spark.bridge import cached, digest
+
+log = logging.getLogger(__name__)
+
+
+class Sources(NamedTuple):
+    events: Table
+    edges: Sequence[Table] = ()
+    items: Table | None = None
+
+
+class Inputs(NamedTuple):
+    pairs: Pairs
+    corpus: Corpus
+    graph: Graph | None
+    titles: list[DataFrame]  # each of item_key and title, the most trusted first
+    excluded: DataFrame | None
+    fingerprint: str
+    account: dict[str, Any]  # for the manifest
+
+
+def read_inputs(
+    spark: SparkSession, sources: Sources, settings: Settings, cleanup: ExitStack
+) -> Inputs:
+    # Every table is opened before any is read through, so that a wrong name fails at once.
+    events = read_events(spark, sources.events, settings)
+    edges = [read_edges(spark, table, settings) for table in sources.edges]
+    account: dict[str, Any] = {}
+    titles = []
+    if sources.items is not None:
+        listed, dropped = read_titles(spark, sources.items, settings)
+        titles.append(listed)
+        account["items"] = {"rows_dropped": dropped}
+        if dropped:
+            log.info("Items: dropped %s.", describe(dropped))
+    if events.has_titles:
+        titles.append(events.rows)
+
+    pairs = read_pairs(events, settings, cleanup)
+    corpus = build_corpus(pairs.frame, settings.events, cleanup)
+    account["events"] = _events_account(pairs, corpus)
+    graph = match_graph(edges, corpus.catalogue, settings.csv, cleanup) if edges else None
+    if graph:
+        account["edges"] = _edges_account(graph, corpus)
+    titles = [cached(commonest_titles(each), cleanup) for each in titles]
+    parts = [pairs.fingerprint, graph.fingerprint if graph else ""]
+    parts += [
+        each.agg(digest(F.col("item_key"), F.col("title"))).collect()[0][0] for each in titles
+    ]
+    fingerprint = hashlib.sha256("\n".join(parts).encode()).hexdigest()
+    return Inputs(pairs, corpus, graph, titles, events.excluded, fingerprint, account)
+
+
+def _events_account(pairs: Pairs, corpus: Corpus) -> dict[str, Any]:
+    rows, dropped_pairs = dict(pairs.rows_dropped), dict(pairs.pairs_dropped)
+    if corpus.rare_rows:
+        rows["rare_item"], dropped_pairs["rare_item"] = corpus.rare_rows, corpus.rare_pairs
+    kept, sizes = pairs.rows_read - sum(rows.values()), corpus.sizes
+    log.info(f"Events: read {pairs.rows_read:,} rows and kept {kept:,}.")
+    if rows:
+        log.info("  Rows dropped: %s.", describe(rows))
+    if dropped_pairs:
+        log.info("  As pairs of a user and an item: %s.", describe(dropped_pairs))
+    log.info(
+        f"  {corpus.users:,} users, {sizes.total_items:,} items, {sizes.total_tokens:,} tokens."
+    )
+    if corpus.capped_users:
+        log.info(f"  Users thinned to events.max_tokens_per_user: {corpus.capped_users:,}.")
+    return {
+        "rows_read": pairs.rows_read,
+        "rows_kept": kept,
+        "rows_dropped": dict(sorted(rows.items())),
+        "pairs_dropped": dict(sorted(dropped_pairs.items())),
+        "users": corpus.users,
+        "capped_users": corpus.capped_users,
+        "items": sizes.total_items,
+        "tokens": sizes.total_tokens,
+        "newest": None if pairs.newest is None else from_micros(pairs.newest).isoformat(),
+    }
+
+
+def _edges_account(graph: Graph, corpus: Corpus) -> dict[str, Any]:
+    items = graph.covered_items / corpus.sizes.total_items
+    tokens = graph.covered_tokens / corpus.sizes.total_tokens
+    kept = graph.observed_rows + graph.cold_rows
+    log.info(f"Edges: read {graph.rows_read:,} rows and kept {kept:,}.")
+    if graph.rows_dropped:
+        log.info("  Rows dropped: %s.", describe(graph.rows_dropped))
+    log.info(f"  The graph covers {items:.1%} of the items, which have {tokens:.1%} of the tokens.")
+    return {
+        "rows_read": graph.rows_read,
+        "rows_kept": kept,
+        "rows_dropped": dict(sorted(graph.rows_dropped.items())),
+        "rows_from_items_without_events": graph.cold_rows,
+        "item_coverage": items,
+        "token_coverage": tokens,
+    }

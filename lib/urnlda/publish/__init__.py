@@ -1,0 +1,1 @@
+"""Tables, and the staging that publishes them whole."""

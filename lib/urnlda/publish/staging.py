@@ -1,0 +1,120 @@
+"""An output folder: runs are built in `_staging`, and appear whole or not at all."""
+
+import json
+import re
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark.sql import DataFrame, SparkSession
+
+from urnlda.contracts import FORMAT_VERSION
+from urnlda.errors import OutputError, SettingsError
+from urnlda.model.stored import LATEST, MANIFEST, read_document
+from urnlda.spark.files import Files, java_cause, literal
+
+_RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+=@-]{0,127}")
+
+
+def checked_run_id(run_id: str | None) -> str:
+    """The id given, or else a new one from the clock."""
+    if run_id is None:
+        return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
+    if not (isinstance(run_id, str) and _RUN_ID.fullmatch(run_id)) or run_id.lower() == LATEST:
+        raise SettingsError(
+            f"The run id cannot be {run_id!r}: it names a folder. Use up to 128 letters, digits "
+            f"and _ . + = @ -, starting with a letter or digit, and not {LATEST}."
+        )
+    return run_id
+
+
+def _encoded(document: Mapping[str, Any]) -> bytes:
+    return json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n"
+
+
+class Draft:
+    """A run that is being built. Each attempt has a folder of its own."""
+
+    def __init__(self, spark: SparkSession, files: Files, folder: str) -> None:
+        self._spark, self._files, self.folder = spark, files, folder
+
+    def write_table(self, name: str, frame: DataFrame) -> DataFrame:
+        """Write Parquet, and return it as read back, free of its lineage."""
+        frame.write.parquet(f"{self.folder}/{name}")
+        return self._spark.read.schema(frame.schema).parquet(literal(f"{self.folder}/{name}"))
+
+    def write_document(self, name: str, document: Mapping[str, Any]) -> None:
+        self._files.write(f"{self.folder}/{name}", _encoded(document))
+
+
+class Output:
+    def __init__(self, spark: SparkSession, folder: str, run_id: str) -> None:
+        self._spark, self._files, self.run_id = spark, Files(spark), run_id
+        with self._blamed(folder):
+            self.folder = self._files.absolute(folder)
+        self.run_folder = f"{self.folder}/{run_id}"
+        self.staging = f"{self.folder}/_staging/{run_id}"
+
+    @staticmethod
+    @contextmanager
+    def _blamed(folder: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if (
+                not isinstance(error, Py4JJavaError | OSError)
+                and "pyspark" not in type(error).__module__
+            ):
+                raise
+            raise OutputError(
+                f"Cannot write to {folder!r}: {java_cause(error).rstrip('.')}. "
+                "Give --output a folder that this user may write to."
+            ) from None
+
+    def finished(self) -> dict[str, Any] | None:
+        """The manifest of this run id, if it has been published."""
+        manifest = read_document(self._files.read, f"{self.run_folder}/{MANIFEST}")
+        if manifest is None and self._files.exists(self.run_folder):
+            raise OutputError(
+                f"{self.run_folder} exists, and is not a run. Move it, or give another --run-id."
+            )
+        return manifest
+
+    @contextmanager
+    def drafting(self) -> Iterator[Draft]:
+        folder = f"{self.staging}/{secrets.token_hex(4)}"
+        with self._blamed(self.folder):
+            self._files.make_folder(folder)
+        try:
+            yield Draft(self._spark, self._files, folder)
+        finally:
+            self._files.delete(folder)
+            self._files.delete_if_empty(self.staging)
+            self._files.delete_if_empty(f"{self.folder}/_staging")
+
+    def publish(self, draft: Draft, manifest: Mapping[str, Any], *, replace: bool) -> None:
+        """Write the manifest, move the run into place, and then point `latest.json` at it."""
+        draft.write_document(MANIFEST, manifest)
+        if self.finished() and not replace:
+            raise OutputError(
+                f"Another attempt published {self.run_folder} meanwhile. Use it, or add --replace."
+            )
+        old = f"{draft.folder}-replaced"
+        if self._files.exists(self.run_folder):
+            self._files.move(self.run_folder, old)
+        self._files.move(draft.folder, self.run_folder)
+        self.point_latest(manifest)
+        self._files.delete(old)
+
+    def point_latest(self, manifest: Mapping[str, Any]) -> None:
+        """Move `latest.json` to this run, unless it names a run whose window ends later."""
+        path = f"{self.folder}/{LATEST}"
+        latest = read_document(self._files.read, path) or {}
+        ends = latest.get("until"), manifest["until"]
+        if all(ends) and latest["run_id"] != self.run_id and ends[0] > ends[1]:
+            return
+        pointer = {"format_version": FORMAT_VERSION, "run_id": self.run_id, "path": self.run_id}
+        self._files.write(path, _encoded({**pointer, "since": manifest["since"], "until": ends[1]}))

@@ -1,0 +1,1 @@
+"""Profiles from a model, on Spark."""

@@ -1,0 +1,243 @@
+"""Every setting, with its default, its range and a line of documentation."""
+
+import difflib
+import tomllib
+from collections.abc import Iterator, Mapping
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic.fields import FieldInfo
+
+from urnlda.contracts import MAX_TOKENS_PER_USER, MAX_TOPICS
+from urnlda.errors import SettingsError
+
+
+def _moment(value: object) -> datetime:
+    try:
+        return datetime.fromisoformat(value.isoformat() if isinstance(value, date) else str(value))
+    except ValueError:
+        raise ValueError("write a date or time like 2024-03-31 or 2024-03-31T18:00+02:00") from None
+
+
+def _number(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number")
+    return value
+
+
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+Whole = Annotated[int, BeforeValidator(_number)]
+Real = Annotated[float, BeforeValidator(_number)]
+Location = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class EventSettings(_Section):
+    """How rows of the log become tokens."""
+
+    user_col: str = "user_id"
+    """The column of user ids."""
+    item_col: str = "item_id"
+    """The column of item ids."""
+    time_col: str | None = None
+    """The column of times. Unset, `timestamp` is used if it is there."""
+    weight_col: str | None = None
+    """The column of weights. Unset, `weight` is used if it is there, else each row weighs 1."""
+    title_col: str | None = None
+    """The column of item titles. Unset, `title` is used if it is there."""
+    since: Moment | None = None
+    """The window's start, which is included."""
+    until: Moment | None = None
+    """The window's end, which is left out."""
+    timezone: str = "UTC"
+    """The zone of times that carry no offset, in the events and in the window."""
+    date_order: Literal["day-first", "month-first"] | None = None
+    """How to read a date like 01/02/2024. It is never guessed."""
+    exclude_items: Location | None = None
+    """A table of item ids to leave out, such as postage."""
+    returns: Literal["cancel", "ignore"] = "cancel"
+    """Whether a negative weight cancels an order, or its row is dropped."""
+    repeats: Literal["binary", "log", "count"] = "binary"
+    """Tokens for a user and item of net weight x: 1, or 1 + floor(log2 x), or x rounded."""
+    half_life_days: Real | None = Field(None, gt=0)
+    """Tokens halve with this much age, counted from the window's end or the newest event."""
+    max_tokens_per_user: Whole = Field(5000, ge=1, le=MAX_TOKENS_PER_USER)
+    """A user with more is thinned evenly to this many, so that a bot cannot own a topic."""
+    min_users_per_item: Whole = Field(1, ge=1)
+    """Items with fewer users are dropped."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError("name a zone like UTC or Europe/London") from None
+        return name
+
+    @model_validator(mode="after")
+    def _window_has_room(self) -> Self:
+        if self.since and self.until and self.instant(self.since) >= self.instant(self.until):
+            raise ValueError(f"since ({self.since}) must be before until ({self.until})")
+        return self
+
+    def instant(self, moment: datetime) -> datetime:
+        """`moment` in UTC."""
+        zoned = moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self.timezone))
+        return zoned.astimezone(UTC)
+
+
+class ItemSettings(_Section):
+    """The columns of the items table."""
+
+    item_col: str | None = None
+    """The column of item ids. Unset: `item_id`, or else the name that the events use."""
+    title_col: str | None = None
+    """The column of titles. Unset: `title`, or else the name that the events use."""
+
+
+class CsvSettings(_Section):
+    """How text files are read."""
+
+    encoding: str = "UTF-8"
+    """The files' encoding, such as `windows-1252` or `UTF-16`."""
+    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    """Unset, it is whichever of comma, semicolon, tab and bar splits the header."""
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark. Needed only where a number like 1,234 can be read both ways."""
+
+
+class GraphSettings(_Section):
+    """How similar items share evidence."""
+
+    src_col: str = "src"
+    """The column of the item that borrows."""
+    dst_col: str = "dst"
+    """The column of the item that lends."""
+    weight_col: str | None = None
+    """The column of similarities. Unset, `weight` is used if it is there, else all are equal."""
+    strength: Real = Field(0.5, ge=0, le=100)
+    """μ: an item with N tokens borrows μ·√N from its neighbours. At 0 the graph is not trained on."""
+
+
+class ModelSettings(_Section):
+    """The model and its priors."""
+
+    topics: Whole = Field(100, ge=1, le=MAX_TOPICS)
+    """The number of topics."""
+    alpha_sum: Real = Field(5.0, ge=1e-3, le=1e5)
+    """The sum of α over topics. Lower gives each user fewer topics."""
+    beta: Real = Field(0.01, ge=1e-7, le=100)
+    """β, the prior count of every item in every topic."""
+    min_count: Real = Field(0.05, ge=0, le=1000)
+    """A topic lists an item whose mean count there reaches this. An item's best topic always does."""
+
+
+class TrainingSettings(_Section):
+    """The sweeps."""
+
+    sampler: Literal["urn"] = "urn"
+    """The algorithm."""
+    sweeps: Whole = Field(400, ge=1, le=1_000_000)
+    """Passes over the tokens. The model is the mean of the later half."""
+    seed: Whole = Field(0, ge=0, lt=2**63)
+    """The same seed gives the same tables."""
+    engine: Literal["spark", "local"] = "spark"
+    """Sweep on the executors, or on threads in the driver, for data that fits one machine."""
+    blocks: Whole | None = Field(None, ge=1, le=20_000)
+    """Blocks of users, each one task. Unset, it follows the cores and the tokens."""
+    threads: Whole | None = Field(None, ge=1, le=1024)
+    """Threads in the driver. Unset, one for each of its cores."""
+    checkpoint_every: Whole = Field(40, ge=1, le=100)
+    """Sweeps between checkpoints, which cut Spark's lineage."""
+
+
+class Settings(_Section):
+    """All settings. A TOML file has one table for each field here."""
+
+    events: EventSettings = EventSettings()
+    items: ItemSettings = ItemSettings()
+    csv: CsvSettings = CsvSettings()
+    graph: GraphSettings = GraphSettings()
+    model: ModelSettings = ModelSettings()
+    training: TrainingSettings = TrainingSettings()
+
+    def shaping(self) -> dict[str, Any]:
+        """The settings that can change a table, as JSON values."""
+        running = {"engine", "blocks", "threads", "checkpoint_every"}
+        return self.model_dump(mode="json", exclude={"training": running})
+
+
+SettingsLike = Settings | Mapping[str, Any] | str | Path | None
+
+
+def fields() -> Iterator[tuple[str, FieldInfo]]:
+    """Each setting, by its dotted name."""
+    for section, value in Settings():
+        for key, field in type(value).model_fields.items():
+            yield f"{section}.{key}", field
+
+
+def resolve(*layers: SettingsLike) -> Settings:
+    """Merge settings, nested or dotted mappings and TOML files. A later layer wins."""
+    known = dict(fields())
+    merged: dict[str, dict[str, Any]] = {}
+    for layer in layers:
+        for name, value in _flatten(_as_mapping(layer)):
+            if name not in known:
+                raise SettingsError(f"There is no setting '{name}'. {_suggest(name, list(known))}")
+            section, key = name.split(".")
+            merged.setdefault(section, {})[key] = value
+    try:
+        return Settings.model_validate(merged)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = ".".join(map(str, first["loc"][:2]))
+        cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if name not in known:
+            raise SettingsError(f"In the {name} settings, {cause}.") from None
+        raise SettingsError(f"{name} cannot be {first['input']!r}: {cause}.") from None
+
+
+def _as_mapping(layer: SettingsLike) -> Mapping[str, Any]:
+    if isinstance(layer, Settings):
+        return layer.model_dump(exclude_unset=True)
+    if not isinstance(layer, str | Path):
+        return layer or {}
+    try:
+        return tomllib.loads(Path(layer).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise SettingsError(
+            f"Cannot read the settings in {layer}: {error}. Give --config a TOML file in UTF-8."
+        ) from None
+
+
+def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _suggest(name: str, known: list[str]) -> str:
+    name = name.lower().replace("-", "_")
+    same_key = [each for each in known if each.split(".")[1] == name.split(".")[-1]]
+    close = difflib.get_close_matches(name, same_key or known, n=1, cutoff=0 if same_key else 0.5)
+    return f"Did you mean '{close[0]}'?" if close else "docs/settings.md lists them all."

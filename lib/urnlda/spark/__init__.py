@@ -1,0 +1,1 @@
+"""The session, Hadoop's file system, and the bridge between DataFrames and arrays."""

@@ -1,0 +1,114 @@
+"""Between DataFrames and RDDs that hold one record of flat arrays in each partition."""
+
+import functools
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike
+from pyspark import RDD, StorageLevel
+from pyspark.serializers import BatchedSerializer, CPickleSerializer
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+Record = TypeVar("Record")
+_BATCH_ROWS = 100_000
+
+
+def cached(frame: DataFrame, cleanup: ExitStack) -> DataFrame:
+    """`frame`, computed once and kept until `cleanup` closes."""
+    cleanup.callback(frame.unpersist)
+    return frame.persist(StorageLevel.MEMORY_AND_DISK)
+
+
+def column(table: pa.Table, name: str, dtype: DTypeLike) -> Any:
+    """A column as a writable array, which is the one kind that kernels are compiled for."""
+    return table[name].to_numpy().astype(dtype)
+
+
+@functools.lru_cache(maxsize=16)
+def _partition_keys(spark: SparkSession, count: int) -> list[int]:
+    """For each partition, a number that Spark's hash sends there."""
+    numbers = spark.range(0, 40 * count, numPartitions=1)
+    firsts = numbers.groupBy(F.pmod(F.hash("id"), F.lit(count))).agg(F.min("id"))
+    return [key for _, key in sorted(firsts.collect())]
+
+
+def spread(frame: DataFrame, block: Column, count: int) -> DataFrame:
+    """Put the rows of block i, and no others, in partition i."""
+    keys = _partition_keys(frame.sparkSession, count)
+    return frame.repartition(count, numbers(keys, "bigint")[block.cast("int")])
+
+
+def numbers(values: list[int] | list[float], kind: str) -> Column:
+    """An array constant. As one string, since each element would be a call to the JVM."""
+    return F.split(F.lit(",".join(map(str, values))), ",").cast(f"array<{kind}>")
+
+
+def map_partitions(
+    frame: DataFrame, function: Callable[[pa.Table], Iterator[pa.Table]], schema: Any
+) -> DataFrame:
+    """Apply `function` to each partition that has rows, as one Arrow table."""
+
+    def apply(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        if whole := [batch for batch in batches if batch.num_rows]:
+            for table in function(pa.Table.from_batches(whole)):
+                yield from table.to_batches(_BATCH_ROWS)
+
+    return frame.mapInArrow(apply, schema)
+
+
+def to_records(frame: DataFrame, build: Callable[[pa.Table], Record]) -> "RDD[Record]":
+    """One record for each partition that has rows."""
+
+    def pickled(table: pa.Table) -> Iterator[pa.Table]:
+        yield pa.table({"record": pa.array([pickle.dumps(build(table), 5)], pa.binary())})
+
+    records = map_partitions(frame, pickled, "record binary").rdd
+    return records.map(lambda row: pickle.loads(row.record))
+
+
+def to_frame(spark: SparkSession, tables: "RDD[pa.Table]", schema: str) -> DataFrame:
+    """The rows of Arrow tables, with no Python work for each row."""
+
+    def pieces(table: pa.Table) -> Iterator[tuple[bytes]]:
+        for batch in table.to_batches(_BATCH_ROWS):
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, batch.schema) as writer:
+                writer.write_batch(batch)
+            yield (sink.getvalue().to_pybytes(),)
+
+    def unpacked(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for piece in batch.column(0):
+                yield from pa.ipc.open_stream(piece.as_buffer())
+
+    packed = spark.createDataFrame(tables.flatMap(pieces), "piece binary", verifySchema=False)
+    return packed.mapInArrow(unpacked, schema)
+
+
+def list_column(starts: np.ndarray, values: np.ndarray) -> pa.Array:
+    return pa.ListArray.from_arrays(pa.array(starts.astype(np.int32)), pa.array(values))
+
+
+def map_one(source: "RDD[Any]", function: Callable[[int, list[Any]], Record]) -> "RDD[Record]":
+    """One record for each partition, from its number and all that it holds, ready for `zip`."""
+    # list() drains the iterator, without which Spark discards the Python worker.
+    records = source.mapPartitionsWithIndex(lambda index, held: [function(index, list(held))])
+    # With its default batching, `zip` would pass both sides through Python once more.
+    return records._reserialize(BatchedSerializer(CPickleSerializer(), 1))
+
+
+def digest(*columns: Column) -> Column:
+    """An aggregate that changes with the rows' content, and not with their order."""
+    row = F.xxhash64(*(F.coalesce(each.cast("string"), F.lit("")) for each in columns))
+    return F.concat_ws("-", F.count("*"), F.bit_xor(row), F.sum(F.shiftrightunsigned(row, 40)))
+
+
+def local_frame(spark: SparkSession, columns: Mapping[str, Sequence[object]]) -> DataFrame:
+    """A small table from the driver, in one partition. Its types are those of its first row."""
+    rows = list(zip(*columns.values(), strict=True))
+    return spark.createDataFrame(spark.sparkContext.parallelize(rows, 1), list(columns))

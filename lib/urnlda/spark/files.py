@@ -1,0 +1,142 @@
+"""Paths, through Hadoop's file system API, so that HDFS and object stores work as disks do."""
+
+import re
+import uuid
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from py4j.protocol import Py4JJavaError
+from pyspark.sql import SparkSession
+
+
+class Entry(NamedTuple):
+    path: str
+    name: str
+    is_folder: bool
+    size: int
+    modified: float  # seconds since 1970
+
+
+def literal(path: str) -> str:
+    """`path` for Spark's readers, which would take brackets and stars in it as a pattern."""
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
+
+
+def java_cause(error: BaseException) -> str:
+    """The first line of the innermost cause of an error from the JVM."""
+    text = str(error)
+    causes = re.findall(r"^(?:Caused by)?: (.+)$", text, re.MULTILINE)
+    return str((causes[-1] if causes else text).strip().split("\n")[0][:300])
+
+
+class Files:
+    """The file systems that a Spark session can reach."""
+
+    def __init__(self, spark: SparkSession) -> None:
+        self._jvm: Any = spark._jvm
+        self._hadoop = self._jvm.org.apache.hadoop
+        self._path_class = self._hadoop.fs.Path
+        self._conf = spark._jsparkSession.sessionState().newHadoopConf()
+
+    def _open(self, path: str) -> tuple[Any, Any]:
+        target = self._path_class(path)
+        system = target.getFileSystem(self._conf)
+        # Without its checksum files, the local file system renames in one atomic step.
+        return (system.getRaw() if system.getUri().getScheme() == "file" else system), target
+
+    def absolute(self, path: str) -> str:
+        system, target = self._open(path)
+        return str(system.makeQualified(target).toString()).removeprefix("file:")
+
+    def exists(self, path: str) -> bool:
+        system, target = self._open(path)
+        return bool(system.exists(target))
+
+    def entries(self, path: str) -> list[Entry]:
+        """What a folder holds, by name; the file itself for a file; nothing if it is not there."""
+        system, target = self._open(path)
+        return self._described(system.listStatus(target) if system.exists(target) else [])
+
+    def matches(self, pattern: str) -> list[Entry]:
+        system, target = self._open(pattern)
+        return self._described(system.globStatus(target) or [])
+
+    @staticmethod
+    def _described(statuses: Any) -> list[Entry]:
+        found = []
+        for status in statuses:
+            path = status.getPath().toString()
+            facts = status.isDirectory(), status.getLen(), status.getModificationTime() / 1000
+            found.append(Entry(path, path.rsplit("/", 1)[-1], *facts))
+        return sorted(found)
+
+    def walk(self, entries: list[Entry]) -> Iterator[Entry]:
+        """The files among and under `entries` that Spark would read."""
+        for entry in entries:
+            if entry.is_folder:
+                inside = self.entries(entry.path)
+                yield from self.walk([e for e in inside if not re.match(r"\.|_[^=]*$", e.name)])
+            elif entry.size:
+                yield entry
+
+    def head(self, path: str, size: int) -> bytes:
+        """A file's first bytes, decompressed if its name says so."""
+        system, target = self._open(path)
+        codec = self._hadoop.io.compress.CompressionCodecFactory(self._conf).getCodec(target)
+        stream = system.open(target)
+        try:
+            return bytes((codec.createInputStream(stream) if codec else stream).readNBytes(size))
+        finally:
+            stream.close()
+
+    def read(self, path: str) -> bytes | None:
+        return self.head(path, 2**31 - 16) if self.exists(path) else None
+
+    def write(self, path: str, content: bytes) -> None:
+        """Replace a file, so that a reader sees the old content or the new, never a part."""
+        system, target = self._open(path)
+        scheme = system.getUri().getScheme()
+        # An object store shows an object only once it is whole, and its rename is a copy.
+        renames = scheme in ("file", "hdfs", "viewfs", "webhdfs")
+        draft = self._path_class(target.getParent(), f".{target.getName()}.{uuid.uuid4().hex}")
+        try:
+            stream = system.create(draft if renames else target, True)
+            try:
+                stream.write(bytearray(content))
+            finally:
+                stream.close()
+            if scheme == "file":
+                self.move(draft.toString(), path)
+            elif renames:
+                self._overwrite(system, draft, target)
+        except (Py4JJavaError, OSError):
+            system.delete(draft, False)
+            raise
+
+    def _overwrite(self, system: Any, source: Any, target: Any) -> None:
+        rename = getattr(self._hadoop.fs, "Options$Rename")
+        options = self._jvm.java.lang.reflect.Array.newInstance(rename.OVERWRITE.getClass(), 1)
+        options[0] = rename.OVERWRITE
+        context = self._hadoop.fs.FileContext.getFileContext(system.getUri(), self._conf)
+        context.rename(source, target, options)
+
+    def move(self, source: str, target: str) -> None:
+        system, origin = self._open(source)
+        if not system.rename(origin, self._path_class(target)):
+            raise OSError(f"Could not rename {source} to {target}")
+
+    def make_folder(self, path: str) -> None:
+        system, target = self._open(path)
+        if not system.mkdirs(target):
+            raise OSError(f"Could not make the folder {path}")
+
+    def delete(self, path: str) -> None:
+        system, target = self._open(path)
+        system.delete(target, True)
+
+    def delete_if_empty(self, path: str) -> None:
+        system, target = self._open(path)
+        try:
+            system.delete(target, False)
+        except Py4JJavaError:
+            return  # Another attempt is using it.

@@ -1,0 +1,1 @@
+"""The sweep loop, and the engines that carry it out."""

@@ -1,0 +1,57 @@
+"""The engine's sums as a model: each item's mean counts, and each topic's normaliser."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from urnlda.kernels import cells
+from urnlda.kernels.arrays import Float64Array, Int64Array
+from urnlda.kernels.fold_in import ItemRows, TopicArrays
+from urnlda.spark.bridge import list_column
+from urnlda.training.item_side import SUM_UNIT, Sums
+from urnlda.training.loop import Fit
+
+ROWS_SCHEMA = "item int, topics array<int>, counts array<float>"
+
+
+class Topics(NamedTuple):
+    arrays: TopicArrays
+    share: Float64Array
+    listed: Int64Array  # how many items each topic lists
+
+
+def _mean_counts(values: Int64Array, fit: Fit) -> Float64Array:
+    return values / (SUM_UNIT * fit.samples)
+
+
+def item_rows(sums: Sums, fit: Fit) -> tuple[Int64Array, ItemRows]:
+    """The block's items, and their rows."""
+    keys, values = sums.cells
+    items = cells.items_of(keys)
+    starts = np.append(np.flatnonzero(np.diff(items, prepend=-1)), len(keys))
+    counts = _mean_counts(values, fit).astype(np.float32)
+    return items[starts[:-1]], ItemRows(starts, cells.topics_of(keys).astype(np.int32), counts)
+
+
+def rows_table(sums: Sums, fit: Fit) -> pa.Table:
+    items, (starts, topics, counts) = item_rows(sums, fit)
+    lists = {"topics": list_column(starts, topics), "counts": list_column(starts, counts)}
+    return pa.table({"item": items.astype(np.int32), **lists})
+
+
+def topic_sums(sums: Sums) -> Int64Array:
+    """(4, topics), to be added up over blocks for `summarise`."""
+    topics = len(sums.totals)
+    listed = np.bincount(cells.topics_of(sums.cells.keys), minlength=topics)
+    return np.stack([sums.totals, cells.topic_totals(sums.cells, topics), listed, sums.tokens])
+
+
+def summarise(summed: Int64Array, items: int, fit: Fit) -> Topics:
+    totals, listed_totals, listed, tokens = summed
+    unlisted = items - listed
+    # What pruning took is spread over the unlisted items, if there are any.
+    pruned = np.where(unlisted > 0, _mean_counts(totals - listed_totals, fit), 0)
+    scale = 1 / (_mean_counts(listed_totals, fit) + pruned + fit.beta * items)
+    floor = (fit.beta + pruned / np.maximum(unlisted, 1)) * scale
+    return Topics(TopicArrays(fit.alpha, scale, floor, fit.beta), tokens / tokens.sum(), listed)

@@ -1,0 +1,88 @@
+"""What a block of items does in a sweep, wherever it runs."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from urnlda.graph.loans import ItemBlock
+from urnlda.kernels import cells
+from urnlda.kernels.arrays import Float32Array, Int64Array
+from urnlda.kernels.cells import FIXED_POINT, Cells
+from urnlda.kernels.urn import Balls, ball_totals, lend
+from urnlda.training.samplers import sampler_of
+from urnlda.training.step import Purpose, Step
+
+SUM_UNIT = 1 << 10
+"""What one token adds to `Sums` in one averaged sweep."""
+
+
+class Sums(NamedTuple):
+    """Own and borrowed counts, added up over the averaged sweeps."""
+
+    cells: Cells
+    totals: Int64Array  # (topics,) pruned cells included
+    tokens: Int64Array  # (topics,) own counts alone, and not in SUM_UNIT
+
+
+class Drawn(NamedTuple):
+    balls: Balls
+    totals: Int64Array  # (topics,) of `balls`, in fixed point
+    sums: Sums
+    statistics: Int64Array
+
+
+def no_sums(topics: int) -> Sums:
+    return Sums(cells.no_cells(), np.zeros(topics, np.int64), np.zeros(topics, np.int64))
+
+
+def lend_balls(block: ItemBlock, counts: Cells, step: Step) -> list[Cells]:
+    """The balls that this block lends to each block of items."""
+    lent = cells.no_cells()
+    if len(block.loans.rates) and step.settings.graph.strength:
+        key = step.key(Purpose.LEND)
+        lent = cells.tally(lend(block.loans, counts, step.settings.graph.strength, key))
+    return cells.split(lent, step.bounds)
+
+
+def draw_items(block: ItemBlock, counts: Cells, borrowed: Cells, sums: Sums, step: Step) -> Drawn:
+    own = np.ones(len(block.borrows), np.float32)
+    balls = sampler_of(step).draw(counts, borrowed, block.loans.first, own, step)
+    if step.is_averaged:
+        sums = _average(sums, counts, borrowed, own, block.loans.first, step)
+    statistics = item_statistics(counts, step) if step.is_measured else np.zeros(0, np.int64)
+    return Drawn(balls, ball_totals(balls, step.topics), sums, statistics)
+
+
+def _average(
+    sums: Sums, counts: Cells, borrowed: Cells, own: Float32Array, first: int, step: Step
+) -> Sums:
+    units = np.rint(own * SUM_UNIT).astype(np.int64)
+    kept = counts.values * (
+        units[cells.items_of(counts.keys) - first] if own.min() < 1 else SUM_UNIT
+    )
+    sample = cells.add(Cells(counts.keys, kept), Cells(borrowed.keys, borrowed.values * SUM_UNIT))
+    summed = cells.add(sums.cells, sample)
+    if step.floor:
+        summed = cells.prune(summed, int(np.ceil(step.floor * SUM_UNIT)))
+    return Sums(
+        summed,
+        sums.totals + cells.topic_totals(sample, step.topics),
+        sums.tokens + cells.topic_totals(counts, step.topics),
+    )
+
+
+def item_statistics(counts: Cells, step: Step) -> Int64Array:
+    """[:topics] each topic's tokens. Then, in fixed point and summed over cells:
+
+    [-2]  beta * (digamma(n + beta) - digamma(beta))
+    [-1]  lgamma(n + beta) - lgamma(beta)
+    """
+    values, times = np.unique(counts.values, return_counts=True)
+    beta = step.beta
+    terms = [
+        beta * (digamma(values + beta) - digamma(beta)),
+        gammaln(values + beta) - gammaln(beta),
+    ]
+    sums = np.rint(np.array(terms) * FIXED_POINT).astype(np.int64) @ times
+    return np.concatenate([cells.topic_totals(counts, step.topics), sums])

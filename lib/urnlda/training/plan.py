@@ -1,0 +1,50 @@
+"""How the work is cut up. None of it changes the tables."""
+
+import math
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from urnlda.contracts import MAX_TOKENS_PER_BLOCK
+from urnlda.corpus.tokens import Sizes
+from urnlda.errors import SettingsError
+from urnlda.kernels.arrays import Int64Array
+from urnlda.settings import Settings
+
+_TOKENS_A_BLOCK = 8_000_000
+_TOKENS_WORTH_A_TASK = 50_000
+_CELLS_A_BLOCK = 5_000_000
+
+
+class Plan(NamedTuple):
+    threads: int
+    user_blocks: int
+    bounds: Int64Array  # (item blocks + 1,)
+
+
+def driver_threads(settings: Settings) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return settings.training.threads or cores or 1
+
+
+def item_bounds(sizes: Sizes, topics: int, least: int) -> Int64Array:
+    """At least `least` ranges, where there are that many items, of about equal work."""
+    work = np.cumsum((1 + np.minimum(sizes.tokens**0.75, topics)) * sizes.items)
+    count = max(least, math.ceil(work[-1] / _CELLS_A_BLOCK))
+    cuts = np.interp(np.linspace(0, work[-1], count + 1), [0, *work], [0, *np.cumsum(sizes.items)])
+    return np.unique(np.rint(cuts).astype(np.int64))
+
+
+def make_plan(settings: Settings, sizes: Sizes, executor_cores: int) -> Plan:
+    tokens, threads = sizes.total_tokens, driver_threads(settings)
+    worth = math.ceil(tokens / _TOKENS_WORTH_A_TASK)
+    cores = min(worth, threads if settings.training.engine == "local" else executor_cores)
+    blocks = settings.training.blocks or cores * math.ceil(tokens / _TOKENS_A_BLOCK / cores)
+    if tokens > blocks * MAX_TOKENS_PER_BLOCK:
+        raise SettingsError(
+            f"{tokens:,} tokens in {blocks} blocks is past the limit of {MAX_TOKENS_PER_BLOCK:,} "
+            "a block. Raise --blocks, or leave it out."
+        )
+    threads = min(threads, worth)
+    return Plan(threads, blocks, item_bounds(sizes, settings.model.topics, max(threads, cores)))

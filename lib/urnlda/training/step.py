@@ -1,0 +1,48 @@
+"""What one sweep is told, and what it reports."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from urnlda.kernels.arrays import Float64Array, Int64Array
+from urnlda.kernels.draws import stream
+from urnlda.settings import Settings
+
+
+class Purpose(IntEnum):
+    """Each use of random numbers in a sweep has a stream of its own."""
+
+    START = 0
+    LEND = 1
+    BALLS = 2
+    TOPICS = 3
+
+
+class Step(NamedTuple):
+    settings: Settings
+    bounds: Int64Array  # (item blocks + 1,) where each block of items begins
+    number: int  # from 1; 0 is the start
+    alpha: Float64Array  # (topics,)
+    beta: float
+    is_averaged: bool = False
+    floor: float = 0.0  # after averaging, prune the sums that are below this many tokens
+    is_measured: bool = False
+
+    @property
+    def topics(self) -> int:
+        return len(self.alpha)
+
+    @property
+    def items(self) -> int:
+        return int(self.bounds[-1])
+
+    def key(self, purpose: Purpose) -> np.uint64:
+        return stream(self.settings.training.seed, self.number, purpose)
+
+
+class Statistics(NamedTuple):
+    """Of the topics with which a measured sweep began. Whole numbers, so blocks add exactly."""
+
+    users: Int64Array  # as `kernels.users.user_statistics`
+    items: Int64Array  # as `item_side.item_statistics`

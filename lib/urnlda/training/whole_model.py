@@ -1,0 +1,73 @@
+"""The engine whose items all live in the driver. Its users are on threads or on executors."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from urnlda.graph.loans import ItemBlock
+from urnlda.kernels import cells
+from urnlda.kernels.arrays import Int64Array
+from urnlda.kernels.cells import Cells
+from urnlda.kernels.phi import Mapper
+from urnlda.kernels.users import UserBlock
+from urnlda.training.item_side import Drawn, draw_items, lend_balls, no_sums
+from urnlda.training.samplers import sampler_of
+from urnlda.training.step import Statistics, Step
+from urnlda.training.user_side import Swept, start_users, sweep_users
+
+Counted = tuple[list[Cells], Int64Array]
+"""Each item block's counts, and the users' statistics."""
+
+
+class Users(Protocol):
+    def start(self, step: Step) -> Counted: ...
+
+    def sweep(self, packed: Any, step: Step) -> Counted: ...
+
+
+def _add_up(pieces: Sequence[Sequence[Cells]], mapper: Mapper) -> list[Cells]:
+    """For each block of items, the sum of what every sender has for it."""
+    return list(mapper(lambda same: functools.reduce(cells.add, same), zip(*pieces, strict=True)))
+
+
+class LocalUsers:
+    def __init__(self, blocks: Sequence[UserBlock], mapper: Mapper, threads: int) -> None:
+        self._blocks, self._map, self._threads = blocks, mapper, threads
+
+    def start(self, step: Step) -> Counted:
+        return self._keep(list(self._map(lambda block: start_users(block, step), self._blocks)))
+
+    def sweep(self, packed: Any, step: Step) -> Counted:
+        ready = sampler_of(step).unpack(packed, self._map, self._threads)
+        swept = self._map(lambda block, z: sweep_users(block, z, ready, step), self._blocks, self.z)
+        return self._keep(list(swept))
+
+    def _keep(self, swept: list[Swept]) -> Counted:
+        self.z = [each.z for each in swept]
+        counts = _add_up([each.counts for each in swept], self._map)
+        return counts, np.sum([each.statistics for each in swept], axis=0)
+
+
+class WholeModel:
+    def __init__(self, users: Users, blocks: Sequence[ItemBlock], mapper: Mapper) -> None:
+        self._users, self._blocks, self._map = users, blocks, mapper
+
+    def start(self, step: Step) -> None:
+        self.counts, _ = self._users.start(step)
+        self.sums = [no_sums(step.topics) for _ in self._blocks]
+
+    def sweep(self, step: Step) -> Statistics:
+        lent = list(self._map(lambda *own: lend_balls(*own, step), self._blocks, self.counts))
+        inputs = self._blocks, self.counts, _add_up(lent, self._map), self.sums
+        drawn: list[Drawn] = list(self._map(lambda *own: draw_items(*own, step), *inputs))
+        self.sums = [each.sums for each in drawn]
+        totals = np.sum([each.totals for each in drawn], axis=0)
+        packed = sampler_of(step).pack(
+            [each.balls for each in drawn], totals, None, step, self._map
+        )
+        items = np.sum([each.statistics for each in drawn], axis=0)
+        del inputs, drawn, lent
+        self.counts, users = self._users.sweep(packed, step)
+        return Statistics(users, items)

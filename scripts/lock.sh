@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Pin requirements/ again from pyproject.toml. Needs uv. Pass --upgrade to move the pins.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+lock() {
+    uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml "$@"
+}
+lock -o requirements/run.txt "$@"
+for extra in dev benchmarks; do
+    lock --extra "$extra" -c requirements/run.txt -o "requirements/$extra.txt" "$@"
+done

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# usage: ./spark-submit.sh [SPARK OPTIONS --] JOB [JOB OPTIONS]
+# Makes .venv on first use, and runs on local Spark unless the Spark options say otherwise.
+set -euo pipefail
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+. "$ROOT/scripts/environment.sh"
+
+spark_options=()
+if [[ ${1:-} == -* && $1 != -h && $1 != --help ]]; then
+    while [[ $# -gt 0 && $1 != -- ]]; do
+        spark_options+=("$1")
+        shift
+    done
+    [[ $# -gt 0 ]] || fail "Spark's options end with --, as in: $0 --master 'local[4]' -- demo"
+    shift
+fi
+
+require_java
+require_environment run
+export PATH="$ROOT/.venv/bin:$PATH"
+
+if [[ " ${spark_options[*]:-} " =~ deploy-?[mM]ode[\ =]cluster\  ]]; then
+    [[ -f $ROOT/jobs/${1:-}.py ]] || fail "There is no job '${1:-}'. See $0 --help."
+    exec "${SPARK_HOME:-$ROOT/.venv}/bin/spark-submit" "${spark_options[@]}" "$ROOT/jobs/$1.py" "${@:2}"
+fi
+
+# Here Python starts spark-submit, not the reverse, which would merge stderr into stdout.
+if [[ ${#spark_options[@]} -gt 0 ]]; then
+    PYSPARK_SUBMIT_ARGS=$(python -c 'import shlex, sys; print(shlex.join(sys.argv[1:]))' "${spark_options[@]}" pyspark-shell)
+    export PYSPARK_SUBMIT_ARGS
+fi
+exec "$ROOT/.venv/bin/python" -P -m urnlda "$@"
