@@ -133,7 +133,7 @@ class GraphSettings(_Section):
     weight_col: str | None = None
     """The column of similarities. Unset, `weight` is used if it is there, else all are equal."""
     strength: Real = Field(0.5, ge=0, le=100)
-    """μ: an item with N tokens borrows μ·√N from its neighbours. At 0 the graph is not trained on."""
+    """μ: an item with N tokens borrows μ·√N from its neighbours. 0 trains without the graph."""
 
 
 class ModelSettings(_Section):
@@ -146,7 +146,7 @@ class ModelSettings(_Section):
     beta: Real = Field(0.01, ge=1e-7, le=100)
     """β, the prior count of every item in every topic."""
     min_count: Real = Field(0.05, ge=0, le=1000)
-    """A topic lists an item whose mean count there reaches this. An item's best topic always does."""
+    """An item is listed in its best topic, and wherever its mean count reaches this."""
 
 
 class TrainingSettings(_Section):

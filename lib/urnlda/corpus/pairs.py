@@ -1,6 +1,5 @@
 """Events summed for each user and item. `model.amounts` is the same rule for one user."""
 
-from contextlib import ExitStack
 from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame
@@ -19,7 +18,8 @@ from urnlda.model.amounts import (
     to_micros,
 )
 from urnlda.settings import EventSettings, Settings
-from urnlda.spark.bridge import cached, digest
+from urnlda.spark.bridge import digest
+from urnlda.spark.scratch import Scratch
 
 # Rows dropped for these reasons still show that their user exists, and so needs a profile.
 _USER_IS_KNOWN = ("excluded_item", "return_ignored", "unreadable_weight", "no_item")
@@ -95,7 +95,7 @@ def _repeats(net: Column, settings: EventSettings) -> Column:
     return F.greatest(F.lit(1), F.round(F.least(net, F.lit(MAX_PAIR_TOKENS))).cast("bigint"))
 
 
-def read_pairs(events: Events, settings: Settings, cleanup: ExitStack) -> Pairs:
+def read_pairs(events: Events, settings: Settings, scratch: Scratch) -> Pairs:
     """Pass over the log, and stop if too little of it can be used."""
     own, name = settings.events, events.source.name
     end = to_micros(own.instant(own.until)) if own.until else None
@@ -103,7 +103,7 @@ def read_pairs(events: Events, settings: Settings, cleanup: ExitStack) -> Pairs:
         if end is None and own.half_life_days:
             usable_time = F.when(F.col("reason").isNull(), F.col("micros"))
             end = events.rows.agg(F.max(usable_time)).collect()[0][0]
-        frame = cached(sum_pairs(events.rows, own, end, events.has_weights), cleanup)
+        frame = scratch.keep(sum_pairs(events.rows, own, end, events.has_weights))
         ids = (id_text(frame, each, name) for each in ("user_id", "item_id"))
         totals = frame.groupBy("reason").agg(
             F.sum("rows").alias("rows"),

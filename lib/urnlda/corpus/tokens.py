@@ -1,6 +1,5 @@
 """Pairs to whole tokens, and the items that have any."""
 
-from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from urnlda.inputs.values import id_text
 from urnlda.kernels.arrays import Int64Array
 from urnlda.model.amounts import AMOUNT_UNIT
 from urnlda.settings import EventSettings
-from urnlda.spark.bridge import cached
+from urnlda.spark.scratch import Scratch
 
 
 class Sizes(NamedTuple):
@@ -75,7 +74,7 @@ def number_items(tokens: DataFrame) -> DataFrame:
     )
 
 
-def build_corpus(pairs: DataFrame, settings: EventSettings, cleanup: ExitStack) -> Corpus:
+def build_corpus(pairs: DataFrame, settings: EventSettings, scratch: Scratch) -> Corpus:
     user = F.xxhash64(id_text(pairs, "user_id", "the events")).alias("user")
     usable = pairs.where(F.col("reason").isNull()).select(user, "item_id", "rows", "amount")
     rare_rows = rare_pairs = 0
@@ -83,7 +82,7 @@ def build_corpus(pairs: DataFrame, settings: EventSettings, cleanup: ExitStack) 
         reach = usable.groupBy("item_id").agg(
             F.count("*").alias("users"), F.sum("rows").alias("rows")
         )
-        rare = cached(reach.where(F.col("users") < settings.min_users_per_item), cleanup)
+        rare = scratch.keep(reach.where(F.col("users") < settings.min_users_per_item))
         rare_rows, rare_pairs = (
             n or 0 for n in rare.agg(F.sum("rows"), F.sum("users")).collect()[0]
         )
@@ -96,13 +95,13 @@ def build_corpus(pairs: DataFrame, settings: EventSettings, cleanup: ExitStack) 
         "user", "item_id", F.floor(F.col("amount") / AMOUNT_UNIT).alias("tokens")
     )
     if settings.half_life_days:
-        tokens = cached(whole_tokens(usable, cap), cleanup)
+        tokens = scratch.keep(whole_tokens(usable, cap))
     elif capped:  # Sorting by user is slow, so only those over the cap are sorted.
-        over = cached(by_user.where("capped"), cleanup)
+        over = scratch.keep(by_user.where("capped"))
         thinned = whole_tokens(usable.join(over, "user", "left_semi"), cap)
-        tokens = tokens.join(over, "user", "left_anti").unionByName(cached(thinned, cleanup))
+        tokens = tokens.join(over, "user", "left_anti").unionByName(scratch.keep(thinned))
 
-    catalogue = cached(number_items(tokens), cleanup)
+    catalogue = scratch.keep(number_items(tokens))
     runs = sorted(catalogue.groupBy("tokens").count().collect(), reverse=True)
     if not runs:
         cause = "events.half_life_days" if users else "events.min_users_per_item"

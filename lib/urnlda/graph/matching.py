@@ -3,7 +3,6 @@
 import functools
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame
@@ -15,7 +14,8 @@ from urnlda.inputs.faults import describe, first_reason, stop_if_unreadable
 from urnlda.inputs.source import reading
 from urnlda.inputs.values import other_spelling
 from urnlda.settings import CsvSettings
-from urnlda.spark.bridge import cached, digest
+from urnlda.spark.bridge import digest
+from urnlda.spark.scratch import Scratch
 
 
 class Graph(NamedTuple):
@@ -59,19 +59,19 @@ def match_ends(rows: DataFrame, names: DataFrame) -> DataFrame:
 
 
 def match_graph(
-    graphs: Sequence[Edges], catalogue: DataFrame, csv: CsvSettings, cleanup: ExitStack
+    graphs: Sequence[Edges], catalogue: DataFrame, csv: CsvSettings, scratch: Scratch
 ) -> Graph:
-    names = cached(with_spellings(catalogue.select("item", "item_key", "tokens")), cleanup)
+    names = scratch.keep(with_spellings(catalogue.select("item", "item_key", "tokens")))
     counts: Counter[str] = Counter()
     frames, digests = [], []
     for number, edges in enumerate(graphs):
-        matched = cached(match_ends(edges.rows, names), cleanup)
+        with reading(edges.source.name):
+            matched = scratch.keep(match_ends(edges.rows, names))
         kind = F.coalesce("reason", F.when(F.col("src").isNull(), "cold").otherwise("observed"))
         content = digest(*(F.col(name) for name in ("src_key", "src", "dst", "weight")))
-        with reading(edges.source.name):
-            totals = matched.groupBy(kind).agg(F.count("*"), content, F.count("src")).collect()
-            found = {row[0]: row[1] for row in totals}
-            stop_if_unreadable(edges.source, edges.rows, found, csv)
+        totals = matched.groupBy(kind).agg(F.count("*"), content, F.count("src")).collect()
+        found = {row[0]: row[1] for row in totals}
+        stop_if_unreadable(edges.source, edges.rows, found, csv)
         if not (found.keys() & {"observed", "cold"} or any(row[3] for row in totals)):
             raise _no_match(edges, catalogue, found)
         counts.update(found)

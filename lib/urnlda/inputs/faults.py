@@ -14,7 +14,7 @@ from urnlda.settings import CsvSettings
 _UNREADABLE = ("malformed", "unreadable_time", "unreadable_weight")
 _UNREADABLE_SHARE = 0.2
 _FATAL = {
-    "long_id": f"has an id of more than {MAX_ID_LENGTH} characters. Check the column and its quotes",
+    "long_id": f"has an id of more than {MAX_ID_LENGTH} characters. Check its quotes",
     "ambiguous_date": "has dates that may be day-first or month-first. Say which, as in "
     "--set events.date_order=day-first",
     "ambiguous_number": "has numbers whose mark may be decimal or may group thousands. Name the "

@@ -4,6 +4,10 @@ No expression here depends on the session's time zone or ANSI mode. Each takes t
 `Source.select` gave a column, never a user's text.
 """
 
+import functools
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -13,15 +17,36 @@ from urnlda.model.amounts import EPOCH_UNITS, MAX_WEIGHT
 from urnlda.settings import EventSettings
 
 _EXACT_WHOLE = 2.0**53
-_LAST_MICROS = 2.5e17  # the year 9892, within what Python's datetime holds
 _NUMERIC_DATE = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})(?!\d)"
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_USUAL_TIME = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d[\d.]*(Z|[+-]\d\d:\d\d)?)?$"
+# Neither a date like 20240331, nor a number so small that it is a year or a spreadsheet's day.
+_EPOCH_NUMBER = (
+    r"^(?!(19|20)\d\d[01]\d[0-3]\d(\d{6})?$)(\d{7,}(\.\d*)?|\d\.\d+[eE]\+?([6-9]|0[6-9]|1\d))$"
+)
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+# These rewrite a date as year~month~day, and `_SEPARATORS` finishes it.
+_NAMED_MONTHS = (
+    (r"^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? ", ""),
+    (r"^([A-Z]{3,9})\.? (\d{1,2})(?:ST|ND|RD|TH)?,? ", "$2 $1 "),
+    (r"^(\d{1,2})(?:ST|ND|RD|TH|\.)?[ -]?([A-Z]{3})[A-Z]*[.,]?[ -]?(\d{4}|\d\d)(?!\d)", "$3~$2~$1"),
+)
+_COMPACT_DATES = (
+    (r"^(\d{8})T?(\d\d)(\d\d)(\d\d)", "$1 $2:$3:$4"),
+    (r"^(\d{4})(\d\d)(\d\d)(?!\d)", "$1~$2~$3"),
+)
+_SEPARATORS = (
+    (r"^(\d\d)~", "20$1~"),
+    (r"^(\d{4})[~/.](\d\d?)[~/.](\d\d?)", "$1-$2-$3"),
+    (r"^([\d-]+)(?:,? +|T)(\d\d?:\d\d)(?![:\d])", "$1 $2:00"),
+    (r"^([\d-]+),? +", "$1 "),
+    (r"(:\d\d),", "$1."),
+)
 
 
 def id_text(frame: DataFrame, name: str, table: str) -> Column:
     """The text by which ids are hashed, ordered and matched. Null for a missing or blank id."""
     kind, value = frame.schema[name].dataType, F.col(name)
-    if isinstance(kind, T.ArrayType | T.MapType | T.StructType):
+    if isinstance(kind, T.ArrayType | T.MapType | T.StructType | T.NullType):
         raise InputError(
             f"In {table}, the {name.replace('_', ' ')} is of type {kind.simpleString()}. "
             "Give one number or string in each row."
@@ -49,29 +74,36 @@ def is_ambiguous_number(frame: DataFrame, name: str, *, semicolons: bool) -> Col
     return F.trim(name).rlike(rf"^[-+]?[1-9]\d{{0,2}}[,{'.' if semicolons else ''}]\d{{3}}$")
 
 
+def _let(value: Column, use: Callable[[Column], Column]) -> Column:
+    """`use(value)`, with `value` spelt out and computed once, and only where it is needed."""
+    return F.transform(F.array(value), use)[0]
+
+
+def _try_cast(frame: DataFrame, name: str, value: Column, kind: str) -> DataFrame:
+    """Add a column. `Column.try_cast` is not in Spark 3.5."""
+    return frame.withColumn(name, value).withColumn(name, F.expr(f"try_cast({name} AS {kind})"))
+
+
 def with_number(frame: DataFrame, name: str, decimal: str | None) -> DataFrame:
     """Add `number`: a finite double, or null."""
-    value = F.col(name).cast("string")
-    if isinstance(frame.schema[name].dataType, T.NumericType | T.BooleanType):
-        value = F.col(name)
-    elif isinstance(frame.schema[name].dataType, T.StringType):
-        text = F.translate(F.trim(value), "\u2212\u00a0\u202f'’ ", "-")
-        text = F.regexp_replace(text, r"^\((.+)\)$|^(.+)-$", "-$1$2")
-        points = rf"^[-+]?[1-9]\d{{0,2}}(\.\d{{3}}){{{1 if decimal == 'comma' else 2},}}$"
-        commas = rf"^[-+]?[1-9]\d{{0,2}}(,\d{{2,3}}){{{0 if decimal == 'point' else 1},}},\d{{3}}$"
-        value = (
-            F.when(value.rlike(r"^-?\d+$"), value)
-            .when(text.rlike(commas) | text.rlike(r",\d{3}\.\d+$"), F.translate(text, ",", ""))
-            .when(
-                text.rlike(points) | text.rlike(r",\d+([eE][-+]?\d+)?$"),
-                F.translate(text, ",.", "."),
-            )
+    points = rf"^[-+]?[1-9]\d{{0,2}}(\.\d{{3}}){{{1 if decimal == 'comma' else 2},}}$"
+    commas = rf"^[-+]?[1-9]\d{{0,2}}(,\d{{2,3}}){{{0 if decimal == 'point' else 1},}},\d{{3}}$"
+
+    def plain(text: Column) -> Column:
+        return (
+            F.when(text.rlike(rf"{commas}|,\d{{3}}\.\d+$"), F.translate(text, ",", ""))
+            .when(text.rlike(rf"{points}|,\d+([eE][-+]?\d+)?$"), F.translate(text, ",.", "."))
             .when(text.rlike(r"\d\.?$"), text)
         )
-    number = F.expr("try_cast(number AS double)")
-    return frame.withColumn("number", value).withColumn(
-        "number", F.when(F.abs(number) < MAX_WEIGHT, number)
-    )
+
+    value = F.col(name)
+    if not isinstance(frame.schema[name].dataType, T.NumericType | T.BooleanType):
+        value = value.cast("string")
+        unspaced = F.translate(value, "\u2212\u00a0\u202f'’ ", "-")
+        signed = F.regexp_replace(unspaced, r"^\((.+)\)$|^(.+)-$", "-$1$2")
+        value = F.when(value.rlike(r"^-?\d+$"), value).otherwise(_let(signed, plain))
+    frame, number = _try_cast(frame, "number", value, "double"), F.col("number")
+    return frame.withColumn("number", F.when(F.abs(number) < MAX_WEIGHT, number))
 
 
 def is_ambiguous_date(name: str) -> Column:
@@ -80,61 +112,56 @@ def is_ambiguous_date(name: str) -> Column:
 
 def with_micros(frame: DataFrame, name: str, settings: EventSettings) -> DataFrame:
     """Add `micros`: microseconds since 1970, or null."""
-    if isinstance(frame.schema[name].dataType, T.TimestampType):
-        micros = F.unix_micros(F.col(name))
-    else:
-        frame = frame.withColumn("text", F.trim(F.col(name).cast("string")))
-        text, number = F.col("text"), F.expr("try_cast(text AS double)")
-        # A number below a million is a year, a day or a spreadsheet's serial, not an epoch.
-        is_epoch = (number >= 1e6) & ~text.rlike(r"^(19|20)\d\d[01]\d[0-3]\d(\d{6})?$")
-        epoch = F.coalesce(*(F.when(number < bound, number * unit) for bound, unit in EPOCH_UNITS))
-        frame = _with_iso(frame, settings).withColumn(
-            "iso", F.when(~F.coalesce(is_epoch, F.lit(False)), F.col("iso"))
-        )
-        micros = F.coalesce(
-            F.unix_micros(F.expr("try_cast(iso AS timestamp)")),
-            F.when(is_epoch & (epoch < _LAST_MICROS), F.round(epoch).cast("bigint")),
-        )
-    usable = F.when(micros.between(-6e16, _LAST_MICROS), micros)
-    return frame.withColumn("micros", usable).drop("text", "iso")
-
-
-def _with_iso(frame: DataFrame, settings: EventSettings) -> DataFrame:
-    """Add `iso`: `text` as year-month-day, a time and a zone, which Spark's cast reads."""
-    text, iso = F.col("text"), F.col("iso")
-    usual = text.rlike(r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d[\d.]*(Z|[+-]\d\d:\d\d)?)?$")
-    other = F.regexp_replace(F.upper(text), r"^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? ", "")
-    rewrites = [
-        (r"^(\d{4})(\d\d)(\d\d)T?(\d\d)(\d\d)(\d\d)", "$1-$2-$3 $4:$5:$6"),
-        (r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3"),
-        (r"^(\d{4})[/.](\d{1,2})[/.](\d{1,2})", "$1-$2-$3"),
-        (r"^([A-Z]{3,9})\.? (\d{1,2})(?:ST|ND|RD|TH)?,? ", "$2 $1 "),
-        (
-            r"^(\d{1,2})(?:ST|ND|RD|TH|\.)?[ -]([A-Z]{3})[A-Z]*[.,]?[ -](\d{4}|\d\d)(?!\d)",
-            "$3~$2~$1",
-        ),
-    ]
-    if settings.date_order:
-        order = "$3~$2~$1" if settings.date_order == "day-first" else "$3~$1~$2"
-        rewrites.append((_NUMERIC_DATE, order))
-    rewrites += [(f"~{name.upper()}~", f"~{month}~") for month, name in enumerate(_MONTHS, 1)]
-    rewrites += [(r"^(\d\d)~", "20$1~"), ("~", "-"), (r"^([\d-]+),? +", "$1 ")]
-    rewrites += [
-        (r"(\d:\d\d)(?<!:\d\d:\d\d)(?<![+-]\d\d:\d\d)(?![:\d])", "$1:00"),
-        (r"(:\d\d),", "$1."),
-    ]
-    rewrites += [
-        (r" 12(:[\d:.]+) ?([AP]M)", " 0$1$2"),
-        (r" ?AM", ""),
-        (r" 0(\d:[\d:.]+ ?PM)", " $1"),
-    ]
-    rewrites += [(rf" {hour}(:[\d:.]+) ?PM", f" {hour + 12}$1") for hour in range(12)]
-    for pattern, replacement in rewrites:
-        other = F.regexp_replace(other, pattern, replacement)
-    zone = F.lit(f" {settings.timezone}")
-    zoned = (
-        F.when(iso.rlike(r"^\d{4}-\d\d?-\d\d?$"), F.concat(iso, F.lit(" 00:00:00"), zone))
-        .when(iso.rlike(r"^\d{4}-\d\d?-\d\d?[ T][\d:.]+$"), F.concat(iso, zone))
-        .when(iso.rlike(r"^\d{4}-\d\d?-\d\d?[ T]\d"), iso)
+    kind = frame.schema[name].dataType
+    if isinstance(kind, T.TimestampType):
+        return frame.withColumn("micros", _in_range(F.unix_micros(F.col(name))))
+    text = F.trim(F.col(name).cast("string"))
+    frame = _try_cast(frame, "epoch", F.when(text.rlike(_EPOCH_NUMBER), text), "decimal(30,6)")
+    iso = F.when(F.col("epoch").isNull(), _let(text, lambda each: _iso(each, settings)))
+    frame, epoch = _try_cast(frame, "moment", iso, "timestamp"), F.col("epoch")
+    scaled = (
+        F.when(epoch < bound, F.floor(epoch * F.lit(Decimal(str(unit)))))
+        for bound, unit in EPOCH_UNITS
     )
-    return frame.withColumn("iso", F.when(usual, text).otherwise(other)).withColumn("iso", zoned)
+    micros = _let(F.coalesce(F.unix_micros("moment"), *scaled), _in_range)
+    return frame.withColumn("micros", micros).drop("epoch", "moment")
+
+
+def _in_range(micros: Column) -> Column:
+    """Within the years that Python's datetime holds."""
+    return F.when(micros.between(-6e16, 2.5e17), micros).cast("bigint")
+
+
+def _iso(text: Column, settings: EventSettings) -> Column:
+    """`text` as year-month-day, a time and a zone, which Spark's cast reads."""
+    order = {"day-first": "$3~$2~$1", "month-first": "$3~$1~$2", None: "?"}[settings.date_order]
+    months = [(f"~{name}~", f"~{month}~") for month, name in enumerate(_MONTHS, 1)]
+    afternoon = [(rf" 0?{hour}(:[\d:.]+) ?PM", f" {hour + 12}$1") for hour in range(12)]
+    other = F.upper(text)
+    for applies, rewrites in (
+        (r"^[A-Z]|^[\d.]+[ -]?[A-Z]{2}", [*_NAMED_MONTHS, *months]),
+        (r"^\d{8}", _COMPACT_DATES),
+        ("", [(_NUMERIC_DATE, order), *_SEPARATORS]),
+        ("[AP]M", [(r" 12(:[\d:.]+) ?([AP]M)", " 0$1$2"), (" ?AM", ""), *afternoon]),
+    ):
+        other = _rewritten(other, applies, rewrites)
+
+    def zoned(iso: Column) -> Column:
+        day, zone = r"^\d{4}-\d\d?-\d\d?", F.lit(f" {settings.timezone}")
+        return (
+            F.when(iso.rlike(rf"{day}[ T][\d:.]+$"), F.concat(iso, zone))
+            .when(iso.rlike(f"{day}$"), F.concat(iso, F.lit(" 00:00:00"), zone))
+            .when(iso.rlike(rf"{day}[ T]\d"), iso)
+        )
+
+    return _let(F.when(text.rlike(_USUAL_TIME), text).otherwise(other), zoned)
+
+
+def _rewritten(value: Column, applies: str, rewrites: Sequence[tuple[str, str]]) -> Column:
+    def rewrite(text: Column) -> Column:
+        changed = functools.reduce(
+            lambda so_far, rule: F.regexp_replace(so_far, *rule), rewrites, text
+        )
+        return F.when(text.rlike(applies), changed).otherwise(text)
+
+    return _let(value, rewrite)

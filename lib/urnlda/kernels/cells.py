@@ -1,6 +1,7 @@
 """A sparse items x topics table of whole numbers."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ def row_starts(keys: Int64Array, items: Int64Array) -> Int64Array:
 def split(cells: Cells, bounds: Int64Array) -> list[Cells]:
     """One table for each range of items [bounds[i], bounds[i + 1])."""
     at = row_starts(cells.keys, bounds)
-    return [Cells(cells.keys[a:b], cells.values[a:b]) for a, b in zip(at, at[1:], strict=False)]
+    return [Cells(cells.keys[a:b], cells.values[a:b]) for a, b in pairwise(at)]
 
 
 def join(pieces: Sequence[Cells]) -> Cells:

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
@@ -20,7 +19,8 @@ from urnlda.inputs.items import read_titles
 from urnlda.inputs.tables import Table
 from urnlda.model.amounts import from_micros
 from urnlda.settings import Settings
-from urnlda.spark.bridge import cached, digest
+from urnlda.spark.bridge import digest
+from urnlda.spark.scratch import Scratch
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Inputs(NamedTuple):
 
 
 def read_inputs(
-    spark: SparkSession, sources: Sources, settings: Settings, cleanup: ExitStack
+    spark: SparkSession, sources: Sources, settings: Settings, scratch: Scratch
 ) -> Inputs:
     # Every table is opened before any is read through, so that a wrong name fails at once.
     events = read_events(spark, sources.events, settings)
@@ -58,13 +58,13 @@ def read_inputs(
     if events.has_titles:
         titles.append(events.rows)
 
-    pairs = read_pairs(events, settings, cleanup)
-    corpus = build_corpus(pairs.frame, settings.events, cleanup)
+    pairs = read_pairs(events, settings, scratch)
+    corpus = build_corpus(pairs.frame, settings.events, scratch)
     account["events"] = _events_account(pairs, corpus)
-    graph = match_graph(edges, corpus.catalogue, settings.csv, cleanup) if edges else None
+    graph = match_graph(edges, corpus.catalogue, settings.csv, scratch) if edges else None
     if graph:
         account["edges"] = _edges_account(graph, corpus)
-    titles = [cached(commonest_titles(each), cleanup) for each in titles]
+    titles = [scratch.keep(commonest_titles(each)) for each in titles]
     parts = [pairs.fingerprint, graph.fingerprint if graph else ""]
     parts += [
         each.agg(digest(F.col("item_key"), F.col("title"))).collect()[0][0] for each in titles

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -23,7 +23,8 @@ from urnlda.publish.staging import Draft, Output, checked_run_id
 from urnlda.scoring.histories import known_pairs
 from urnlda.scoring.profiles import user_topics
 from urnlda.settings import Settings, resolve
-from urnlda.spark.bridge import cached, local_frame
+from urnlda.spark.bridge import local_frame
+from urnlda.spark.scratch import Scratch
 from urnlda.spark.session import require_rdds
 from urnlda.training.checkpoints import Checkpoints
 from urnlda.training.plan import make_plan
@@ -51,10 +52,11 @@ def train(spark: SparkSession, sources: Sources, target: Target, settings: Setti
     require_rdds(spark)
     output = Output(spark, target.folder, checked_run_id(target.run_id))
     timings: dict[str, float] = {}
-    with ExitStack() as cleanup:
-        finished = output.finished()
+    finished = output.finished()
+    with output.drafting() as draft:
+        scratch = Scratch(f"{draft.work}/tables")
         with _timed(timings, "read"):
-            inputs = read_inputs(spark, sources, settings, cleanup)
+            inputs = read_inputs(spark, sources, settings, scratch)
         if finished and not target.replace:
             _require_same(output, finished, inputs, settings)
             log.info(
@@ -62,12 +64,12 @@ def train(spark: SparkSession, sources: Sources, target: Target, settings: Setti
             )
             return Run(spark, output.run_folder, finished)
         plan = make_plan(settings, inputs.corpus.sizes, spark.sparkContext.defaultParallelism)
-        draft = cleanup.enter_context(output.drafting())
-        with _timed(timings, "train"), Checkpoints(spark, f"{draft.folder}/_checkpoints") as saved:
+        with _timed(timings, "train"):
+            saved = Checkpoints(spark, f"{draft.work}/checkpoints")
             trained = fit_model(inputs.corpus, inputs.graph, settings, plan, saved)
         log.info("Writing the tables.")
         with _timed(timings, "write"):
-            items = _write_items(draft, inputs, trained, cleanup)
+            items = _write_items(draft, inputs, trained, scratch)
             summary = _summary(output.run_id, inputs, trained, items.count(), settings)
             draft.write_document(MODEL, summary.model_dump(mode="json"))
             _write_tables(draft, inputs, trained, items, summary)
@@ -92,11 +94,11 @@ def _require_same(
     )
 
 
-def _write_items(draft: Draft, inputs: Inputs, trained: Trained, cleanup: ExitStack) -> DataFrame:
+def _write_items(draft: Draft, inputs: Inputs, trained: Trained, scratch: Scratch) -> DataFrame:
     items = inputs.corpus.catalogue.join(trained.rows, "item")
     if inputs.graph and inputs.graph.cold_rows:
         count = inputs.corpus.sizes.total_items
-        items = with_cold_items(cached(items, cleanup), count, inputs.graph.cold, inputs.excluded)
+        items = with_cold_items(scratch.keep(items), count, inputs.graph.cold, inputs.excluded)
     return draft.write_table(MODEL_ITEMS, model_items(items, inputs.titles))
 
 

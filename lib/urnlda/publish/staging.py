@@ -14,7 +14,8 @@ from pyspark.sql import DataFrame, SparkSession
 from urnlda.contracts import FORMAT_VERSION
 from urnlda.errors import OutputError, SettingsError
 from urnlda.model.stored import LATEST, MANIFEST, read_document
-from urnlda.spark.files import Files, java_cause, literal
+from urnlda.spark.files import Files, java_cause
+from urnlda.spark.scratch import written
 
 _RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+=@-]{0,127}")
 
@@ -36,15 +37,13 @@ def _encoded(document: Mapping[str, Any]) -> bytes:
 
 
 class Draft:
-    """A run that is being built. Each attempt has a folder of its own."""
+    """A run that is being built in `folder`. What is in `work` is never published."""
 
-    def __init__(self, spark: SparkSession, files: Files, folder: str) -> None:
-        self._spark, self._files, self.folder = spark, files, folder
+    def __init__(self, files: Files, attempt: str) -> None:
+        self._files, self.folder, self.work = files, f"{attempt}/run", f"{attempt}/work"
 
     def write_table(self, name: str, frame: DataFrame) -> DataFrame:
-        """Write Parquet, and return it as read back, free of its lineage."""
-        frame.write.parquet(f"{self.folder}/{name}")
-        return self._spark.read.schema(frame.schema).parquet(literal(f"{self.folder}/{name}"))
+        return written(frame, f"{self.folder}/{name}")
 
     def write_document(self, name: str, document: Mapping[str, Any]) -> None:
         self._files.write(f"{self.folder}/{name}", _encoded(document))
@@ -52,7 +51,7 @@ class Draft:
 
 class Output:
     def __init__(self, spark: SparkSession, folder: str, run_id: str) -> None:
-        self._spark, self._files, self.run_id = spark, Files(spark), run_id
+        self._files, self.run_id = Files(spark), run_id
         with self._blamed(folder):
             self.folder = self._files.absolute(folder)
         self.run_folder = f"{self.folder}/{run_id}"
@@ -85,15 +84,17 @@ class Output:
 
     @contextmanager
     def drafting(self) -> Iterator[Draft]:
-        folder = f"{self.staging}/{secrets.token_hex(4)}"
+        """Each attempt has a folder of its own, and leaves nothing behind."""
+        attempt = f"{self.staging}/{secrets.token_hex(4)}"
         with self._blamed(self.folder):
-            self._files.make_folder(folder)
+            made = [] if self._files.exists(self.folder) else [self.folder]
+            self._files.make_folder(attempt)
         try:
-            yield Draft(self._spark, self._files, folder)
+            yield Draft(self._files, attempt)
         finally:
-            self._files.delete(folder)
-            self._files.delete_if_empty(self.staging)
-            self._files.delete_if_empty(f"{self.folder}/_staging")
+            self._files.delete(attempt)
+            for folder in (self.staging, f"{self.folder}/_staging", *made):
+                self._files.delete_if_empty(folder)
 
     def publish(self, draft: Draft, manifest: Mapping[str, Any], *, replace: bool) -> None:
         """Write the manifest, move the run into place, and then point `latest.json` at it."""
@@ -102,12 +103,10 @@ class Output:
             raise OutputError(
                 f"Another attempt published {self.run_folder} meanwhile. Use it, or add --replace."
             )
-        old = f"{draft.folder}-replaced"
         if self._files.exists(self.run_folder):
-            self._files.move(self.run_folder, old)
+            self._files.move(self.run_folder, f"{draft.folder}-replaced")
         self._files.move(draft.folder, self.run_folder)
         self.point_latest(manifest)
-        self._files.delete(old)
 
     def point_latest(self, manifest: Mapping[str, Any]) -> None:
         """Move `latest.json` to this run, unless it names a run whose window ends later."""

@@ -51,7 +51,10 @@ def map_users(
     blocked = pairs.withColumn("block", F.pmod(F.xxhash64("user_id"), F.lit(count)))
     needed = blocked.select("block", "item").distinct()
     rows = needed.join(model_items.select("item", "topics", "counts"), "item")
-    both = spread(blocked.unionByName(rows, allowMissingColumns=True), F.col("block"), count)
+    # Empty lists, not nulls: Spark's Arrow writer takes quadratic time over a run of null lists.
+    empty = {name: F.array().cast(rows.schema[name].dataType) for name in ("topics", "counts")}
+    both = blocked.withColumns(empty).unionByName(rows, allowMissingColumns=True)
+    both = spread(both, F.col("block"), count)
 
     def apply(table: pa.Table) -> Iterator[pa.Table]:
         yield work(_block(table))

@@ -3,25 +3,18 @@
 import functools
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
-from pyspark import RDD, StorageLevel
+from pyspark import RDD
 from pyspark.serializers import BatchedSerializer, CPickleSerializer
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 Record = TypeVar("Record")
 _BATCH_ROWS = 100_000
-
-
-def cached(frame: DataFrame, cleanup: ExitStack) -> DataFrame:
-    """`frame`, computed once and kept until `cleanup` closes."""
-    cleanup.callback(frame.unpersist)
-    return frame.persist(StorageLevel.MEMORY_AND_DISK)
 
 
 def column(table: pa.Table, name: str, dtype: DTypeLike) -> Any:

@@ -6,7 +6,7 @@ an executor.
 
 import io
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from pyspark import RDD
@@ -33,12 +33,6 @@ def _decode(content: bytes) -> list[np.ndarray]:
 class Checkpoints:
     def __init__(self, spark: SparkSession, folder: str) -> None:
         self._spark, self._folder, self._files = spark, folder, Files(spark)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._files.delete(self._folder)
 
     def save(
         self, sweep: int, name: str, records: "RDD[Any]", arrays: Callable[[Any], Arrays]

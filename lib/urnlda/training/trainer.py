@@ -1,8 +1,6 @@
 """From a corpus and a graph to a model's rows, on the engine that the settings name."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,7 +11,6 @@ from urnlda.corpus.blocks import user_blocks
 from urnlda.corpus.tokens import Corpus
 from urnlda.graph.loans import item_block, item_blocks
 from urnlda.graph.matching import Graph
-from urnlda.kernels.phi import Mapper
 from urnlda.settings import Settings
 from urnlda.spark.bridge import to_frame
 from urnlda.training import averaged
@@ -22,7 +19,7 @@ from urnlda.training.loop import Fit, run_sweeps
 from urnlda.training.plan import Plan
 from urnlda.training.progress import watching
 from urnlda.training.spark_users import SparkUsers, persisted
-from urnlda.training.whole_model import LocalUsers, Users, WholeModel
+from urnlda.training.whole_model import LocalUsers, Users, WholeModel, thread_map
 
 
 class Trained(NamedTuple):
@@ -30,15 +27,6 @@ class Trained(NamedTuple):
     """item, topics, counts"""
     topics: averaged.Topics
     fit: Fit
-
-
-@contextmanager
-def thread_map(threads: int) -> Iterator[Mapper]:
-    if threads == 1:
-        yield map
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        yield pool.map
 
 
 def fit_model(

@@ -1,7 +1,9 @@
 """The engine whose items all live in the driver. Its users are on threads or on executors."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,6 +27,15 @@ class Users(Protocol):
     def start(self, step: Step) -> Counted: ...
 
     def sweep(self, packed: Any, step: Step) -> Counted: ...
+
+
+@contextmanager
+def thread_map(threads: int) -> Iterator[Mapper]:
+    if threads == 1:
+        yield map
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield pool.map
 
 
 def _add_up(pieces: Sequence[Sequence[Cells]], mapper: Mapper) -> list[Cells]:

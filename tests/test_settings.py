@@ -1,0 +1,73 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from helpers import ROOT
+from urnlda import SettingsError
+from urnlda.cli import main
+from urnlda.cli.arguments import build_parser, settings_layers
+from urnlda.contracts import TABLES, published_schema
+from urnlda.settings import resolve
+
+TRAIN = ["train", "--events", "e", "--output", "o"]
+
+
+def from_flags(*flags):
+    return resolve(*settings_layers(build_parser().parse_args([*TRAIN, *flags])))
+
+
+def test_flags_win_over_set_which_wins_over_the_file(tmp_path):
+    config = tmp_path / "settings.toml"
+    config.write_text(
+        "\ufeff[model]\ntopics = 3\nbeta = 0.5\nalpha_sum = 2\n[events]\nsince = 2024-01-31"
+    )
+    flags = ["--config", str(config), "--set", "model.topics=4", "--set", "model.beta=0.25"]
+    settings = from_flags(*flags, "--topics", "5", "--set", "events.user_col=007")
+    assert (settings.model.topics, settings.model.beta, settings.model.alpha_sum) == (5, 0.25, 2)
+    assert (settings.events.user_col, settings.events.since.day) == ("007", 31)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--set", "model.topcs=5"], "Did you mean 'model.topics'?"),
+        (["--set", "sweeps=5"], "Did you mean 'training.sweeps'?"),
+        (["--set", "model.topics"], "has no value"),
+        (["--topics", "0"], "model.topics cannot be '0'"),
+        (["--topics", "many"], "model.topics cannot be 'many'"),
+        (["--topics", "20001"], "20000"),
+        (["--set", "model.beta=nan"], "model.beta"),
+        (["--engine", "gpu"], "'spark' or 'local'"),
+        (["--since", "01/02/2024"], "2024-03-31"),
+        (["--since", "2024-02-01", "--until", "2024-01-01"], "must be before until"),
+        (["--set", "events.timezone=Mars/Base"], "Europe/London"),
+        (["--config", "absent.toml"], "absent.toml"),
+        (["--topix", "3"], "--topix"),
+    ],
+)
+def test_a_wrong_setting_exits_2_with_one_message(flags, message, capsys):
+    assert main([*TRAIN, *flags]) == 2
+    said = capsys.readouterr().err
+    assert message in said
+    assert said.count("\n") == 1
+
+
+def test_true_is_not_a_number():
+    with pytest.raises(SettingsError, match=r"model\.topics"):
+        resolve({"model": {"topics": True}})
+
+
+def test_the_example_settings_are_valid():
+    assert resolve(ROOT / "conf/example.toml").model.topics == 50
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_published_schemas_equal_the_code(table):
+    assert json.loads((ROOT / f"schemas/{table}.json").read_text()) == published_schema(table)
+
+
+def test_generated_documents_are_current():
+    checked = subprocess.run([sys.executable, ROOT / "scripts/generate.py", "--check"], text=True)
+    assert checked.returncode == 0

@@ -1,0 +1,92 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import gammaln
+
+from helpers import ROOT, dense_phi, fit, planted, ring
+from urnlda.kernels import cells
+from urnlda.settings import resolve
+from urnlda.training.in_memory import Links, MemoryTrainer, Tokens
+
+pairs = st.dictionaries(
+    st.tuples(st.integers(0, 5), st.integers(0, 7)), st.integers(1, 9), min_size=1
+)
+edges = st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9), st.floats(1e-3, 1e3)), min_size=1)
+
+
+def test_planted_topics_are_recovered():
+    phi = dense_phi(fit(planted(), model__topics=4, model__alpha_sum=1, training__sweeps=100))
+    mass = phi.reshape(4, 4, 25).sum(axis=2)
+    assert sorted(mass.argmax(axis=1)) == [0, 1, 2, 3]
+    assert mass.max(axis=1).min() > 0.95
+
+
+def test_the_graph_places_an_item_that_the_log_cannot():
+    log = planted()
+    # Item 100's one user has nothing else, and the graph likens it to topic 0's items.
+    lonely = Tokens(
+        *(np.append(each, value) for each, value in zip(log, (999, 100, 1), strict=True))
+    )
+    links = Links(np.zeros(2, int), np.array([100, 100]), np.array([0, 1]), np.ones(2))
+
+    def share_with_its_neighbours(strength):
+        phi = dense_phi(fit(lonely, links, model__topics=4, graph__strength=strength))
+        return phi[phi[:, 0].argmax(), 100] / phi[:, 100].sum()
+
+    assert share_with_its_neighbours(0) < 0.45
+    assert share_with_its_neighbours(3) > 0.85
+
+
+@given(pairs, edges, st.integers(1, 40), st.integers(1, 4))
+def test_counts_are_conserved_and_topics_sum_to_one(log, graph, topics, blocks):
+    tokens = Tokens(*np.array([(*pair, count) for pair, count in log.items()]).T)
+    src, dst, weight = np.array(graph).T
+    links = Links(np.zeros(len(src), int), src.astype(int), dst.astype(int), weight)
+    settings = resolve({"model.topics": topics, "training": {"sweeps": 6, "blocks": blocks}})
+    trainer = MemoryTrainer(tokens, links, settings)
+    fitted = trainer.fit()
+    counts = cells.join(trainer.engine.counts)
+    by_item = np.bincount(cells.items_of(counts.keys), counts.values)
+    np.testing.assert_equal(by_item, np.bincount(tokens.items, tokens.counts)[fitted.items])
+    np.testing.assert_allclose(dense_phi(fitted).sum(axis=1), 1, rtol=1e-6)
+    assert fitted.topics.share.sum() == pytest.approx(1)
+
+
+def test_blocks_threads_and_row_order_change_nothing():
+    log, links = planted(users=9000, length=20), ring()
+    order = np.random.default_rng(0).permutation(len(log.users))
+    common = {"model__topics": 40, "training__sweeps": 12}
+    one = fit(log, links, training__blocks=1, training__threads=1, **common)
+    shuffled = Tokens(*(each[order] for each in log)), Links(*(each[::-1] for each in links))
+    np.testing.assert_equal(fit(*shuffled, training__blocks=7, training__threads=3, **common), one)
+    assert not np.array_equal(
+        dense_phi(fit(log, links, training__seed=1, **common)), dense_phi(one)
+    )
+
+
+def test_the_log_likelihood_is_that_of_the_collapsed_model():
+    log = planted()
+    fitted = fit(log, model__topics=1, training__sweeps=1)
+    counts, beta = np.bincount(log.items)[fitted.items], 0.01
+    smoothing = beta * len(counts)
+    exact = (gammaln(counts + beta) - gammaln(beta)).sum()
+    exact += gammaln(smoothing) - gammaln(counts.sum() + smoothing)
+    assert fitted.fit.trace[0][1] == pytest.approx(exact / counts.sum(), rel=1e-6)
+
+
+def test_a_plain_processor_with_bounds_checks_gives_the_same_model():
+    script = (
+        "import hashlib; from helpers import *\n"
+        "fitted = fit(planted(users=2000), ring(), model__topics=40, training__sweeps=30)\n"
+        "print(hashlib.sha256(dense_phi(fitted)).hexdigest(), fitted.fit.trace)"
+    )
+    command, options = [sys.executable, "-c", script], {"cwd": ROOT / "tests", "text": True}
+    plain = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1"}
+    assert subprocess.check_output(command, env=plain, **options) == subprocess.check_output(
+        command, **options
+    )
