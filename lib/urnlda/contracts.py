@@ -8,6 +8,8 @@ MAX_TOPICS = 20_000
 MAX_ITEMS = 1_000_000_000
 MAX_TOKENS_PER_USER = 10_000_000
 MAX_TOKENS_PER_BLOCK = 100_000_000
+MAX_DENSE_CELLS = 50_000_000
+MAX_GRAPH_ITEMS = 20_000_000
 MAX_ID_LENGTH = 4096
 
 ID = "id"
@@ -61,6 +63,18 @@ TABLES: dict[str, tuple[Column, ...]] = {
         Column("share", "double", "The topic's share of all tokens. Shares sum to 1."),
         Column("alpha", "double", "The topic's prior weight in a profile."),
         Column("n_items", "bigint", "How many items the topic lists in topic_items."),
+        Column("top_mass", "double", "The probability of its 20 top items. Low is diffuse."),
+        Column("umass", "double", "UMass coherence of its 20 top items. Null under 2 items.", True),
+        Column("npmi", "double", "Their mean NPMI over users, from -1 to 1; 0 is chance.", True),
+        Column("nearest_topic_id", "int", "The most similar topic, if any shares an item.", True),
+        Column("nearest_similarity", "double", "The cosine of the two topics' 100 top items."),
+        Column(
+            "flag",
+            "string",
+            "The first that holds of 'duplicate' (cosine 0.8 or more with a larger topic), "
+            "'spare' (under a fifth of an even share) and 'junk' (NPMI of 0 or less).",
+            True,
+        ),
         _RUN,
     ),
 }

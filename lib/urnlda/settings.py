@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -134,6 +134,14 @@ class GraphSettings(_Section):
     """The column of similarities. Unset, `weight` is used if it is there, else all are equal."""
     strength: Real = Field(0.5, ge=0, le=100)
     """μ: an item with N tokens borrows μ·√N from its neighbours. 0 trains without the graph."""
+    smoothing: Literal["adaptive", "fixed"] = "adaptive"
+    """For `urn`: borrow by `strength`, or by `share` as in the Graph Sampler's Eq. 17."""
+    share: Real = Field(0.1, ge=0, le=0.99)
+    """λ: the neighbours' share of an item's counts, for fixed smoothing and `graph-mh`."""
+    sampled_neighbours: Whole = Field(5, ge=0, le=1000)
+    """For `graph-mh`: neighbours drawn for each token. 0 uses them all."""
+    acceptance: Literal["smoothed", "literal"] = "smoothed"
+    """For `graph-mh`: test against the smoothed counts, or against plain LDA's."""
 
 
 class ModelSettings(_Section):
@@ -145,6 +153,10 @@ class ModelSettings(_Section):
     """The sum of α over topics. Lower gives each user fewer topics."""
     beta: Real = Field(0.01, ge=1e-7, le=100)
     """β, the prior count of every item in every topic."""
+    learn_alpha: bool = False
+    """Learn an α for each topic while training, starting from `alpha_sum`."""
+    learn_beta: bool = False
+    """Learn β while training, starting from `beta`."""
     min_count: Real = Field(0.05, ge=0, le=1000)
     """An item is listed in its best topic, and wherever its mean count reaches this."""
 
@@ -152,8 +164,10 @@ class ModelSettings(_Section):
 class TrainingSettings(_Section):
     """The sweeps."""
 
-    sampler: Literal["urn"] = "urn"
-    """The algorithm."""
+    sampler: Literal["urn", "ppu", "dirichlet", "graph-mh", "collapsed"] = "urn"
+    """The algorithm: urn, or for comparison ppu, dirichlet, graph-mh or collapsed."""
+    shards: Whole = Field(4, ge=1, le=20_000)
+    """For `graph-mh`: groups of users that see each other's changes only between sweeps."""
     sweeps: Whole = Field(400, ge=1, le=1_000_000)
     """Passes over the tokens. The model is the mean of the later half."""
     seed: Whole = Field(0, ge=0, lt=2**63)
@@ -168,6 +182,51 @@ class TrainingSettings(_Section):
     """Sweeps between checkpoints, which cut Spark's lineage."""
 
 
+class BuildSettings(_Section):
+    """The `build-graph` job."""
+
+    neighbours: Whole = Field(20, ge=1, le=1000)
+    """Edges from each item."""
+    recall: Real = Field(0.95, gt=0, le=1)
+    """For embeddings: the share of true neighbours to find, as measured on a sample."""
+    max_tokens: Whole = Field(30_000_000, ge=1)
+    """For events: a larger log is cut to about this by sampling users."""
+
+
+class EvaluateSettings(_Section):
+    """The `evaluate` job."""
+
+    held_out: Real = Field(0.2, ge=0.001, le=0.9)
+    """Without `--held-out`: the share of pairs to hold out of `--events`."""
+    alpha: Real | None = Field(None, gt=0)
+    """Each topic's α for folding users in. Unset, it is the model's."""
+
+
+class TuneSettings(_Section):
+    """The `tune` job."""
+
+    objective: Literal["readable", "fit"] = "readable"
+    """`fit` chases perplexity alone. `readable` keeps NPMI and diversity within 10% of untuned."""
+    trials: Whole = Field(40, ge=4)
+    """The most models to train."""
+    minutes: Real = Field(30, gt=0)
+    """No trial starts after this long. A search that is cut short depends on the machine."""
+    sweeps: Whole = Field(300, ge=1, le=100_000)
+    """Sweeps of a trial. The last two trials run four times as many."""
+    held_out: Real = Field(0.1, ge=0.001, le=0.9)
+    """The share of pairs in the validation split."""
+    max_tokens: Whole = Field(2_000_000, ge=1)
+    """A larger log is cut to about this by sampling users."""
+
+
+class Lending(NamedTuple):
+    """How the chosen sampler uses the graph."""
+
+    smoothing: str
+    strength: float  # 0 if it does not
+    setting: str  # the one that holds `strength`
+
+
 class Settings(_Section):
     """All settings. A TOML file has one table for each field here."""
 
@@ -177,11 +236,22 @@ class Settings(_Section):
     graph: GraphSettings = GraphSettings()
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
+    build: BuildSettings = BuildSettings()
+    evaluate: EvaluateSettings = EvaluateSettings()
+    tune: TuneSettings = TuneSettings()
+
+    @property
+    def lending(self) -> Lending:
+        sampler, graph = self.training.sampler, self.graph
+        if sampler == "graph-mh" or (sampler == "urn" and graph.smoothing == "fixed"):
+            return Lending("fixed", graph.share, "graph.share")
+        return Lending("adaptive", graph.strength if sampler == "urn" else 0.0, "graph.strength")
 
     def shaping(self) -> dict[str, Any]:
         """The settings that can change a table, as JSON values."""
         running = {"engine", "blocks", "threads", "checkpoint_every"}
-        return self.model_dump(mode="json", exclude={"training": running})
+        other_jobs: dict[str, Any] = dict.fromkeys(["build", "evaluate", "tune"], True)
+        return self.model_dump(mode="json", exclude={"training": running, **other_jobs})
 
 
 SettingsLike = Settings | Mapping[str, Any] | str | Path | None

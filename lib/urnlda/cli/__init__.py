@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from urnlda.cli.arguments import build_parser, settings_layers
+from urnlda.cli.arguments import build_parser, check_together, settings_layers
 from urnlda.errors import UrnldaError
 from urnlda.settings import resolve
 
@@ -17,6 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     try:
         args = build_parser().parse_args(argv)
+        check_together(args)
         layers = settings_layers(args)
         resolve(*layers)  # A wrong setting should not wait for Spark to start.
         from urnlda.cli.jobs import run_job

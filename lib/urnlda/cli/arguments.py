@@ -2,7 +2,9 @@
 
 import argparse
 import contextlib
+import os
 import tomllib
+from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 from urnlda.errors import SettingsError
@@ -64,6 +66,14 @@ def _add_output(job: argparse.ArgumentParser, text: str, *, required: bool) -> N
     job.add_argument("--replace", action="store_true", help="Replace a finished run of this id.")
 
 
+def _add_sources(job: argparse.ArgumentParser, *, edges: bool, required: bool = True) -> None:
+    columns = "user_id, item_id [, timestamp, weight, title]"
+    job.add_argument("--events", required=required, metavar="P", help=columns)
+    if edges:
+        columns = "src, dst [, weight]: src borrows evidence from dst. Repeat it to mix graphs."
+        job.add_argument("--edges", action="append", default=[], metavar="P", help=columns)
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="urnlda",
@@ -77,27 +87,58 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=text, description=text, epilog=_EPILOG, allow_abbrev=False
         )
 
-    demo = add_job("demo", "Train on a small invented shop, and print its topics.")
-    _add_output(demo, "Keep the run in this folder.", required=False)
-    _add_settings(demo, training=_TRAINING_FLAGS)
+    def only(*flags: str) -> dict[str, tuple[str, str]]:
+        return {flag: _TRAINING_FLAGS[flag] for flag in flags}
 
-    train = add_job(
-        "train", "Learn topics and a profile for each user, and publish them as Parquet."
+    job = add_job("demo", "Train on a small invented shop, and print its topics.")
+    _add_output(job, "Keep the run in this folder.", required=False)
+    _add_settings(job, training=_TRAINING_FLAGS)
+
+    job = add_job("train", "Learn topics and a profile for each user, and publish them as Parquet.")
+    _add_sources(job, edges=True)
+    job.add_argument("--items", metavar="P", help="item_id [, title]")
+    _add_output(job, "The folder of runs, which also holds latest.json.", required=True)
+    _add_settings(job, events=_EVENT_FLAGS, training=_TRAINING_FLAGS)
+
+    job = add_job("build-graph", "Make edges from what a catalogue has, or from shared users.")
+    kinds = ("text", "tags", "embedding", "events")
+    job.add_argument("--from", dest="kind", required=True, choices=kinds, help="What to compare.")
+    job.add_argument("--items", metavar="P", help="The catalogue, for text, tags or embedding.")
+    job.add_argument("--feature-col", metavar="C", help="The catalogue's column that holds them.")
+    _add_sources(job, edges=False, required=False)
+    job.add_argument("--output", required=True, metavar="P", help="The folder of Parquet to write.")
+    _add_settings(job, events=_EVENT_FLAGS)
+
+    job = add_job("evaluate", "Score a model on held-out events, as one JSON object on stdout.")
+    job.add_argument("--model", required=True, metavar="RUN", help="A run, or an output folder.")
+    _add_sources(job, edges=False)
+    text = "The events to predict. Without it, a share of --events is, which flatters a model trained on them."
+    job.add_argument("--held-out", metavar="P", help=text)
+    _add_settings(job, events=_EVENT_FLAGS, split=only("--seed"))
+
+    job = add_job("tune", "Choose settings on a validation split, and say whether the graph helps.")
+    _add_sources(job, edges=True)
+    job.add_argument("--output", required=True, metavar="F.toml", help="A file for --config.")
+    _add_settings(
+        job, events=_EVENT_FLAGS, start=only("--topics", "--sweeps", "--seed", "--sampler")
     )
-    train.add_argument(
-        "--events", required=True, metavar="P", help="user_id, item_id [, timestamp, weight, title]"
-    )
-    train.add_argument(
-        "--edges",
-        action="append",
-        default=[],
-        metavar="P",
-        help="src, dst [, weight]: src borrows evidence from dst. Repeat it to mix graphs.",
-    )
-    train.add_argument("--items", metavar="P", help="item_id [, title]")
-    _add_output(train, "The folder of runs, which also holds latest.json.", required=True)
-    _add_settings(train, events=_EVENT_FLAGS, training=_TRAINING_FLAGS)
     return parser
+
+
+def check_together(args: argparse.Namespace) -> None:
+    """What argparse cannot check: flags that depend on one another."""
+    if args.job == "build-graph":
+        needed = {"--events": args.events}
+        if args.kind != "events":
+            needed = {"--items": args.items, "--feature-col": args.feature_col}
+        if missing := [flag for flag, value in needed.items() if not value]:
+            raise SettingsError(f"--from {args.kind} needs {' and '.join(missing)}.")
+    if args.job == "tune" and (
+        Path(args.output).is_dir() or not os.access(Path(args.output).parent, os.W_OK)
+    ):
+        raise SettingsError(
+            f"Cannot write {args.output}. Give --output a file in a local folder that exists."
+        )
 
 
 def settings_layers(args: argparse.Namespace) -> list[SettingsLike]:

@@ -36,6 +36,14 @@ class Histories(NamedTuple):
     amounts: Float64Array  # (pairs,) tokens, before the cap
 
 
+def histories(users: Int64Array, rows: Int64Array, amounts: Float64Array, count: int) -> Histories:
+    """From pairs in any order, of users numbered below `count`."""
+    order = np.argsort(users << 32 | rows)
+    return Histories(
+        np.searchsorted(users[order], np.arange(count + 1)), rows[order], amounts[order]
+    )
+
+
 @inlined
 def _dot(left: Float64Array, right: Float64Array) -> float:
     a = b = c = d = 0.0
@@ -51,11 +59,11 @@ def _dot(left: Float64Array, right: Float64Array) -> float:
 
 @kernel
 def fold_in(
-    histories: Histories, user: int, items: ItemRows, model: TopicArrays, cap: float
+    users: Histories, user: int, items: ItemRows, model: TopicArrays, cap: float
 ) -> Float64Array:
     """(topics,) one user's weights, which sum to 1. Amounts are scaled down to `cap` in all."""
-    rows = histories.rows[histories.starts[user] : histories.starts[user + 1]]
-    amounts = histories.amounts[histories.starts[user] : histories.starts[user + 1]]
+    rows = users.rows[users.starts[user] : users.starts[user + 1]]
+    amounts = users.amounts[users.starts[user] : users.starts[user + 1]]
     amounts = amounts * (cap / max(cap, amounts.sum()))
     ends = np.cumsum(items.starts[rows + 1] - items.starts[rows])
     cells = ends[-1] if len(ends) else 0
@@ -104,13 +112,13 @@ def largest(values: Float64Array, count: int) -> Int64Array:
 
 @kernel
 def leading_topics(
-    histories: Histories, items: ItemRows, model: TopicArrays, cap: float
+    users: Histories, items: ItemRows, model: TopicArrays, cap: float
 ) -> tuple[Int64Array, Float64Array]:
     """Two arrays of (users, LEADING or fewer): topic positions and their weights."""
-    shape = (len(histories.starts) - 1, min(LEADING, len(model.alpha)))
+    shape = (len(users.starts) - 1, min(LEADING, len(model.alpha)))
     topics, weights = np.empty(shape, np.int64), np.empty(shape)
     for user in range(shape[0]):
-        theta = fold_in(histories, user, items, model, cap)
+        theta = fold_in(users, user, items, model, cap)
         for rank, topic in enumerate(largest(theta, LEADING)):
             topics[user, rank], weights[user, rank] = topic, theta[topic]
     return topics, weights

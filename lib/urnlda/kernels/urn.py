@@ -31,6 +31,10 @@ class Balls(NamedTuple):
     kept: UInt16Array  # (cells,) 1 - (a / n) / (a + b), out of WHOLE
 
 
+def no_balls() -> Balls:
+    return Balls(np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0, np.uint16))
+
+
 @kernel
 def lend(loans: Loans, counts: Cells, strength: float, key: np.uint64) -> Int64Array:
     """One key (borrower, topic) for each ball that these items lend.
@@ -118,5 +122,5 @@ def ball_totals(balls: Balls, topics: int) -> Int64Array:
     """Each topic's weight, in fixed point."""
     totals = np.zeros(topics, np.int64)
     for at in range(len(balls.keys)):
-        totals[balls.keys[at] & TOPIC_MASK] += np.int64(balls.weights[at] * FIXED_POINT)
+        totals[balls.keys[at] & TOPIC_MASK] += math.ceil(balls.weights[at] * FIXED_POINT)
     return totals

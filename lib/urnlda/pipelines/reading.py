@@ -73,6 +73,15 @@ def read_inputs(
     return Inputs(pairs, corpus, graph, titles, events.excluded, fingerprint, account)
 
 
+def sample_of_users(corpus: Corpus, most: int, setting: str) -> DataFrame:
+    """`Corpus.tokens`, of so many users, picked by their hash, that it has about `most` tokens."""
+    share = most / corpus.sizes.total_tokens
+    if share >= 1:
+        return corpus.tokens
+    log.info(f"  Using {share:.2%} of the users, to stay within {setting}.")
+    return corpus.tokens.where(F.pmod(F.xxhash64("user"), F.lit(1 << 30)) < share * (1 << 30))
+
+
 def _events_account(pairs: Pairs, corpus: Corpus) -> dict[str, Any]:
     rows, dropped_pairs = dict(pairs.rows_dropped), dict(pairs.pairs_dropped)
     if corpus.rare_rows:

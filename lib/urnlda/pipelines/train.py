@@ -20,10 +20,9 @@ from urnlda.publish import tables
 from urnlda.publish.model_items import model_items, with_cold_items
 from urnlda.publish.run import Run
 from urnlda.publish.staging import Draft, Output, checked_run_id
-from urnlda.scoring.histories import known_pairs
+from urnlda.scoring.histories import known_pairs, scoring_tasks
 from urnlda.scoring.profiles import user_topics
 from urnlda.settings import Settings, resolve
-from urnlda.spark.bridge import local_frame
 from urnlda.spark.scratch import Scratch
 from urnlda.spark.session import require_rdds
 from urnlda.training.checkpoints import Checkpoints
@@ -63,6 +62,8 @@ def train(spark: SparkSession, sources: Sources, target: Target, settings: Setti
                 "%s is already published, from this input and these settings.", output.run_folder
             )
             return Run(spark, output.run_folder, finished)
+        if inputs.graph and settings.training.sampler not in ("urn", "graph-mh"):
+            log.info("This sampler trains without the graph, which only places new items.")
         plan = make_plan(settings, inputs.corpus.sizes, spark.sparkContext.defaultParallelism)
         with _timed(timings, "train"):
             saved = Checkpoints(spark, f"{draft.work}/checkpoints")
@@ -123,17 +124,14 @@ def _summary(
 def _write_tables(
     draft: Draft, inputs: Inputs, trained: Trained, items: DataFrame, summary: Summary
 ) -> None:
-    def write(name: str, frame: DataFrame) -> DataFrame:
-        return draft.write_table(name, tables.conform(frame, name, summary.run_id))
+    def write(name: str, frame: DataFrame) -> None:
+        draft.write_table(name, tables.conform(frame, name, summary.run_id))
 
-    listed = write("topic_items", tables.topic_items(items, summary))
+    write("topic_items", tables.topic_items(items, summary))
     write("item_topics", tables.item_topics(items, summary))
-    pairs = known_pairs(inputs.pairs.frame, items)
-    write("user_topics", user_topics(pairs, inputs.pairs.size, items, summary))
-    topics = tables.topic_rows(
-        summary, tables.top_titles(listed, items), trained.topics.listed.tolist()
-    )
-    write("topics", local_frame(items.sparkSession, topics))
+    write("topics", tables.topics(items, summary, inputs.corpus, trained.topics.listed.tolist()))
+    tasks = scoring_tasks(items.sparkSession, inputs.pairs.size)
+    write("user_topics", user_topics(known_pairs(inputs.pairs.frame, items), tasks, items, summary))
 
 
 def _manifest(
@@ -162,6 +160,8 @@ def _manifest(
         "metrics": {
             "log_likelihood": trained.fit.trace[-1][1],
             "log_likelihood_by_sweep": {str(sweep): value for sweep, value in trained.fit.trace},
+            "alpha_sum": sum(summary.alpha),
+            "beta": summary.beta,
             "items_from_graph": summary.items - inputs.corpus.sizes.total_items,
         },
         "timings": timings,

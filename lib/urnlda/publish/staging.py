@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from urnlda.contracts import FORMAT_VERSION
@@ -36,6 +37,18 @@ def _encoded(document: Mapping[str, Any]) -> bytes:
     return json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n"
 
 
+@contextmanager
+def writing(path: str) -> Iterator[None]:
+    """Blame `path` for the file system's errors."""
+    try:
+        yield
+    except (Py4JJavaError, PySparkException, OSError) as error:
+        raise OutputError(
+            f"Cannot write to {path!r}: {java_cause(error).rstrip('.')}. "
+            "Give --output a path that this user may write to."
+        ) from None
+
+
 class Draft:
     """A run that is being built in `folder`. What is in `work` is never published."""
 
@@ -52,26 +65,10 @@ class Draft:
 class Output:
     def __init__(self, spark: SparkSession, folder: str, run_id: str) -> None:
         self._files, self.run_id = Files(spark), run_id
-        with self._blamed(folder):
+        with writing(folder):
             self.folder = self._files.absolute(folder)
         self.run_folder = f"{self.folder}/{run_id}"
         self.staging = f"{self.folder}/_staging/{run_id}"
-
-    @staticmethod
-    @contextmanager
-    def _blamed(folder: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if (
-                not isinstance(error, Py4JJavaError | OSError)
-                and "pyspark" not in type(error).__module__
-            ):
-                raise
-            raise OutputError(
-                f"Cannot write to {folder!r}: {java_cause(error).rstrip('.')}. "
-                "Give --output a folder that this user may write to."
-            ) from None
 
     def finished(self) -> dict[str, Any] | None:
         """The manifest of this run id, if it has been published."""
@@ -86,7 +83,7 @@ class Output:
     def drafting(self) -> Iterator[Draft]:
         """Each attempt has a folder of its own, and leaves nothing behind."""
         attempt = f"{self.staging}/{secrets.token_hex(4)}"
-        with self._blamed(self.folder):
+        with writing(self.folder):
             made = [] if self._files.exists(self.folder) else [self.folder]
             self._files.make_folder(attempt)
         try:

@@ -6,8 +6,13 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from urnlda.contracts import ID, TABLES
+from urnlda.corpus.tokens import Corpus
+from urnlda.evaluation import coherence, diagnostics
+from urnlda.evaluation.rankings import heads, lists_from_items
+from urnlda.kernels.held_out import TopLists
 from urnlda.model.summary import Summary
-from urnlda.spark.bridge import numbers
+from urnlda.scoring.histories import scoring_tasks
+from urnlda.spark.bridge import among, local_frame, numbers
 
 _LABEL_ITEMS = 3
 _LABEL_WIDTH = 80
@@ -52,27 +57,31 @@ def item_topics(items: DataFrame, summary: Summary) -> DataFrame:
     return cells.select("item_id", "topic_id", weight.alias("weight"), source.alias("source"))
 
 
-def top_titles(listed: DataFrame, items: DataFrame) -> dict[int, list[str]]:
-    """Each topic's best items of `topic_items`, by title or else by id."""
-    name = F.substring(F.coalesce("title", "item_key"), 1, _LABEL_WIDTH).alias("name")
-    best = listed.where(F.col("rank") <= _LABEL_ITEMS).join(
-        items.select("item_id", name), "item_id"
-    )
-    titles: dict[int, list[str]] = {}
-    for topic_id, _, title in sorted(best.select("topic_id", "rank", "name").collect()):
-        titles.setdefault(topic_id, []).append(" ".join(title.split()))
-    return titles
+def top_titles(lists: TopLists, items: DataFrame) -> list[list[str]]:
+    """Each topic's best items, by title or else by id."""
+    top = heads(lists, _LABEL_ITEMS)
+    name = F.substring(F.coalesce("title", "item_key"), 1, _LABEL_WIDTH)
+    names = {
+        item: " ".join(text.split())
+        for item, text in among(items, "item", top).select("item", name).collect()
+    }
+    return [[names[item] for item in row if item >= 0] for row in top.tolist()]
 
 
-def topic_rows(
-    summary: Summary, titles: dict[int, list[str]], listed: Sequence[int]
-) -> dict[str, Sequence[object]]:
-    """The `topics` table, by column."""
-    labels = [" · ".join(titles.get(topic, ["(no items)"])) for topic in summary.topic_ids]
-    return {
+def topics(items: DataFrame, summary: Summary, corpus: Corpus, listed: Sequence[int]) -> DataFrame:
+    lists = lists_from_items(items, summary.arrays, diagnostics.DEPTH)
+    top = heads(lists, coherence.TOP)
+    tasks = scoring_tasks(items.sparkSession, corpus.sizes.total_tokens)
+    shared = coherence.count_shared_users(corpus.tokens, top, tasks)
+    columns: dict[str, Sequence[object]] = {
         "topic_id": summary.topic_ids,
-        "label": labels,
+        "label": [" · ".join(titles) or "(no items)" for titles in top_titles(lists, items)],
         "share": summary.share,
         "alpha": summary.alpha,
         "n_items": listed,
+        **diagnostics.diagnose(summary, lists, shared, corpus.users),
     }
+    kinds = {each.name: each.type for each in TABLES["topics"]}
+    return local_frame(
+        items.sparkSession, columns, ", ".join(f"{name} {kinds[name]}" for name in columns)
+    )

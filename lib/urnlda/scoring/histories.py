@@ -1,22 +1,24 @@
 """Blocks of users, each with the model's rows for its own items and no others."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from urnlda.graph.matching import with_spellings
 from urnlda.inputs.values import id_text
 from urnlda.kernels.arrays import Int64Array
-from urnlda.kernels.fold_in import Histories, ItemRows
+from urnlda.kernels.fold_in import Histories, ItemRows, histories
 from urnlda.model.amounts import AMOUNT_UNIT
 from urnlda.model.summary import item_rows
-from urnlda.spark.bridge import column, map_partitions, spread
+from urnlda.spark.bridge import column, map_partitions, spread, to_records
 
 _PAIRS_A_TASK = 2_000_000
 _PAIRS_WORTH_A_TASK = 50_000
@@ -25,53 +27,77 @@ _PAIRS_WORTH_A_TASK = 50_000
 class Block(NamedTuple):
     user_ids: pa.Array  # (users,)
     histories: Histories
+    held: Histories  # the pairs that are held out of `histories`
     items: Int64Array  # (rows,) the model's number for each row, rising
+    tokens: Int64Array  # (rows,) in training
     rows: ItemRows
 
 
 def known_pairs(pairs: DataFrame, model_items: DataFrame) -> DataFrame:
-    """user_id, item, amount: `item` is null where the pair was dropped or the model lacks it."""
+    """user_id, item, amount, is_held: `item` is null if the pair is dropped or the item unknown."""
     key = F.when(F.col("reason").isNull(), id_text(pairs, "item_id", "the events"))
     keyed = pairs.where(F.col("user_id").isNotNull()).withColumn("key", key)
     names = with_spellings(model_items.select("item", "item_key"))
-    return keyed.join(names, "key", "left").select("user_id", "item", "amount")
+    is_held = F.col("is_held") if "is_held" in pairs.columns else F.lit(False).alias("is_held")
+    return keyed.join(names, "key", "left").select("user_id", "item", "amount", is_held)
+
+
+def scoring_tasks(spark: SparkSession, pairs: int) -> int:
+    cores = min(spark.sparkContext.defaultParallelism, math.ceil(pairs / _PAIRS_WORTH_A_TASK))
+    return cores * math.ceil(pairs / _PAIRS_A_TASK / cores)
 
 
 def map_users(
     pairs: DataFrame,
-    size: int,
+    tasks: int,
     model_items: DataFrame,
     work: Callable[[Block], pa.Table],
     schema: object,
 ) -> DataFrame:
-    """Apply `work` to blocks of the users in `pairs`, which has about `size` rows."""
-    cores = pairs.sparkSession.sparkContext.defaultParallelism
-    cores = min(cores, math.ceil(size / _PAIRS_WORTH_A_TASK))
-    count = cores * math.ceil(size / _PAIRS_A_TASK / cores)
-    blocked = pairs.withColumn("block", F.pmod(F.xxhash64("user_id"), F.lit(count)))
-    needed = blocked.select("block", "item").distinct()
-    rows = needed.join(model_items.select("item", "topics", "counts"), "item")
-    # Empty lists, not nulls: Spark's Arrow writer takes quadratic time over a run of null lists.
-    empty = {name: F.array().cast(rows.schema[name].dataType) for name in ("topics", "counts")}
-    both = blocked.withColumns(empty).unionByName(rows, allowMissingColumns=True)
-    both = spread(both, F.col("block"), count)
+    """The rows that `work` makes of each block of the users in `pairs`."""
 
     def apply(table: pa.Table) -> Iterator[pa.Table]:
         yield work(_block(table))
 
-    return map_partitions(both.drop("block"), apply, schema)
+    return map_partitions(_with_rows(pairs, tasks, model_items), apply, schema)
+
+
+def reduce_users(
+    pairs: DataFrame, tasks: int, model_items: DataFrame, work: Callable[[Block], Any]
+) -> Any:
+    """The sum of what `work` makes of each block."""
+    records = to_records(_with_rows(pairs, tasks, model_items), lambda table: work(_block(table)))
+    return functools.reduce(operator.add, records.collect())
+
+
+def _with_rows(pairs: DataFrame, tasks: int, model_items: DataFrame) -> DataFrame:
+    blocked = pairs.withColumn("block", F.pmod(F.xxhash64("user_id"), F.lit(tasks)))
+    needed = blocked.select("block", "item").distinct()
+    rows = needed.join(model_items.select("item", "tokens", "topics", "counts"), "item")
+    # Empty lists, not nulls: Spark's Arrow writer takes quadratic time over a run of null lists.
+    empty = {name: F.array().cast(rows.schema[name].dataType) for name in ("topics", "counts")}
+    both = blocked.withColumns(empty).unionByName(rows, allowMissingColumns=True)
+    return spread(both, F.col("block"), tasks).drop("block")
 
 
 def _block(table: pa.Table) -> Block:
     is_pair = pc.is_valid(table["user_id"])
-    rows = table.select(["item", "topics", "counts"]).filter(pc.invert(is_pair)).sort_by("item")
-    pairs = table.drop_columns(["topics", "counts"]).filter(is_pair)
-    user_ids = pc.unique(pairs["user_id"])
+    rows = (
+        table.select(["item", "tokens", "topics", "counts"])
+        .filter(pc.invert(is_pair))
+        .sort_by("item")
+    )
+    pairs = table.select(["user_id", "item", "amount", "is_held"]).filter(is_pair)
+    user_ids, items = pc.unique(pairs["user_id"]), column(rows, "item", np.int64)
     pairs = pairs.filter(pc.is_valid(pairs["item"]))
     user = pc.index_in(pairs["user_id"], user_ids).to_numpy().astype(np.int64)
-    items = column(rows, "item", np.int64)
     row = np.searchsorted(items, column(pairs, "item", np.int64))
-    order = np.argsort(user << 32 | row)
-    starts = np.searchsorted(user[order], np.arange(len(user_ids) + 1))
-    amounts = column(pairs, "amount", np.float64)[order] / AMOUNT_UNIT
-    return Block(user_ids, Histories(starts, row[order], amounts), items, item_rows(rows))
+    amounts, is_held = (
+        column(pairs, "amount", np.float64) / AMOUNT_UNIT,
+        column(pairs, "is_held", bool),
+    )
+    known, held = (
+        histories(user[some], row[some], amounts[some], len(user_ids))
+        for some in (~is_held, is_held)
+    )
+    return Block(user_ids, known, held, items, column(rows, "tokens", np.int64), item_rows(rows))

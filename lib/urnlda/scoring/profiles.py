@@ -11,8 +11,10 @@ from urnlda.model.summary import Summary
 from urnlda.scoring.histories import Block, map_users
 
 
-def user_topics(pairs: DataFrame, size: int, model_items: DataFrame, summary: Summary) -> DataFrame:
-    """`pairs` is from `known_pairs`, and has about `size` rows."""
+def user_topics(
+    pairs: DataFrame, tasks: int, model_items: DataFrame, summary: Summary
+) -> DataFrame:
+    """`pairs` is from `known_pairs`."""
 
     def profiles(block: Block) -> pa.Table:
         cap = float(summary.events.max_tokens_per_user)
@@ -39,4 +41,4 @@ def user_topics(pairs: DataFrame, size: int, model_items: DataFrame, summary: Su
         "n_items", "integer"
     )
     source = F.when(F.col("n_items") > 0, "model").otherwise("fallback")
-    return map_users(pairs, size, model_items, profiles, schema).withColumn("source", source)
+    return map_users(pairs, tasks, model_items, profiles, schema).withColumn("source", source)

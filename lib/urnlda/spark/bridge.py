@@ -12,6 +12,7 @@ from pyspark import RDD
 from pyspark.serializers import BatchedSerializer, CPickleSerializer
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
 
 Record = TypeVar("Record")
 _BATCH_ROWS = 100_000
@@ -39,6 +40,14 @@ def spread(frame: DataFrame, block: Column, count: int) -> DataFrame:
 def numbers(values: list[int] | list[float], kind: str) -> Column:
     """An array constant. As one string, since each element would be a call to the JVM."""
     return F.split(F.lit(",".join(map(str, values))), ",").cast(f"array<{kind}>")
+
+
+def among(frame: DataFrame, name: str, values: np.ndarray) -> DataFrame:
+    """The rows whose column `name` is one of the whole numbers `values`."""
+    listed = F.explode(numbers(np.unique(values).tolist(), "bigint")).alias(name)
+    return frame.join(
+        F.broadcast(frame.sparkSession.range(0, 1, 1, 1).select(listed)), name, "left_semi"
+    )
 
 
 def map_partitions(
@@ -101,7 +110,18 @@ def digest(*columns: Column) -> Column:
     return F.concat_ws("-", F.count("*"), F.bit_xor(row), F.sum(F.shiftrightunsigned(row, 40)))
 
 
-def local_frame(spark: SparkSession, columns: Mapping[str, Sequence[object]]) -> DataFrame:
-    """A small table from the driver, in one partition. Its types are those of its first row."""
-    rows = list(zip(*columns.values(), strict=True))
-    return spark.createDataFrame(spark.sparkContext.parallelize(rows, 1), list(columns))
+def local_frame(
+    spark: SparkSession, columns: Mapping[str, Sequence[object]], schema: str | None = None
+) -> DataFrame:
+    """A small table from the driver, in one partition. With no `schema`, it is all strings."""
+    rows = spark.sparkContext.parallelize(list(zip(*columns.values(), strict=True)), 1)
+    return spark.createDataFrame(rows, schema or ", ".join(f"{name} string" for name in columns))
+
+
+def collect_table(frame: DataFrame) -> pa.Table:
+    """All the rows, in the driver."""
+    if hasattr(frame, "toArrow"):
+        return frame.toArrow()
+    return pa.Table.from_batches(
+        frame._collect_as_arrow(), to_arrow_schema(frame.schema)
+    )  # Spark 3.5

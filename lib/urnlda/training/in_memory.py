@@ -60,17 +60,17 @@ class MemoryTrainer:
             for mine in (owner == block for block in range(plan.user_blocks))
         ]
         rates = None
-        if links and settings.graph.strength:
+        if links and settings.lending.strength:
             usable = (totals[links.src] > 0) & (totals[links.dst] > 0) & (links.src != links.dst)
             graph, src, dst, weight = (each[usable] for each in links)
             edges = EdgeArrays(graph, number[src], number[dst], weight, totals[src], totals[dst])
-            rates = lending_rates(edges, "adaptive")
+            rates = lending_rates(edges, settings.lending.smoothing)
         self._blocks = [item_block(*span, rates) for span in pairwise(plan.bounds.tolist())]
 
     def fit(self, watch: Watcher = lambda *_: None) -> Fitted:
         with thread_map(self._plan.threads) as mapper:
-            users = LocalUsers(self._users, mapper, self._plan.threads)
-            self.engine = WholeModel(users, self._blocks, mapper)
+            self.users = LocalUsers(self._users, mapper, self._plan.threads)
+            self.engine = WholeModel(self.users, self._blocks, mapper)
             fit = run_sweeps(self.engine, self._settings, self._plan.bounds, watch)
         tables, totals, tokens = zip(*self.engine.sums, strict=True)
         sums = Sums(cells.join(tables), np.sum(totals, axis=0), np.sum(tokens, axis=0))

@@ -7,10 +7,10 @@ from scipy.special import digamma, gammaln
 
 from urnlda.graph.loans import ItemBlock
 from urnlda.kernels import cells
-from urnlda.kernels.arrays import Float32Array, Int64Array
+from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cells import FIXED_POINT, Cells
 from urnlda.kernels.urn import Balls, ball_totals, lend
-from urnlda.training.samplers import sampler_of
+from urnlda.training.samplers import Evidence, sampler_of
 from urnlda.training.step import Purpose, Step
 
 SUM_UNIT = 1 << 10
@@ -39,24 +39,26 @@ def no_sums(topics: int) -> Sums:
 def lend_balls(block: ItemBlock, counts: Cells, step: Step) -> list[Cells]:
     """The balls that this block lends to each block of items."""
     lent = cells.no_cells()
-    if len(block.loans.rates) and step.settings.graph.strength:
+    if len(block.loans.rates) and step.settings.lending.strength:
         key = step.key(Purpose.LEND)
-        lent = cells.tally(lend(block.loans, counts, step.settings.graph.strength, key))
+        lent = cells.tally(lend(block.loans, counts, step.settings.lending.strength, key))
     return cells.split(lent, step.bounds)
 
 
 def draw_items(block: ItemBlock, counts: Cells, borrowed: Cells, sums: Sums, step: Step) -> Drawn:
-    own = np.ones(len(block.borrows), np.float32)
-    balls = sampler_of(step).draw(counts, borrowed, block.loans.first, own, step)
+    lending = step.settings.lending
+    given_up = lending.strength if lending.smoothing == "fixed" else 0.0
+    own = np.where(block.borrows, np.float32(1 - given_up), np.float32(1))
+    evidence = Evidence(counts, borrowed, block.loans.first, own)
+    balls = sampler_of(step).draw(evidence, step)
     if step.is_averaged:
-        sums = _average(sums, counts, borrowed, own, block.loans.first, step)
+        sums = _average(sums, evidence, step)
     statistics = item_statistics(counts, step) if step.is_measured else np.zeros(0, np.int64)
     return Drawn(balls, ball_totals(balls, step.topics), sums, statistics)
 
 
-def _average(
-    sums: Sums, counts: Cells, borrowed: Cells, own: Float32Array, first: int, step: Step
-) -> Sums:
+def _average(sums: Sums, evidence: Evidence, step: Step) -> Sums:
+    counts, borrowed, first, own = evidence
     units = np.rint(own * SUM_UNIT).astype(np.int64)
     kept = counts.values * (
         units[cells.items_of(counts.keys) - first] if own.min() < 1 else SUM_UNIT

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import digamma, gammaln
 
 from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.kernels.cells import FIXED_POINT
@@ -12,6 +12,7 @@ from urnlda.settings import Settings
 from urnlda.training.step import Statistics, Step
 
 _MEASURE_EVERY = 10
+_SETTLED = 20  # sweeps before the priors are learnt from
 _PRUNE_EVERY = 20  # samples
 
 
@@ -51,7 +52,25 @@ def run_sweeps(engine: Engine, settings: Settings, bounds: Int64Array, watch: Wa
         statistics = engine.sweep(step)
         if is_measured:
             fit.trace.append((number, log_likelihood(statistics, step)))
+            if _SETTLED <= number < sweeps:
+                fit = _learn_priors(fit, statistics, step)
         watch(number, fit.trace[-1][1])
+    return fit
+
+
+def _learn_priors(fit: Fit, statistics: Statistics, step: Step) -> Fit:
+    """One step of Minka's fixed-point iteration for each prior that is learnt."""
+    model, users = step.settings.model, statistics.users
+    if model.learn_alpha:
+        alpha = users[: step.topics] / users[-2] * fit.alpha.sum()
+        # The floor lets an empty topic come back.
+        fit = fit._replace(alpha=np.maximum(alpha, 1e-3 * alpha.mean()).clip(1e-8))
+    if model.learn_beta:
+        tokens, smoothing = statistics.items[: step.topics], fit.beta * step.items
+        spread = step.items * (digamma(tokens + smoothing) - digamma(smoothing)).sum()
+        fit = fit._replace(
+            beta=float(np.clip(statistics.items[-2] / FIXED_POINT / spread, 1e-7, 100))
+        )
     return fit
 
 

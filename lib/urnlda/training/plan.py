@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urnlda.contracts import MAX_TOKENS_PER_BLOCK
+from urnlda.contracts import MAX_DENSE_CELLS, MAX_TOKENS_PER_BLOCK
 from urnlda.corpus.tokens import Sizes
 from urnlda.errors import SettingsError
 from urnlda.kernels.arrays import Int64Array
@@ -41,10 +41,19 @@ def make_plan(settings: Settings, sizes: Sizes, executor_cores: int) -> Plan:
     worth = math.ceil(tokens / _TOKENS_WORTH_A_TASK)
     cores = min(worth, threads if settings.training.engine == "local" else executor_cores)
     blocks = settings.training.blocks or cores * math.ceil(tokens / _TOKENS_A_BLOCK / cores)
+    sampler, cells = settings.training.sampler, sizes.total_items * settings.model.topics
+    if sampler in ("dirichlet", "collapsed") and cells > MAX_DENSE_CELLS:
+        raise SettingsError(
+            f"The {sampler} sampler is dense, and {sizes.total_items:,} items by "
+            f"{settings.model.topics:,} topics is past its limit of {MAX_DENSE_CELLS:,} cells. "
+            "Use --sampler urn, or fewer --topics."
+        )
+    # For these two the blocks are part of the algorithm, so --blocks has no say.
+    blocks = {"collapsed": 1, "graph-mh": settings.training.shards}.get(sampler, blocks)
     if tokens > blocks * MAX_TOKENS_PER_BLOCK:
         raise SettingsError(
             f"{tokens:,} tokens in {blocks} blocks is past the limit of {MAX_TOKENS_PER_BLOCK:,} "
-            "a block. Raise --blocks, or leave it out."
+            "a block. Raise --blocks (for graph-mh, training.shards), or use --sampler urn."
         )
     threads = min(threads, worth)
     return Plan(threads, blocks, item_bounds(sizes, settings.model.topics, max(threads, cores)))

@@ -1,77 +1,156 @@
 """What differs between samplers: how phi is drawn, and how tokens draw from it."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from urnlda.graph.loans import ItemBlock
+from urnlda.kernels import cells, graph_mh
 from urnlda.kernels import phi as table
 from urnlda.kernels.arrays import Float32Array, Int64Array, UInt16Array, UInt32Array
 from urnlda.kernels.cells import FIXED_POINT, Cells
-from urnlda.kernels.phi import DenseRows, Mapper, Phi
-from urnlda.kernels.urn import Balls, draw_balls
+from urnlda.kernels.collapsed import collapsed_step
+from urnlda.kernels.phi import Mapper
+from urnlda.kernels.priors import dirichlet_weights, prior_balls
+from urnlda.kernels.urn import WHOLE, Balls, draw_balls, no_balls
 from urnlda.kernels.users import UserBlock
 from urnlda.kernels.z_step import z_step
 from urnlda.training.step import Purpose, Step
 
 
-class Sampler(Protocol):
-    def draw(
-        self, counts: Cells, borrowed: Cells, first: int, own: Float32Array, step: Step
-    ) -> Balls:
-        """The weights of a block of items. `own` is the share of its counts that each keeps."""
+class Evidence(NamedTuple):
+    """What a block of items has to draw from."""
 
-    def pack(
-        self,
-        pieces: Sequence[Balls],
-        totals: Int64Array,
-        view: UInt32Array | None,
-        step: Step,
-        mapper: Mapper,
-    ) -> Any:
-        """The table that users draw from. With a `view`, it has those items' rows alone."""
+    counts: Cells
+    borrowed: Cells
+    first: int
+    own: Float32Array  # (items,) the share of its counts that each item keeps
+
+
+class Material(NamedTuple):
+    """What a sweep's table is made of. A partial view has only the first three."""
+
+    balls: Sequence[Balls]
+    totals: Int64Array  # (topics,) over all items, in fixed point
+    view: UInt32Array | None  # the items whose rows these are, or None for all
+    counts: Sequence[Cells] = ()
+    blocks: Sequence[ItemBlock] = ()
+
+
+class Sampler:
+    def draw(self, evidence: Evidence, step: Step) -> Balls:
+        """The weights of a block of items."""
+        return no_balls()
+
+    def pack(self, material: Material, step: Step, mapper: Mapper) -> Any:
+        """The table that users draw from."""
+        return None
 
     def unpack(self, packed: Any, mapper: Mapper, threads: int) -> Any:
         """What a worker makes of that table, once for all its blocks."""
+        return packed
 
     def resample(self, block: UserBlock, z: UInt16Array, ready: Any, step: Step) -> UInt16Array:
         """New topics for a block's tokens."""
+        raise NotImplementedError
 
 
-class Urn:
+class Urn(Sampler):
     """Poisson balls from the counts alone. Beta is added in the z step, and never sampled."""
 
-    def draw(
-        self, counts: Cells, borrowed: Cells, first: int, own: Float32Array, step: Step
-    ) -> Balls:
-        return draw_balls(counts, borrowed, first, own, step.key(Purpose.BALLS))
+    samples_beta = False
 
-    def pack(
-        self,
-        pieces: Sequence[Balls],
-        totals: Int64Array,
-        view: UInt32Array | None,
-        step: Step,
-        mapper: Mapper,
-    ) -> Phi:
-        smoothing = table.smoothing(step.alpha, step.beta, totals / FIXED_POINT, step.items)
+    def draw(self, evidence: Evidence, step: Step) -> Balls:
+        return draw_balls(*evidence, step.key(Purpose.BALLS))
+
+    def pack(self, material: Material, step: Step, mapper: Mapper) -> Any:
+        beta = 0.0 if self.samples_beta else step.beta
+        smoothing = table.smoothing(step.alpha, beta, material.totals / FIXED_POINT, step.items)
         rows, frequent = step.items, table.dense_limit(step.topics)
-        if view is not None:
-            rows, frequent = len(view), int(np.searchsorted(view, frequent))
-        return table.pack(pieces, rows, frequent, smoothing, mapper)
+        if material.view is not None:
+            rows, frequent = len(material.view), int(np.searchsorted(material.view, frequent))
+        return table.pack(material.balls, rows, frequent, smoothing, mapper)
 
-    def unpack(self, packed: Phi, mapper: Mapper, threads: int) -> tuple[Phi, DenseRows]:
+    def unpack(self, packed: Any, mapper: Mapper, threads: int) -> Any:
         return table.unpack(packed, mapper, threads)
 
-    def resample(
-        self, block: UserBlock, z: UInt16Array, ready: tuple[Phi, DenseRows], step: Step
-    ) -> UInt16Array:
+    def resample(self, block: UserBlock, z: UInt16Array, ready: Any, step: Step) -> UInt16Array:
         phi, dense = ready
         rows = phi.rows if len(phi.rows) == len(block.items) else phi.rows.take(block.items)
         return z_step(block, z, rows, phi, dense, step.key(Purpose.TOPICS))
 
 
-_SAMPLERS: dict[str, Sampler] = {"urn": Urn()}
+class PolyaUrn(Urn):
+    """Poisson(n + beta), as Poisson(n) plus a sparse Poisson(beta). A token leaves nothing out."""
+
+    samples_beta = True
+
+    def draw(self, evidence: Evidence, step: Step) -> Balls:
+        span = evidence.first, evidence.first + len(evidence.own)
+        prior = cells.tally(prior_balls(*span, step.topics, step.beta, step.key(Purpose.PRIOR)))
+        balls = super().draw(evidence._replace(borrowed=prior), step)
+        balls.kept.fill(WHOLE)
+        return balls
+
+
+class Dirichlet(Urn):
+    samples_beta = True
+
+    def draw(self, evidence: Evidence, step: Step) -> Balls:
+        span = evidence.first, evidence.first + len(evidence.own)
+        return dirichlet_weights(
+            evidence.counts, *span, step.topics, step.beta, step.key(Purpose.BALLS)
+        )
+
+
+class Collapsed(Sampler):
+    def resample(self, block: UserBlock, z: UInt16Array, ready: Any, step: Step) -> UInt16Array:
+        return collapsed_step(block, z, step.alpha, step.beta, step.key(Purpose.TOPICS))
+
+
+class GraphSampler(Sampler):
+    def pack(self, material: Material, step: Step, mapper: Mapper) -> Any:
+        counts = cells.join(material.counts)
+        graph = similarity(material.blocks, counts, step.settings.lending.strength)
+        return graph_mh.build_proposals(counts, graph, self._rules(step))
+
+    def resample(self, block: UserBlock, z: UInt16Array, ready: Any, step: Step) -> UInt16Array:
+        return graph_mh.graph_mh_step(block, z, ready, self._rules(step), step.key(Purpose.TOPICS))
+
+    @staticmethod
+    def _rules(step: Step) -> graph_mh.Rules:
+        graph = step.settings.graph
+        return graph_mh.Rules(
+            step.alpha, step.beta, graph.sampled_neighbours, graph.acceptance == "literal"
+        )
+
+
+def similarity(blocks: Sequence[ItemBlock], counts: Cells, share: float) -> graph_mh.Similarity:
+    """S, from the loans of fixed smoothing, whose rates are G[w,v] * N[v]."""
+    tokens = np.bincount(cells.items_of(counts.keys), counts.values)
+    columns = [
+        sparse.csc_array((loans.rates, loans.borrowers, loans.starts), (len(tokens), len(borrows)))
+        for loans, borrows in blocks
+    ]
+    own = 1 - share * np.concatenate([block.borrows for block in blocks])
+    rows = (
+        sparse.hstack(columns) @ sparse.diags_array(share / tokens) + sparse.diags_array(own)
+    ).tocsr()
+    rows.sort_indices()
+    return graph_mh.Similarity(
+        rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data
+    )
+
+
+_SAMPLERS = {
+    "urn": Urn(),
+    "ppu": PolyaUrn(),
+    "dirichlet": Dirichlet(),
+    "graph-mh": GraphSampler(),
+    "collapsed": Collapsed(),
+}
 
 
 def sampler_of(step: Step) -> Sampler:

@@ -17,6 +17,7 @@ class Purpose(IntEnum):
     LEND = 1
     BALLS = 2
     TOPICS = 3
+    PRIOR = 4
 
 
 class Step(NamedTuple):

@@ -33,8 +33,10 @@ def fit_model(
     corpus: Corpus, graph: Graph | None, settings: Settings, plan: Plan, checkpoints: Checkpoints
 ) -> Trained:
     spark = corpus.tokens.sparkSession
-    if graph and graph.observed_rows and settings.graph.strength:
-        items = item_blocks(graph.observed, graph.observed_rows, plan.bounds, "adaptive").collect()
+    if graph and graph.observed_rows and settings.lending.strength:
+        items = item_blocks(
+            graph.observed, graph.observed_rows, plan.bounds, settings.lending.smoothing
+        ).collect()
     else:
         items = [item_block(first, end) for first, end in pairwise(plan.bounds.tolist())]
     blocks = user_blocks(corpus.tokens, plan.user_blocks)

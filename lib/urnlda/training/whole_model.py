@@ -15,7 +15,7 @@ from urnlda.kernels.cells import Cells
 from urnlda.kernels.phi import Mapper
 from urnlda.kernels.users import UserBlock
 from urnlda.training.item_side import Drawn, draw_items, lend_balls, no_sums
-from urnlda.training.samplers import sampler_of
+from urnlda.training.samplers import Material, sampler_of
 from urnlda.training.step import Statistics, Step
 from urnlda.training.user_side import Swept, start_users, sweep_users
 
@@ -75,10 +75,9 @@ class WholeModel:
         drawn: list[Drawn] = list(self._map(lambda *own: draw_items(*own, step), *inputs))
         self.sums = [each.sums for each in drawn]
         totals = np.sum([each.totals for each in drawn], axis=0)
-        packed = sampler_of(step).pack(
-            [each.balls for each in drawn], totals, None, step, self._map
-        )
+        material = Material([each.balls for each in drawn], totals, None, self.counts, self._blocks)
+        packed = sampler_of(step).pack(material, step, self._map)
         items = np.sum([each.statistics for each in drawn], axis=0)
-        del inputs, drawn, lent
+        del inputs, drawn, lent, material
         self.counts, users = self._users.sweep(packed, step)
         return Statistics(users, items)

@@ -1,0 +1,8 @@
+"""`urnlda build-graph`, for spark-submit and schedulers."""
+
+import sys
+
+from urnlda.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["build-graph", *sys.argv[1:]]))

@@ -1,0 +1,63 @@
+"""What is worth knowing of each topic, and which topics to distrust."""
+
+import numpy as np
+from scipy import sparse
+
+from urnlda.evaluation import coherence
+from urnlda.evaluation.rankings import heads
+from urnlda.kernels.arrays import Float64Array, Int64Array
+from urnlda.kernels.held_out import TopLists
+from urnlda.model.summary import Summary
+
+DEPTH = 100
+_SPARE_SHARE = 0.2  # of an even share
+_DUPLICATE_COSINE = 0.8
+_TOPICS_AT_ONCE = 500
+
+
+def nearest_topics(lists: TopLists) -> tuple[Int64Array, Float64Array]:
+    """Each topic's most similar other, and the cosine of their lists, which may be 0."""
+    shape = len(lists.starts) - 1, len(lists.items)
+    rows = sparse.csr_array((lists.probabilities, lists.places, lists.starts), shape)
+    rows = sparse.diags_array(1 / np.sqrt(rows.power(2).sum(axis=1)).clip(1e-300)) @ rows
+    nearest, cosines = [], []
+    for first in range(0, shape[0], _TOPICS_AT_ONCE):
+        similar = (rows[first : first + _TOPICS_AT_ONCE] @ rows.T).toarray()
+        np.fill_diagonal(similar[:, first:], 0)
+        nearest.append(similar.argmax(axis=1))
+        cosines.append(similar.max(axis=1).clip(max=1))
+    return np.concatenate(nearest), np.concatenate(cosines)
+
+
+def diagnose(
+    summary: Summary, lists: TopLists, shared: Int64Array, users: int
+) -> dict[str, list[object]]:
+    """The diagnostic columns of `topics`. `shared` is for `heads(lists, coherence.TOP)`."""
+    top, share = heads(lists, coherence.TOP), np.array(summary.share)
+    npmi, (nearest, cosine) = coherence.npmi(shared, top, users), nearest_topics(lists)
+    is_lesser = (share < share[nearest]) | (
+        (share == share[nearest]) & (np.arange(len(share)) > nearest)
+    )
+    flags = {
+        "duplicate": (cosine >= _DUPLICATE_COSINE) & is_lesser,
+        "spare": share < _SPARE_SHARE / len(share),
+        "junk": npmi <= 0,
+    }
+    mass = np.concatenate([[0], np.cumsum(lists.probabilities)])
+    ends = np.minimum(lists.starts[:-1] + coherence.TOP, lists.starts[1:])
+
+    def where(is_known: np.ndarray, values: np.ndarray) -> list[object]:
+        return [
+            value if known else None for known, value in zip(is_known, values.tolist(), strict=True)
+        ]
+
+    return {
+        "top_mass": (mass[ends] - mass[lists.starts[:-1]]).clip(max=1).tolist(),
+        "umass": where(~np.isnan(npmi), coherence.umass(shared, top)),
+        "npmi": where(~np.isnan(npmi), npmi),
+        "nearest_topic_id": where(cosine > 0, np.array(summary.topic_ids)[nearest]),
+        "nearest_similarity": cosine.tolist(),
+        "flag": [
+            flag or None for flag in np.select(list(flags.values()), list(flags), "").tolist()
+        ],
+    }

@@ -1,0 +1,155 @@
+"""A search of the settings, one at a time, on a grid of doublings."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from urnlda.contracts import MAX_TOPICS
+from urnlda.evaluation.validation import Scores
+from urnlda.kernels.phi import Mapper
+from urnlda.settings import Settings, resolve
+
+log = logging.getLogger(__name__)
+
+_WORTHWHILE = 0.997  # A step must gain more than chance would.
+_READABLE = 0.9  # of the untuned NPMI and diversity
+_LONGER = 4
+
+
+class Point(NamedTuple):
+    strength: float
+    topics: int
+    beta: float
+    alpha_sum: float
+    sweeps: int
+
+
+# The factor of a step, and the least and most of each setting.
+_AXES = {
+    "topics": (2.0, 2, MAX_TOPICS),
+    "beta": (4.0, 1e-5, 1.0),
+    "alpha_sum": (2.0, 0.1, 500.0),
+    "strength": (2.0, 0.01, 16.0),
+}
+
+
+def tuned_values(point: Point, settings: Settings) -> dict[str, Any]:
+    """`point` as settings."""
+    # With a small beta, little is spread over unlisted items, so the small cells must stay.
+    min_count = min(settings.model.min_count, 5 * point.beta)
+    values = {
+        "model.topics": point.topics,
+        "model.alpha_sum": point.alpha_sum,
+        "model.beta": point.beta,
+        "model.min_count": float(f"{min_count:.3g}"),
+        "training.sweeps": point.sweeps,
+    }
+    return {**values, settings.lending.setting: point.strength}
+
+
+class Search:
+    """`run` scores one trial, and `mapper` may run two at once. Every trial is remembered."""
+
+    def __init__(
+        self, run: Callable[[Settings], Scores], settings: Settings, has_graph: bool, mapper: Mapper
+    ) -> None:
+        self._run, self._settings, self._map = run, settings, mapper
+        self._deadline = time.monotonic() + 60 * settings.tune.minutes
+        model, strength = settings.model, settings.lending.strength if has_graph else 0.0
+        self.start = Point(
+            strength, model.topics, model.beta, model.alpha_sum, settings.tune.sweeps
+        )
+        self.trials: dict[Point, Scores] = {}
+        self._limit = settings.tune.trials
+        self._try([self.start, self.start._replace(strength=0.0)])
+
+    def is_readable(self, point: Point) -> bool:
+        scores, untuned = self.trials[point], self.trials[self.start]
+        least_npmi = untuned.npmi - (1 - _READABLE) * abs(untuned.npmi)
+        return scores.npmi >= least_npmi and scores.diversity >= _READABLE * untuned.diversity
+
+    def best(self, objective: str) -> Point:
+        allowed = (point for point in self.trials if objective == "fit" or self.is_readable(point))
+        return min(allowed, key=lambda point: self.trials[point].perplexity)
+
+    def best_by_graph(self, *, with_graph: bool, like: Point) -> Point | None:
+        """The best trial with or without the graph that has the topics and sweeps of `like`."""
+        peers = [
+            p
+            for p in self.trials
+            if (p.topics, p.sweeps, p.strength > 0) == (like.topics, like.sweeps, with_graph)
+        ]
+        return min(peers, key=lambda point: self.trials[point].perplexity, default=None)
+
+    def explore(self, objective: str) -> None:
+        """Spend the budget: most on `objective`, and the rest on the other one, to compare."""
+        trials, other = self._settings.tune.trials, "fit" if objective == "readable" else "readable"
+        self._limit = trials - 3
+        self._climb(objective)
+        self._climb(other)
+        self._limit = trials
+        best = self.best(objective)
+        longer = best._replace(sweeps=best.sweeps * _LONGER)
+        # Without the graph, an item needs more from beta, so the rival gets a larger one.
+        rival = longer._replace(strength=0.0, beta=min(1.0, best.beta * 4))
+        self._try(
+            [longer, rival if best.strength else longer._replace(strength=self.start.strength)]
+        )
+
+    def _climb(self, objective: str) -> None:
+        here = self.best(objective)
+        for power in (1, 1, 0.5):  # two rounds of whole steps, and one of half steps
+            for axis in _AXES:
+                here = self._along(here, axis, power, objective)
+
+    def _along(self, here: Point, axis: str, power: float, objective: str) -> Point:
+        """Try a step each way, and then go on, two steps at a time, while that pays."""
+        if axis == "strength" and not here.strength:
+            weak = [here._replace(strength=self.start.strength / part) for part in (1, 8)]
+            return self._better(here, weak, objective)
+        steps = [-power, power]
+        while True:
+            there = self._better(here, [self._step(here, axis, each) for each in steps], objective)
+            if there == here or power < 1:
+                return there
+            way = math.copysign(1, getattr(there, axis) - getattr(here, axis))
+            here, steps = there, [way, 2 * way] if axis != "topics" else [way]
+
+    def _step(self, point: Point, axis: str, power: float) -> Point:
+        factor, least, most = _AXES[axis]
+        if axis == "strength" and self._settings.lending.smoothing == "fixed":
+            least, most = 0.001, 0.9
+        value = min(max(getattr(point, axis) * factor**power, least), most)
+        moved: dict[str, Any] = {axis: round(value) if axis == "topics" else float(f"{value:.3g}")}
+        return point._replace(**moved)
+
+    def _better(self, here: Point, points: list[Point], objective: str) -> Point:
+        self._try(points)
+        bar = self.trials[here].perplexity * _WORTHWHILE
+        tried = (point for point in points if point in self.trials)
+        better = [
+            p
+            for p in tried
+            if self.trials[p].perplexity < bar and (objective == "fit" or self.is_readable(p))
+        ]
+        return min(better, key=lambda point: self.trials[point].perplexity, default=here)
+
+    def _try(self, points: Iterable[Point]) -> None:
+        if self.trials and time.monotonic() > self._deadline:
+            return
+        new = [point for point in dict.fromkeys(points) if point not in self.trials]
+        new = new[: max(0, self._limit - len(self.trials))]
+        trials = (resolve(self._settings, tuned_values(point, self._settings)) for point in new)
+        for point, scores in zip(new, self._map(self._run, trials), strict=True):
+            self.trials[point] = scores
+            log.info("Trial %d: %s", len(self.trials), self.describe(point))
+
+    def describe(self, point: Point) -> str:
+        scores = self.trials[point]
+        return (
+            f"{point.topics} topics, graph {point.strength:g}, beta {point.beta:g}, alpha sum "
+            f"{point.alpha_sum:g}, {point.sweeps} sweeps: perplexity {scores.perplexity:.1f}, "
+            f"NPMI {scores.npmi:.3f}, diversity {scores.diversity:.2f}"
+        )

@@ -1,0 +1,50 @@
+"""A split of a log in memory, on which settings are compared."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from urnlda.errors import InputError
+from urnlda.evaluation import coherence
+from urnlda.evaluation.rankings import heads, lists_from_rows
+from urnlda.kernels.arrays import BoolArray, Int64Array
+from urnlda.kernels.fold_in import Histories, histories
+from urnlda.kernels.held_out import held_out_chances
+from urnlda.settings import Settings
+from urnlda.training.in_memory import Fitted, Links, MemoryTrainer, Tokens
+
+
+class Scores(NamedTuple):
+    perplexity: float
+    npmi: float
+    diversity: float
+
+
+class Validation:
+    def __init__(self, tokens: Tokens, is_held: BoolArray, links: Links | None) -> None:
+        self.links, self.train = links, Tokens._make(each[~is_held] for each in tokens)
+        is_known = np.isin(tokens.items, self.train.items)
+        self.held = Tokens._make(each[is_held & is_known] for each in tokens)
+        if not len(self.held.items):
+            raise InputError("There are too few events to hold any out. Give more, or do not tune.")
+        self._users = np.unique(tokens.users)
+
+    def run(self, settings: Settings) -> Scores:
+        return self.score(MemoryTrainer(self.train, self.links, settings).fit())
+
+    def score(self, fitted: Fitted) -> Scores:
+        row_of = np.zeros(fitted.items.max() + 1, np.int64)
+        row_of[fitted.items] = np.arange(len(fitted.items))
+        known, held = self._histories(self.train, row_of), self._histories(self.held, row_of)
+        chances = held_out_chances(known, held, fitted.rows, fitted.topics.arrays, 1e18)
+        top = heads(
+            lists_from_rows(fitted.rows, fitted.topics.arrays, coherence.TOP), coherence.TOP
+        )
+        shared = coherence.shared_users(self.train.users, row_of[self.train.items], top)
+        npmi = coherence.mean(coherence.npmi(shared, top, len(np.unique(self.train.users))))
+        perplexity = np.exp(-np.average(np.log(chances), weights=held.amounts))
+        return Scores(float(perplexity), npmi or 0.0, coherence.diversity(top))
+
+    def _histories(self, tokens: Tokens, row_of: Int64Array) -> Histories:
+        user, row = np.searchsorted(self._users, tokens.users), row_of[tokens.items]
+        return histories(user, row, tokens.counts.astype(np.float64), len(self._users))

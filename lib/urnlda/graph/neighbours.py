@@ -1,0 +1,117 @@
+"""Each item's nearest others, with no step over all pairs."""
+
+import logging
+import math
+from typing import NamedTuple
+
+import faiss
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import normalize
+from sparse_dot_topn import sp_matmul_topn
+
+from urnlda.kernels.arrays import Float32Array, Int64Array
+
+log = logging.getLogger(__name__)
+
+_ITEMS_A_TERM = 2000
+_EXACT_UP_TO = 20_000
+_CALIBRATION_QUERIES = 1000
+_QUERIES_AT_ONCE = 50_000
+_POPULARITY_POWER = 0.3
+
+
+class Neighbours(NamedTuple):
+    src: Int64Array
+    dst: Int64Array
+    weight: Float32Array
+
+
+def _best_others(src: Int64Array, dst: Int64Array, weight: Float32Array, count: int) -> Neighbours:
+    """`src` rises, and within it `weight` falls."""
+    keep = (src != dst) & (dst >= 0) & (weight > 0)
+    src, dst, weight = src[keep], dst[keep], weight[keep]
+    keep = np.arange(len(src)) - np.searchsorted(src, src) < count
+    return Neighbours(src[keep], dst[keep], weight[keep])
+
+
+def _top_products(
+    left: sparse.csr_matrix, right: sparse.csr_matrix, count: int, threads: int
+) -> Neighbours:
+    best = sp_matmul_topn(
+        left.astype(np.float32), right.astype(np.float32), count + 1, sort=True, n_threads=threads
+    )
+    src = np.repeat(np.arange(best.shape[0]), np.diff(best.indptr))
+    return _best_others(src, best.indices.astype(np.int64), best.data, count)
+
+
+def _heaviest(rows: sparse.csr_matrix, count: int) -> sparse.csr_matrix:
+    """Each row's `count` largest entries. Without this, one common term makes all pairs."""
+    for row in np.flatnonzero(np.diff(rows.indptr) > count):
+        values = rows.data[rows.indptr[row] : rows.indptr[row + 1]]
+        values[np.argsort(-values, kind="stable")[count:]] = 0
+    rows.eliminate_zeros()
+    return rows
+
+
+def by_terms(documents: list[str] | list[list[str]], count: int, threads: int) -> Neighbours:
+    """By the cosine of TF-IDF: of the words of texts, or of whole tags."""
+    is_text = isinstance(documents[0], str)
+    options = (
+        {"token_pattern": r"(?u)\w+", "strip_accents": "unicode"} if is_text else {"analyzer": list}
+    )
+    vectorizer = TfidfVectorizer(sublinear_tf=True, dtype=np.float32, **options)
+    if not any(map(vectorizer.build_analyzer(), documents)):
+        return Neighbours(*np.empty((2, 0), np.int64), np.empty(0, np.float32))
+    terms = vectorizer.fit_transform(documents)
+    return _top_products(terms, _heaviest(terms.T.tocsr(), _ITEMS_A_TERM), count, threads)
+
+
+def by_shared_users(users: Int64Array, items: Int64Array, count: int, threads: int) -> Neighbours:
+    """By the chance of a walk from an item to a user to an item, with popular ends held back."""
+    has = sparse.csr_matrix((np.ones(len(users), np.float32), (users, items)))
+    damping = sparse.diags(np.maximum(np.bincount(items), 1) ** -_POPULARITY_POWER)
+    onward = _heaviest((normalize(has, "l1") @ damping).tocsr(), _ITEMS_A_TERM)
+    return _top_products(normalize(has.T.tocsr(), "l1"), onward, count, threads)
+
+
+def by_embedding(vectors: Float32Array, count: int, recall: float, threads: int) -> Neighbours:
+    """By cosine. Normalises `vectors` in place."""
+    faiss.omp_set_num_threads(threads)
+    faiss.normalize_L2(vectors)
+    size, width = vectors.shape
+    wanted, order = min(count + 1, size), np.arange(size)
+    index = faiss.IndexFlatIP(width)
+    if size > _EXACT_UP_TO:
+        index = faiss.index_factory(
+            width, f"IVF{int(2 * math.sqrt(size))},Flat", faiss.METRIC_INNER_PRODUCT
+        )
+        index.cp.max_points_per_centroid = 64
+        index.train(vectors)
+    index.add(vectors)
+    if size > _EXACT_UP_TO:
+        _calibrate(index, vectors, wanted, recall)
+        # Queries from one cell probe the same lists, which then stay in the processor's cache.
+        order = np.argsort(index.quantizer.assign(vectors, 1).ravel(), kind="stable")
+    weights, found = np.empty((size, wanted), np.float32), np.empty((size, wanted), np.int64)
+    for some in np.array_split(order, math.ceil(size / _QUERIES_AT_ONCE)):
+        weights[some], found[some] = index.search(vectors[some], wanted)
+    return _best_others(np.repeat(np.arange(size), wanted), found.ravel(), weights.ravel(), count)
+
+
+def _calibrate(index: faiss.IndexIVF, vectors: Float32Array, wanted: int, recall: float) -> None:
+    """Probe more cells until a sample of items finds `recall` of its true neighbours."""
+    sample = vectors[
+        np.random.default_rng(0).choice(len(vectors), _CALIBRATION_QUERIES, replace=False)
+    ]
+    least = faiss.knn(sample, vectors, wanted, faiss.METRIC_INNER_PRODUCT)[0][:, -1:]
+    while True:
+        # By similarity, not by id, since copies of one vector are equally near.
+        found = (index.search(sample, wanted)[0][:, 1:] >= least - 1e-5).mean()
+        if found >= recall or index.nprobe == index.nlist:
+            break
+        index.nprobe = min(index.nlist, math.ceil(index.nprobe * 1.4))
+    log.info(
+        f"Searching {index.nprobe} of {index.nlist} cells finds {found:.1%} of a sample's true neighbours."
+    )
