@@ -24,15 +24,14 @@ class Catalogue:
         topic = rng.integers(topics, size=len(item))
         share = rng.gamma(0.7, size=len(item)) + 1e-6
         weight = popularity[item] * share / np.bincount(item, share)[item]
-        self.home = topic[np.cumsum(homes) - 1]
         order = np.argsort(topic, kind="stable")
         self._item, self._ends = item[order], np.cumsum(weight[order])
         firsts = np.searchsorted(topic[order], np.arange(topics + 1))
         self._topic_ends = np.concatenate([[0], self._ends])[firsts]
 
-    def log(self, tokens, seed=0, mean_length=70, first_user=0):
+    def log(self, tokens, seed=0, mean_length=70):
         """At least `tokens` pairs. A user's interests follow a Dirichlet process of mass 5."""
-        rng = np.random.default_rng([seed, first_user])
+        rng = np.random.default_rng([seed, 0])
         lengths = rng.lognormal(np.log(mean_length) - 0.32, 0.8, int(tokens * 2 / mean_length) + 9)
         user = np.repeat(np.arange(len(lengths)), lengths.astype(int).clip(3, 2000))
         interest = rng.geometric(1 / 6, len(user)).clip(max=40) - 1
@@ -44,13 +43,4 @@ class Catalogue:
         pairs = np.unique(user * self.items + item)
         user, item = np.divmod(pairs, self.items)
         end = np.searchsorted(user, user[min(tokens, len(user)) - 1], side="right")
-        return Log(user[:end] + first_user, item[:end])
-
-    def edges(self, degree, seed=0):
-        """(src, dst): each item points at others that share one of its topics."""
-        rng = np.random.default_rng(seed)
-        order = np.argsort(self.home, kind="stable")
-        firsts = np.searchsorted(self.home[order], np.arange(self.topics + 1))
-        src = np.repeat(np.arange(self.items), degree)
-        home = self.home[src]
-        return src, order[firsts[home] + (rng.random(len(src)) * np.diff(firsts)[home]).astype(int)]
+        return Log(user[:end], item[:end])

@@ -12,7 +12,8 @@ settings.load_profile("quick")
 _SPARK = (
     "--master local[2] --driver-java-options '-XX:TieredStopAtLevel=1 -XX:+UseSerialGC' "
     "--conf spark.sql.shuffle.partitions=2 --conf spark.sql.codegen.wholeStage=false "
-    "--conf spark.sql.catalogImplementation=in-memory --conf spark.sql.warehouse.dir={} pyspark-shell"
+    "--conf spark.sql.catalogImplementation=in-memory "
+    "--conf spark.sql.warehouse.dir={} pyspark-shell"
 )
 
 

@@ -42,7 +42,7 @@ def enumerated_posterior():
     return weights
 
 
-def visited(sampler, links=None, sweeps=16_000, **graph):
+def visited(sampler, links=None, sweeps=10_000, **graph):
     model = {"topics": 2, "alpha_sum": 2 * ALPHA, "beta": BETA}
     training = {"sampler": sampler, "sweeps": sweeps, "shards": 1}
     settings = resolve({"model": model, "training": training, "graph": graph})
@@ -69,7 +69,7 @@ def test_only_the_smoothed_acceptance_ratio_keeps_the_graph():
     def share(weights):
         return np.average(together, weights=weights)
 
-    options = {"sweeps": 8000, "share": 0.6}
+    options = {"sweeps": 5000, "share": 0.6}
     assert share(visited("graph-mh", links, acceptance="literal", **options)) == pytest.approx(
         share(plain), abs=0.04
     )

@@ -147,7 +147,7 @@ class GraphSettings(_Section):
 class ModelSettings(_Section):
     """The model and its priors."""
 
-    topics: Whole = Field(100, ge=1, le=MAX_TOPICS)
+    topics: Whole = Field(50, ge=1, le=MAX_TOPICS)
     """The number of topics."""
     alpha_sum: Real = Field(5.0, ge=1e-3, le=1e5)
     """The sum of α over topics. Lower gives each user fewer topics."""

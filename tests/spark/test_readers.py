@@ -33,6 +33,7 @@ def usable(spark, path, settings=None):
         "\ufeff" + CLEAN.replace("user_id,item_id", '"user_id","item_id"'),
         CLEAN.replace("user_id,item_id,weight", "User ID, item.id ,WEIGHT"),
         "Sales export,,,\nMade on Monday\n\n" + CLEAN,
+        CLEAN.replace('tall"', 'tall",,').replace("title", "title,note"),
         "sep=;\n" + SEMICOLONS,
         CLEAN.replace("\nNA", "\n\n,,,\nNA") + "\n\n",
         '{"user_id": "007", "item_id": "1e5", "weight": 1.5, "title": "Mug, 6\\" tall"}\n'
@@ -68,9 +69,8 @@ def test_another_encoding_is_refused_until_it_is_named(spark, scratch, tmp_path,
 
 
 def test_a_catalog_table_is_read_and_its_name_is_never_sql(spark):
-    spark.createDataFrame(
-        ROWS, "user_id string, item_id string, weight double, title string"
-    ).createOrReplaceTempView("sales")
+    schema = "user_id string, item_id string, weight double, title string"
+    spark.createDataFrame(ROWS, schema).createOrReplaceTempView("sales")
     assert usable(spark, "table:sales") == ROWS
     with pytest.raises(InputError, match="Cannot read table:sales; DROP"):
         usable(spark, "table:sales; DROP VIEW sales")
@@ -87,7 +87,8 @@ def test_pandas_nanoseconds_and_float_ids_are_read(spark, tmp_path):
 AFTERNOON = to_micros(datetime(2024, 3, 5, 14, 30, tzinfo=UTC))
 MIDNIGHT = to_micros(datetime(2024, 3, 5, tzinfo=UTC))
 TIMES = {
-    AFTERNOON: "2024-03-05 14:30:00|2024-03-05T14:30:00Z|2024-03-05T16:30:00.000+02:00|2024-03-05 14:30|"
+    AFTERNOON: "2024-03-05 14:30:00|2024-03-05T14:30:00Z|2024-03-05T16:30:00.000+02:00|"
+    "2024-03-05 14:30|"
     "2024-03-05T09:30-0500|2024/3/5 14:30|20240305T143000|20240305143000|5 Mar 2024 14:30|"
     "March 5, 2024 2:30 PM|Tue, 05 Mar 2024 14:30:00 GMT|05/03/2024 02:30:00 pm|5.3.24 14:30|"
     "2024-03-05 14:30:00 UTC|1709649000|1709649000.0|1709649000000|1709649000000000000|1.709649E9",

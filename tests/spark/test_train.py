@@ -97,7 +97,8 @@ def test_a_loaded_model_gives_the_published_profiles(run, shop):
 
 
 def test_loading_needs_no_spark(run):
-    script = "import sys, urnlda; p = urnlda.load(sys.argv[1]).profile([3]); print('pyspark' in sys.modules, p)"
+    script = "import sys, urnlda; p = urnlda.load(sys.argv[1]).profile([3])\n"
+    script += "print('pyspark' in sys.modules, p)"
     said = subprocess.check_output([sys.executable, "-c", script, run.path], text=True)
     assert said.strip() == f"False {urnlda.load(run).profile(['3'])}"
 
@@ -195,7 +196,7 @@ def test_the_demo_runs_from_the_script_with_no_spark_noise(tmp_path):
     command = [ROOT / "spark-submit.sh", *options, "demo", "--engine", "local", "--output", "out"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "rolling pin · cake tin · whisk" in done.stdout
-    ours = ("Events", "Edges", "  ", "Plan", "Sweep", "Writing", "Published")
+    ours = ("Installing", "Events", "Edges", "  ", "Plan", "Sweep", "Writing", "Published")
     assert [line for line in done.stderr.splitlines() if not line.startswith(ours)] == []
     assert os.listdir(tmp_path) == ["out"]
 

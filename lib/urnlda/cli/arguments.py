@@ -112,7 +112,7 @@ def build_parser() -> argparse.ArgumentParser:
     job = add_job("evaluate", "Score a model on held-out events, as one JSON object on stdout.")
     job.add_argument("--model", required=True, metavar="RUN", help="A run, or an output folder.")
     _add_sources(job, edges=False)
-    text = "The events to predict. Without it, a share of --events is, which flatters a model trained on them."
+    text = "The events to predict. Default: a share of --events, which the model may have seen."
     job.add_argument("--held-out", metavar="P", help=text)
     _add_settings(job, events=_EVENT_FLAGS, split=only("--seed"))
 

@@ -74,14 +74,15 @@ class Search:
         allowed = (point for point in self.trials if objective == "fit" or self.is_readable(point))
         return min(allowed, key=lambda point: self.trials[point].perplexity)
 
-    def best_by_graph(self, *, with_graph: bool, like: Point) -> Point | None:
-        """The best trial with or without the graph that has the topics and sweeps of `like`."""
-        peers = [
-            p
-            for p in self.trials
-            if (p.topics, p.sweeps, p.strength > 0) == (like.topics, like.sweeps, with_graph)
-        ]
-        return min(peers, key=lambda point: self.trials[point].perplexity, default=None)
+    def with_and_without_graph(self, like: Point) -> tuple[float, float]:
+        """The best perplexity of each kind, among trials with the topics and sweeps of `like`."""
+        kinds: tuple[list[float], list[float]] = [], []
+        for point, scores in self.trials.items():
+            if (point.topics, point.sweeps) == (like.topics, like.sweeps):
+                kinds[point.strength == 0].append(scores.perplexity)
+        if not all(kinds):  # The budget ran out first. The start is always tried both ways.
+            return self.with_and_without_graph(self.start)
+        return min(kinds[0]), min(kinds[1])
 
     def explore(self, objective: str) -> None:
         """Spend the budget: most on `objective`, and the rest on the other one, to compare."""
@@ -92,11 +93,11 @@ class Search:
         self._limit = trials
         best = self.best(objective)
         longer = best._replace(sweeps=best.sweeps * _LONGER)
-        # Without the graph, an item needs more from beta, so the rival gets a larger one.
-        rival = longer._replace(strength=0.0, beta=min(1.0, best.beta * 4))
-        self._try(
-            [longer, rival if best.strength else longer._replace(strength=self.start.strength)]
-        )
+        rival = longer._replace(strength=self.start.strength)
+        if best.strength:
+            # A small beta suits only a model whose rare items have the graph to lean on.
+            rival = longer._replace(strength=0.0, beta=max(best.beta, self.start.beta))
+        self._try([longer, rival])
 
     def _climb(self, objective: str) -> None:
         here = self.best(objective)

@@ -112,6 +112,4 @@ def _calibrate(index: faiss.IndexIVF, vectors: Float32Array, wanted: int, recall
         if found >= recall or index.nprobe == index.nlist:
             break
         index.nprobe = min(index.nlist, math.ceil(index.nprobe * 1.4))
-    log.info(
-        f"Searching {index.nprobe} of {index.nlist} cells finds {found:.1%} of a sample's true neighbours."
-    )
+    log.info(f"Searching {index.nprobe} of {index.nlist} cells: recall {found:.1%} on a sample.")

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import StringType, StructField, StructType
 
 from urnlda.errors import InputError
 from urnlda.inputs.source import MALFORMED, Source, Wanted, fold, no_column
+from urnlda.inputs.values import let
 from urnlda.settings import CsvSettings
 from urnlda.spark.files import literal
 
@@ -81,34 +81,39 @@ def _read(
     spark: SparkSession, paths: list[str], layout: Layout, root: str | None, encoding: str
 ) -> DataFrame:
     width = len(layout.header)
-    fields = [f"_field{place}" for place in range(width + _SPARE_FIELDS)]
-    reader = spark.read.schema(StructType([StructField(each, StringType()) for each in fields]))
+    fields = [f"_field{place}" for place in range(width)]
+    dialect = {
+        "sep": layout.delimiter,
+        "escape": '"',
+        "ignoreLeadingWhiteSpace": "true",
+        "ignoreTrailingWhiteSpace": "true",
+    }
+    reader = spark.read.schema(_strings([*fields, MALFORMED])).options(**dialect)
     if root:
         reader = reader.option("basePath", root)
     rows = reader.csv(
-        [literal(path) for path in paths],
-        sep=layout.delimiter,
+        list(map(literal, paths)),
         encoding=encoding,
-        escape='"',
         multiLine=True,
-        ignoreLeadingWhiteSpace=True,
-        ignoreTrailingWhiteSpace=True,
+        columnNameOfCorruptRecord=MALFORMED,
     )
     # Spark can skip only a first line, so the header and the rows above it go by their content.
-    cells = (F.trim(F.coalesce(F.col(each), F.lit(""))) for each in fields[:width])
+    cells = (F.trim(F.coalesce(F.col(each), F.lit(""))) for each in fields)
     line = F.regexp_replace(F.concat_ws("\0", *cells), '^\ufeff"?([^"\0]*)"?|\0+$', "$1")
     first = F.translate(F.trim(F.coalesce(F.col(fields[0]), F.lit(""))), '\ufeff"', "")
     skipped = (*layout.above, layout.header)
     is_heading = first.isin([row[0].replace('"', "") for row in skipped]) & line.isin(
         ["\0".join(row[:width]).rstrip("\0") for row in skipped]
     )
-    partitions = [each for each in rows.columns[len(fields) :] if each not in layout.header]
-    return (
-        rows.where(~is_heading)
-        .select(*fields[:width], *(rows[each] for each in partitions), F.coalesce(*fields[width:]))
-        .toDF(
-            *(each or f"({at + 1})" for at, each in enumerate(layout.header)),
-            *partitions,
-            MALFORMED,
-        )
-    )
+    # Spark marks every row of another length. Only content past the header's end is a fault.
+    spare = [f"_spare{place}" for place in range(_SPARE_FIELDS)]
+    wide = F.from_csv(F.col(MALFORMED), _strings([*fields, *spare]), dialect)
+    overflow = let(wide, lambda row: F.coalesce(*(row[each] for each in spare)))
+    partitions = [each for each in rows.columns[width + 1 :] if each not in layout.header]
+    names = [each or f"({place + 1})" for place, each in enumerate(layout.header)]
+    kept = rows.where(~is_heading).select(*fields, *(rows[each] for each in partitions), overflow)
+    return kept.toDF(*names, *partitions, MALFORMED)
+
+
+def _strings(names: list[str]) -> str:
+    return ", ".join(f"{name} string" for name in names)

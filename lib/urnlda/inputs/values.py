@@ -74,7 +74,7 @@ def is_ambiguous_number(frame: DataFrame, name: str, *, semicolons: bool) -> Col
     return F.trim(name).rlike(rf"^[-+]?[1-9]\d{{0,2}}[,{'.' if semicolons else ''}]\d{{3}}$")
 
 
-def _let(value: Column, use: Callable[[Column], Column]) -> Column:
+def let(value: Column, use: Callable[[Column], Column]) -> Column:
     """`use(value)`, with `value` spelt out and computed once, and only where it is needed."""
     return F.transform(F.array(value), use)[0]
 
@@ -101,7 +101,7 @@ def with_number(frame: DataFrame, name: str, decimal: str | None) -> DataFrame:
         value = value.cast("string")
         unspaced = F.translate(value, "\u2212\u00a0\u202f'’ ", "-")
         signed = F.regexp_replace(unspaced, r"^\((.+)\)$|^(.+)-$", "-$1$2")
-        value = F.when(value.rlike(r"^-?\d+$"), value).otherwise(_let(signed, plain))
+        value = F.when(value.rlike(r"^-?\d+$"), value).otherwise(let(signed, plain))
     frame, number = _try_cast(frame, "number", value, "double"), F.col("number")
     return frame.withColumn("number", F.when(F.abs(number) < MAX_WEIGHT, number))
 
@@ -117,13 +117,13 @@ def with_micros(frame: DataFrame, name: str, settings: EventSettings) -> DataFra
         return frame.withColumn("micros", _in_range(F.unix_micros(F.col(name))))
     text = F.trim(F.col(name).cast("string"))
     frame = _try_cast(frame, "epoch", F.when(text.rlike(_EPOCH_NUMBER), text), "decimal(30,6)")
-    iso = F.when(F.col("epoch").isNull(), _let(text, lambda each: _iso(each, settings)))
+    iso = F.when(F.col("epoch").isNull(), let(text, lambda each: _iso(each, settings)))
     frame, epoch = _try_cast(frame, "moment", iso, "timestamp"), F.col("epoch")
     scaled = (
         F.when(epoch < bound, F.floor(epoch * F.lit(Decimal(str(unit)))))
         for bound, unit in EPOCH_UNITS
     )
-    micros = _let(F.coalesce(F.unix_micros("moment"), *scaled), _in_range)
+    micros = let(F.coalesce(F.unix_micros("moment"), *scaled), _in_range)
     return frame.withColumn("micros", micros).drop("epoch", "moment")
 
 
@@ -154,7 +154,7 @@ def _iso(text: Column, settings: EventSettings) -> Column:
             .when(iso.rlike(rf"{day}[ T]\d"), iso)
         )
 
-    return _let(F.when(text.rlike(_USUAL_TIME), text).otherwise(other), zoned)
+    return let(F.when(text.rlike(_USUAL_TIME), text).otherwise(other), zoned)
 
 
 def _rewritten(value: Column, applies: str, rewrites: Sequence[tuple[str, str]]) -> Column:
@@ -164,4 +164,4 @@ def _rewritten(value: Column, applies: str, rewrites: Sequence[tuple[str, str]])
         )
         return F.when(text.rlike(applies), changed).otherwise(text)
 
-    return _let(value, rewrite)
+    return let(value, rewrite)

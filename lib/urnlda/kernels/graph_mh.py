@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from urnlda.kernels.alias import alias_table, draw_alias, fill_alias
-from urnlda.kernels.arrays import Float64Array, Int64Array, UInt16Array, UInt32Array
-from urnlda.kernels.cells import TOPIC_BITS, TOPIC_MASK, Cells
+from urnlda.kernels.arrays import Float64Array, Int32Array, Int64Array, UInt16Array, UInt32Array
+from urnlda.kernels.cells import TOPIC_BITS, TOPIC_MASK, Cells, row_starts, topics_of
 from urnlda.kernels.draws import derive, uniform
-from urnlda.kernels.jit import hot_kernel, inlined, kernel
+from urnlda.kernels.jit import hot_kernel, inlined
 from urnlda.kernels.users import UserBlock
 
 _KEY, _NOW, _STALE = 0, 1, 2
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Similarity(NamedTuple):
@@ -59,26 +60,17 @@ class _Shard(NamedTuple):
     near_weights: Float64Array
 
 
-@kernel
 def build_proposals(counts: Cells, graph: Similarity, rules: Rules) -> Proposals:
-    items, topics = len(graph.starts) - 1, counts.keys & TOPIC_MASK
-    totals = np.zeros(len(rules.alpha))
-    for at in range(len(topics)):
-        totals[topics[at]] += counts.values[at]
+    items, topics = len(graph.starts) - 1, topics_of(counts.keys)
+    totals = np.bincount(topics, counts.values, len(rules.alpha))
     prior = rules.alpha / (totals + items * rules.beta)
-    starts = np.searchsorted(counts.keys, np.arange(items + 1) << TOPIC_BITS)
-    masses, alias = counts.values * prior[topics], np.empty(len(topics), np.uint32)
-    listed, work = np.empty(items), np.empty(len(prior), np.int32)
-    for item in range(items):
-        row = masses[starts[item] : starts[item + 1]]
-        listed[item] = row.sum()
-        fill_alias(row, len(row), work, alias[starts[item] :])
-    prior_mass = rules.beta * prior.sum()
-    by_weight, by_mass = graph.weights.copy(), graph.weights * (listed[graph.items] + prior_mass)
-    for item in range(items):
-        for at in range(graph.starts[item] + 1, graph.starts[item + 1]):
-            by_weight[at] += by_weight[at - 1]
-            by_mass[at] += by_mass[at - 1]
+    starts, masses = row_starts(counts.keys, np.arange(items + 1)), counts.values * prior[topics]
+    listed, prior_mass = np.add.reduceat(masses, starts[:-1]), rules.beta * float(prior.sum())
+    alias = np.empty(len(topics), np.uint32)
+    _fill_aliases(starts, masses, np.empty(len(prior), np.int32), alias)
+    running = graph.weights.copy(), graph.weights * (listed[graph.items] + prior_mass)
+    for values in running:
+        _accumulate_rows(graph.starts, values)
     return Proposals(
         counts,
         starts,
@@ -89,16 +81,31 @@ def build_proposals(counts: Cells, graph: Similarity, rules: Rules) -> Proposals
         prior_mass,
         totals,
         graph,
-        by_weight,
-        by_mass,
+        *running,
     )
+
+
+@hot_kernel
+def _fill_aliases(
+    starts: Int64Array, masses: Float64Array, work: Int32Array, out: UInt32Array
+) -> None:
+    for row in range(len(starts) - 1):
+        fill_alias(masses[starts[row] :], starts[row + 1] - starts[row], work, out[starts[row] :])
+
+
+@hot_kernel
+def _accumulate_rows(starts: Int64Array, values: Float64Array) -> None:
+    for row in range(len(starts) - 1):
+        for at in range(starts[row] + 1, starts[row + 1]):
+            values[at] += values[at - 1]
 
 
 def graph_mh_step(
     block: UserBlock, z: UInt16Array, stale: Proposals, rules: Rules, key: np.uint64
 ) -> UInt16Array:
-    # A token adds at most one cell, and the table stays at most half full.
-    table = np.zeros((1 << (2 * (len(stale.alias) + len(z))).bit_length(), 3), np.int64)
+    # A token adds at most one cell, so the table is never more than two thirds full.
+    cells = min(len(stale.alias) + len(z), len(stale.listed) * len(rules.alpha))
+    table = np.zeros((1 << (3 * cells // 2).bit_length(), 3), np.int64)
     table[:, _KEY] = -1
     topics, widest = len(rules.alpha), max(rules.sampled, np.diff(stale.graph.starts).max())
     users = np.zeros(topics), np.empty(topics, np.int64), np.empty(topics)
@@ -112,7 +119,7 @@ def graph_mh_step(
 def _slot(table: Int64Array, item: int, topic: int) -> int:
     """Where the cell is, or the empty slot where it would go."""
     cell = (item << TOPIC_BITS) | topic
-    slot = np.int64(derive(np.uint64(0), cell) >> np.uint64(1)) & (len(table) - 1)
+    slot = np.int64((np.uint64(cell) * _SCATTER) >> np.uint64(32)) & (len(table) - 1)
     while table[slot, _KEY] != cell and table[slot, _KEY] >= 0:
         slot = (slot + 1) & (len(table) - 1)
     return slot
@@ -141,7 +148,7 @@ def _hold(shard: _Shard, held: int, topic: int, by: int) -> int:
     return held - 1
 
 
-@inlined
+@hot_kernel
 def _pick(running: Float64Array, first: int, end: int, bits: np.uint64) -> int:
     target, last = uniform(bits) * running[end - 1], end - 1
     while first < last:
@@ -150,7 +157,7 @@ def _pick(running: Float64Array, first: int, end: int, bits: np.uint64) -> int:
     return first
 
 
-@inlined
+@hot_kernel
 def _choose_neighbours(
     shard: _Shard, stale: Proposals, item: int, sampled: int, bits: np.uint64
 ) -> int:
@@ -186,7 +193,7 @@ def _smoothed(shard: _Shard, near: int, topic: int) -> float:
     return count
 
 
-@inlined
+@hot_kernel
 def _propose_stale(stale: Proposals, item: int, bits: np.uint64) -> int:
     """The two-step draw: a neighbour v ~ S[w,v] * Q_v, and then a topic from q_v."""
     v = stale.graph.items[
@@ -199,7 +206,7 @@ def _propose_stale(stale: Proposals, item: int, bits: np.uint64) -> int:
     return stale.counts.keys[cell] & TOPIC_MASK
 
 
-@inlined
+@hot_kernel
 def _importance(
     shard: _Shard, stale: Proposals, rules: Rules, item: int, near: int, topic: int
 ) -> float:

@@ -55,7 +55,7 @@ def from_items(
     for at in repeats:
         if rows["feature"][order[at]] != rows["feature"][order[at + 1]]:
             raise InputError(
-                f"The item {keys[at]!r} has two rows that differ in '{name}'. Give one row for each item."
+                f"Two rows of the item {keys[at]!r} differ in '{name}'. Give each item one row."
             )
     order = np.delete(order, repeats)
     left_out = +Counter({**dropped, f"no_{kind}": int((~usable).sum()), "repeated": len(repeats)})
@@ -105,9 +105,7 @@ def from_events(spark: SparkSession, table: Table, settings: Settings) -> pa.Tab
 
 def _edges(ids: pa.ChunkedArray, found: Neighbours) -> pa.Table:
     if not len(found.src):
-        raise InputError(
-            "No two items have anything in common, so there are no edges. Check --from and the input."
-        )
+        raise InputError("No two items have anything in common. Check --from and the input.")
     covered = len(np.unique(found.src)) / len(ids)
     log.info(f"Found {len(found.src):,} edges. {covered:.1%} of the items kept have a neighbour.")
     return pa.table(

@@ -92,14 +92,7 @@ def search_settings(validation: Validation, settings: Settings) -> Tuned:
 def _verdict(search: Search, chosen: Point) -> str:
     if not search.start.strength:
         return "No graph was tried. Make one with build-graph, and give it as --edges."
-    for like in (chosen, search.start):
-        using, lacking = (
-            search.best_by_graph(with_graph=each, like=like) for each in (True, False)
-        )
-        if using and lacking:
-            break
-    assert using and lacking
-    better, plain = search.trials[using].perplexity, search.trials[lacking].perplexity
+    better, plain = search.with_and_without_graph(chosen)
     gain = 1 - better / plain
     verdict = (
         "helped"
@@ -109,6 +102,6 @@ def _verdict(search: Search, chosen: Point) -> str:
         else "made little difference"
     )
     return (
-        f"The graph {verdict}: validation perplexity is {better:.1f} with it and {plain:.1f} without, "
-        f"{abs(gain):.1%} {'lower' if gain > 0 else 'higher'}."
+        f"The graph {verdict}: validation perplexity is {better:.1f} with it and "
+        f"{plain:.1f} without, {abs(gain):.1%} {'lower' if gain > 0 else 'higher'}."
     )

@@ -49,7 +49,7 @@ def draw_items(block: ItemBlock, counts: Cells, borrowed: Cells, sums: Sums, ste
     lending = step.settings.lending
     given_up = lending.strength if lending.smoothing == "fixed" else 0.0
     own = np.where(block.borrows, np.float32(1 - given_up), np.float32(1))
-    evidence = Evidence(counts, borrowed, block.loans.first, own)
+    evidence = sampler_of(step).evidence(Evidence(counts, borrowed, block.loans.first, own), step)
     balls = sampler_of(step).draw(evidence, step)
     if step.is_averaged:
         sums = _average(sums, evidence, step)

@@ -40,6 +40,10 @@ class Material(NamedTuple):
 
 
 class Sampler:
+    def evidence(self, offered: Evidence, step: Step) -> Evidence:
+        """The part of what is offered that goes into phi, and into the published model."""
+        return offered
+
     def draw(self, evidence: Evidence, step: Step) -> Balls:
         """The weights of a block of items."""
         return no_balls()
@@ -111,6 +115,11 @@ class Collapsed(Sampler):
 
 
 class GraphSampler(Sampler):
+    def evidence(self, offered: Evidence, step: Step) -> Evidence:
+        if self._rules(step).is_literal:  # Its stationary distribution is plain LDA's.
+            return offered._replace(borrowed=cells.no_cells(), own=np.ones_like(offered.own))
+        return offered
+
     def pack(self, material: Material, step: Step, mapper: Mapper) -> Any:
         counts = cells.join(material.counts)
         graph = similarity(material.blocks, counts, step.settings.lending.strength)

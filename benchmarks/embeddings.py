@@ -1,0 +1,92 @@
+"""`build-graph --from embedding` on a large invented catalogue: time, memory and recall."""
+
+import argparse
+import contextlib
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from common import fill_in, machine
+
+WIDTH, LATENT, CLUSTERS, PART = 128, 32, 2000, 100_000
+
+
+def parts(items):
+    """Overlapping clusters of uneven size in a 32-dimensional subspace, with noise in all 128."""
+    rng = np.random.default_rng(0)
+    centres, mixing = rng.normal(size=(CLUSTERS, LATENT)), rng.normal(size=(LATENT, WIDTH))
+    sizes = 1 / (np.arange(CLUSTERS) + 10)
+    for first in range(0, items, PART):
+        size = min(PART, items - first)
+        latent = centres[rng.choice(CLUSTERS, size, p=sizes / sizes.sum())] + 0.7 * rng.normal(
+            size=(size, LATENT)
+        )
+        yield first, (latent @ mixing + rng.normal(size=(size, WIDTH))).astype(np.float32)
+
+
+def measured(command):
+    """Seconds, and the most memory that the command and its children held at once, in GiB."""
+    began, peak, process = time.perf_counter(), 0, psutil.Popen(command)
+    while process.poll() is None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            peak = max(
+                peak, sum(each.memory_info().rss for each in (process, *process.children(True)))
+            )
+        time.sleep(0.2)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - began, peak / 2**30
+
+
+def recall(items, edges):
+    vectors = np.concatenate([part for _, part in parts(items)])
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    sample = np.random.default_rng(1).choice(items, 300, replace=False)
+    found = pq.read_table(edges, filters=[("src", "in", sample.tolist())]).to_pandas()
+    truth = (np.argpartition(-row, 21)[:21] for row in vectors[sample] @ vectors.T)
+    return np.mean(
+        [
+            found.dst[found.src == item].isin(best).sum() / 20
+            for item, best in zip(sample, truth, strict=True)
+        ]
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--items", type=int, default=1_000_000)
+    items = parser.parse_args().items
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "items").mkdir()
+        for first, part in parts(items):
+            vectors = pa.FixedSizeListArray.from_arrays(part.ravel(), WIDTH)
+            table = pa.table({"item_id": np.arange(first, first + len(part)), "vector": vectors})
+            pq.write_table(table, f"{folder}/items/{first}.parquet")
+        job = [
+            sys.executable,
+            "-m",
+            "urnlda",
+            "build-graph",
+            "--from=embedding",
+            "--feature-col=vector",
+        ]
+        seconds, memory = measured([*job, f"--items={folder}/items", f"--output={folder}/edges"])
+        share = recall(items, f"{folder}/edges")
+    text = f"{items:,} items of {WIDTH} dimensions: {seconds / 60:.1f} minutes, "
+    text += f"{memory:.1f} GiB for all processes,\n"
+    fill_in(
+        "results.md",
+        "embeddings",
+        f"{text}and {share:.1%} of 300 items' 20 true neighbours. {machine()}.",
+    )
+
+
+if __name__ == "__main__":
+    main()

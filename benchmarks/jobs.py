@@ -1,0 +1,101 @@
+"""The jobs themselves on each data set, as a user runs them, scored on the test split."""
+
+import argparse
+import contextlib
+import io
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from common import FOLD_IN_ALPHA, fill_in, markdown
+from urnlda import cli
+from urnlda.settings import resolve
+from urnlda.spark.session import job_session
+
+
+def job(*words):
+    with contextlib.redirect_stdout(io.StringIO()) as said:
+        if cli.main([str(word) for word in words]):
+            raise SystemExit(f"{words[0]} failed")
+    return said.getvalue()
+
+
+def shuffled(edges, path):
+    """The same graph, with its items renamed at random."""
+    frame = pd.read_parquet(edges)
+    ids = np.unique(frame[["src", "dst"]])
+    names = dict(zip(ids, np.random.default_rng(0).permutation(ids), strict=True))
+    frame.assign(src=frame.src.map(names), dst=frame.dst.map(names)).to_parquet(path)
+    return path
+
+
+def measure(folder, output, graph, objective):
+    """One row: `objective` is that of `tune`, or None for the default settings."""
+    inputs = [f"--events={folder}/train.parquet", *([f"--edges={graph}"] if graph else [])]
+    config, minutes = Path(f"{output}.toml"), ""
+    config.write_text("")
+    if objective:
+        began = time.monotonic()
+        print(job("tune", *inputs, f"--set=tune.objective={objective}", f"--output={config}"))
+        minutes = f"{(time.monotonic() - began) / 60:.1f}"
+    job("train", *inputs, f"--config={config}", "--engine=local", f"--output={output}")
+    held = [f"--held-out={folder}/test.parquet", f"--set=evaluate.alpha={FOLD_IN_ALPHA}"]
+    scores, chosen = (
+        json.loads(job("evaluate", f"--model={output}", inputs[0], *held)),
+        resolve(config),
+    )
+    Path(f"{output}.json").write_text(json.dumps(scores))
+    model, strength = chosen.model, chosen.graph.strength if graph else 0
+    values = model.topics, strength, model.alpha_sum, model.beta, chosen.training.sweeps
+    settings = ", ".join(f"{value:g}" for value in values)
+    figures = (("perplexity", ".0f"), ("umass", ".0f"), ("npmi", ".3f"), ("diversity", ".2f"))
+    return [settings, *(format(scores[name], style) for name, style in figures), minutes]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds a folder for each data set")
+    parser.add_argument(
+        "--sets", nargs="+", default=["lastfm", "retail"], help="the first gets the placebo"
+    )
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the runs")
+    args = parser.parse_args()
+    rows = []
+    with job_session(), tempfile.TemporaryDirectory() as temporary:
+        work = args.keep or Path(temporary)
+        for name in args.sets:
+            folder = args.data / name
+            graphs = {"given": folder / "edges.parquet", "none": None}
+            cases = [("given", None), ("none", None), ("given", "fit")]
+            if name == args.sets[0]:
+                graphs |= {
+                    "text": work / "text",
+                    "shuffled": shuffled(graphs["given"], work / "shuffled"),
+                }
+                text = ["--from=text", f"--items={folder}/items.parquet", "--feature-col=text"]
+                job("build-graph", *text, f"--output={graphs['text']}")
+                cases += [("text", None), ("none", "fit"), ("shuffled", "fit")]
+            for graph, objective in cases:
+                row = measure(
+                    folder, work / f"{name}-{graph}-{objective}", graphs[graph], objective
+                )
+                rows.append([name, graph, f"`tune`, {objective}" if objective else "default", *row])
+                print(*rows[-1], flush=True)
+    header = [
+        "data",
+        "graph",
+        "settings",
+        "topics, μ, Σα, β, sweeps",
+        "perplexity",
+        "UMass",
+        "NPMI",
+    ]
+    fill_in("results.md", "jobs", markdown([*header, "diversity", "minutes to tune"], rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from helpers import table
+from urnlda import InputError
+from urnlda.cli import main
+from urnlda.pipelines.build_graph import from_items
+from urnlda.settings import resolve
+
+
+def test_evaluate_agrees_with_a_dense_computation(spark, run, shop, tmp_path, capsys):
+    pairs = shop.events.query("user_id != 999")[["user_id", "item_id"]].reset_index(drop=True)
+    known, held = pairs[pairs.index % 4 > 0], pairs[pairs.index % 4 == 0]
+    known.to_parquet(tmp_path / "known.parquet")
+    (tmp_path / "held.csv").write_text(held.to_csv(index=False) + "0,never seen\n")
+    flags = [f"--events={tmp_path}/known.parquet", f"--held-out={tmp_path}/held.csv"]
+    assert main(["evaluate", f"--model={run.path}", *flags, "--set=evaluate.alpha=0.1"]) == 0
+    scores = json.loads(capsys.readouterr().out)
+
+    listed = table(run, "topic_items").pivot(
+        index="topic_id", columns="item_id", values="probability"
+    )
+    phi = listed.T.fillna((1 - listed.sum(axis=1)) / listed.isna().sum(axis=1)).T.to_numpy()
+    has, theta = np.zeros((300, 100)), np.full((300, 12), 1 / 12)
+    has[known.user_id, known.item_id] = 1
+    for _ in range(30):
+        theta = theta * ((has / (theta @ phi)) @ phi.T) + 0.1
+        theta /= theta.sum(axis=1, keepdims=True)
+    predicted = theta @ phi
+    best = np.argsort(-predicted * (1 - has), axis=1)[:, :20]
+    hits = (best[held.user_id] == held.item_id.to_numpy()[:, None]).any(axis=1)
+    log_p = np.log(predicted[held.user_id, held.item_id])
+    assert scores["perplexity"] == pytest.approx(np.exp(-log_p.mean()), rel=1e-4)
+    assert scores["recall_at_20"] == pytest.approx(
+        pd.Series(hits).groupby(held.user_id.values).mean().mean(), rel=0.01
+    )
+    assert scores["held_out"]["pairs_scored"] == len(held)
+    assert scores["held_out"]["pairs_with_unseen_item"] == 1
+    assert scores["perplexity"] < scores["popularity"]["perplexity"]
+    assert list(scores["umass_at"]) == ["5", "10", "20", "30"]
+
+
+def test_a_built_graph_is_tuned_on_and_the_file_is_a_config(spark, shop, tmp_path, capsys):
+    events, edges = f"--events={shop.folder}/events.parquet", tmp_path / "edges"
+    assert (
+        main(
+            [
+                "build-graph",
+                "--from=events",
+                events,
+                f"--output={edges}",
+                "--set=build.neighbours=3",
+            ]
+        )
+        == 0
+    )
+    built = pd.read_parquet(edges)
+    assert (built.src.dtype, len(built)) == (np.int32, 300)
+    assert (built.src // 25 == built.dst // 25).mean() > 0.8
+    flags = [events, f"--edges={edges}", f"--edges={shop.folder}/edges.parquet", "--topics=4"]
+    budget = ["--set=tune.trials=6", "--set=tune.sweeps=20", "--set=events.repeats=log"]
+    assert main(["tune", *flags, *budget, f"--output={tmp_path}/tuned.toml"]) == 0
+    assert capsys.readouterr().out.startswith("The graph ")
+    assert resolve(tmp_path / "tuned.toml").events.repeats == "log"
+
+
+def test_build_graph_replaces_its_own_output_and_nothing_else(spark, tmp_path, capsys):
+    (tmp_path / "items.csv").write_text(
+        "item_id,words\n007,red mug\n008,blue mug\n009,\n007,red mug\n"
+    )
+    job = ["build-graph", "--from=text", f"--items={tmp_path}/items.csv", "--feature-col=words"]
+    assert [main([*job, f"--output={tmp_path}/edges"]) for _ in range(2)] == [0, 0]
+    assert pd.read_parquet(tmp_path / "edges")[["src", "dst"]].values.tolist() == [
+        ["007", "008"],
+        ["008", "007"],
+    ]
+    assert "1 no text, 1 repeated" in capsys.readouterr().err
+    assert main([*job, f"--output={tmp_path}/items.csv"]) == 2
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["edges", "items.csv"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "column", "values"),
+    [
+        ("tags", "string", ["Hard Rock| pop", "['hard rock']", "hard bop", " "]),
+        ("tags", "array<int>", [[1, 2], [1], [3], []]),
+        ("embedding", "array<double>", [[1.0, 0.0], [2.0, 1.0], [-1.0, 0.0], [float("nan"), 1.0]]),
+        ("embedding", "string", ["[1, 0]", "2 1", "[-1,0]", "1, x"]),
+    ],
+)
+def test_features_are_read_as_lists_or_as_text(spark, kind, column, values):
+    items = spark.createDataFrame(list(enumerate(values)), f"item_id int, feature {column}")
+    edges = from_items(spark, items, kind, "feature", resolve())
+    assert edges.select(["src", "dst"]).to_pydict() == {"src": [0, 1], "dst": [1, 0]}
+
+
+def test_vectors_of_two_lengths_are_refused(spark):
+    items = spark.createDataFrame([(1, [1.0]), (2, [1.0, 2.0])], "item_id int, v array<double>")
+    with pytest.raises(InputError, match=r"differ in length: \[1, 2\]"):
+        from_items(spark, items, "embedding", "v", resolve())
