@@ -132,7 +132,7 @@ class GraphSettings(_Section):
     """The column of the item that lends."""
     weight_col: str | None = None
     """The column of similarities. Unset, `weight` is used if it is there, else all are equal."""
-    strength: Real = Field(0.5, ge=0, le=100)
+    strength: Real = Field(1.0, ge=0, le=100)
     """μ: an item with N tokens borrows μ·√N from its neighbours. 0 trains without the graph."""
     smoothing: Literal["adaptive", "fixed"] = "adaptive"
     """For `urn`: borrow by `strength`, or by `share` as in the Graph Sampler's Eq. 17."""
@@ -207,12 +207,12 @@ class TuneSettings(_Section):
 
     objective: Literal["readable", "fit"] = "readable"
     """`fit` chases perplexity alone. `readable` keeps NPMI and diversity within 10% of untuned."""
-    trials: Whole = Field(40, ge=4)
+    trials: Whole = Field(34, ge=6)
     """The most models to train."""
     minutes: Real = Field(30, gt=0)
     """No trial starts after this long. A search that is cut short depends on the machine."""
-    sweeps: Whole = Field(300, ge=1, le=100_000)
-    """Sweeps of a trial. The last two trials run four times as many."""
+    sweeps: Whole = Field(200, ge=1, le=50_000)
+    """Sweeps of a trial. The last four trials run five times as many."""
     held_out: Real = Field(0.1, ge=0.001, le=0.9)
     """The share of pairs in the validation split."""
     max_tokens: Whole = Field(2_000_000, ge=1)

@@ -15,7 +15,8 @@ log = logging.getLogger(__name__)
 
 _WORTHWHILE = 0.997  # A step must gain more than chance would.
 _READABLE = 0.9  # of the untuned NPMI and diversity
-_LONGER = 4
+_LONGER = 5
+_LONG_TRIALS = 4
 
 
 class Point(NamedTuple):
@@ -87,17 +88,27 @@ class Search:
     def explore(self, objective: str) -> None:
         """Spend the budget: most on `objective`, and the rest on the other one, to compare."""
         trials, other = self._settings.tune.trials, "fit" if objective == "readable" else "readable"
-        self._limit = trials - 3
+        self._limit = trials - _LONG_TRIALS
+        self._limit -= self._limit // 8
         self._climb(objective)
+        self._limit = trials - _LONG_TRIALS
         self._climb(other)
         self._limit = trials
+        # A longer average has less noise, and so bears a smaller beta and more topics.
         best = self.best(objective)
         longer = best._replace(sweeps=best.sweeps * _LONGER)
-        rival = longer._replace(strength=self.start.strength)
+        self._try([longer, self._step(longer, "beta", -1.5)])
+        best = self.best(objective)
+        rival = best._replace(strength=self.start.strength)
         if best.strength:
             # A small beta suits only a model whose rare items have the graph to lean on.
-            rival = longer._replace(strength=0.0, beta=max(best.beta, self.start.beta))
-        self._try([longer, rival])
+            rival = best._replace(strength=0.0, beta=max(best.beta, self.start.beta))
+        self._try([rival, self._step(best, "topics", 0.5)])
+
+    def gains_from_sweeps(self, point: Point) -> bool:
+        """Whether `point` is a long trial that clearly beat every short one."""
+        short = (each for at, each in self.trials.items() if at.sweeps == self.start.sweeps)
+        return self.trials[point].perplexity < _WORTHWHILE * min(each.perplexity for each in short)
 
     def _climb(self, objective: str) -> None:
         here = self.best(objective)

@@ -84,6 +84,11 @@ def search_settings(validation: Validation, settings: Settings) -> Tuned:
         findings.append(f"{name}{mark}: {search.describe(search.best(objective))}")
     values = tuned_values(chosen, settings)
     values["training.sweeps"] = max(chosen.sweeps, settings.training.sweeps)
+    if budget.objective == "fit" and search.gains_from_sweeps(chosen):
+        values["training.sweeps"] = max(3 * chosen.sweeps, settings.training.sweeps)
+        findings.append(
+            f"Longer runs were still gaining, so it asks for {values['training.sweeps']} sweeps."
+        )
     if not search.start.strength:  # Nothing was learnt of it, and a graph may come later.
         del values[settings.lending.setting]
     return Tuned(resolve(settings, values), findings)
