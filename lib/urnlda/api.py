@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from pyspark.sql import DataFrame
 
@@ -33,8 +34,11 @@ def train(
         raise InputError(f"The events are a {type(events).__name__}. Give a Spark DataFrame.")
     if warm_start is not None:
         raise SettingsError("This version cannot start from an earlier run. Leave out warm_start.")
-    graphs = edges if isinstance(edges, list | tuple) else [] if edges is None else [edges]
+    graphs: list[Any] = list(edges) if isinstance(edges, list | tuple) else [edges]
     target = pipeline.Target(os.fspath(output), run_id)
     return pipeline.train(
-        events.sparkSession, Sources(events, graphs, items), target, resolve(settings)
+        events.sparkSession,
+        Sources(events, [each for each in graphs if each is not None], items),
+        target,
+        resolve(settings),
     )

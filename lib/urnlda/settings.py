@@ -75,11 +75,11 @@ class EventSettings(_Section):
     """Whether a negative weight cancels an order, or its row is dropped."""
     repeats: Literal["binary", "log", "count"] = "binary"
     """Tokens for a user and item of net weight x: 1, or 1 + floor(log2 x), or x rounded."""
-    half_life_days: Real | None = Field(None, gt=0)
+    half_life_days: Real | None = Field(default=None, gt=0)
     """Tokens halve with this much age, counted from the window's end or the newest event."""
-    max_tokens_per_user: Whole = Field(5000, ge=1, le=MAX_TOKENS_PER_USER)
+    max_tokens_per_user: Whole = Field(default=5000, ge=1, le=MAX_TOKENS_PER_USER)
     """A user with more is thinned evenly to this many, so that a bot cannot own a topic."""
-    min_users_per_item: Whole = Field(1, ge=1)
+    min_users_per_item: Whole = Field(default=1, ge=1)
     """Items with fewer users are dropped."""
 
     @field_validator("timezone")
@@ -117,7 +117,7 @@ class CsvSettings(_Section):
 
     encoding: str = "UTF-8"
     """The files' encoding, such as `windows-1252` or `UTF-16`."""
-    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    delimiter: str | None = Field(default=None, min_length=1, max_length=1)
     """Unset, it is whichever of comma, semicolon, tab and bar splits the header."""
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark. Needed only where a number like 1,234 can be read both ways."""
@@ -132,13 +132,13 @@ class GraphSettings(_Section):
     """The column of the item that lends."""
     weight_col: str | None = None
     """The column of similarities. Unset, `weight` is used if it is there, else all are equal."""
-    strength: Real = Field(1.0, ge=0, le=100)
+    strength: Real = Field(default=1.0, ge=0, le=100)
     """μ: an item with N tokens borrows μ·√N from its neighbours. 0 trains without the graph."""
     smoothing: Literal["adaptive", "fixed"] = "adaptive"
     """For `urn`: borrow by `strength`, or by `share` as in the Graph Sampler's Eq. 17."""
-    share: Real = Field(0.1, ge=0, le=0.99)
+    share: Real = Field(default=0.1, ge=0, le=0.99)
     """λ: the neighbours' share of an item's counts, for fixed smoothing and `graph-mh`."""
-    sampled_neighbours: Whole = Field(5, ge=0, le=1000)
+    sampled_neighbours: Whole = Field(default=5, ge=0, le=1000)
     """For `graph-mh`: neighbours drawn for each token. 0 uses them all."""
     acceptance: Literal["smoothed", "literal"] = "smoothed"
     """For `graph-mh`: test against the smoothed counts, or against plain LDA's."""
@@ -147,17 +147,17 @@ class GraphSettings(_Section):
 class ModelSettings(_Section):
     """The model and its priors."""
 
-    topics: Whole = Field(50, ge=1, le=MAX_TOPICS)
+    topics: Whole = Field(default=50, ge=1, le=MAX_TOPICS)
     """The number of topics."""
-    alpha_sum: Real = Field(5.0, ge=1e-3, le=1e5)
+    alpha_sum: Real = Field(default=5.0, ge=1e-3, le=1e5)
     """The sum of α over topics. Lower gives each user fewer topics."""
-    beta: Real = Field(0.01, ge=1e-7, le=100)
+    beta: Real = Field(default=0.01, ge=1e-7, le=100)
     """β, the prior count of every item in every topic."""
     learn_alpha: bool = False
     """Learn an α for each topic while training, starting from `alpha_sum`."""
     learn_beta: bool = False
     """Learn β while training, starting from `beta`."""
-    min_count: Real = Field(0.05, ge=0, le=1000)
+    min_count: Real = Field(default=0.05, ge=0, le=1000)
     """An item is listed in its best topic, and wherever its mean count reaches this."""
 
 
@@ -166,39 +166,39 @@ class TrainingSettings(_Section):
 
     sampler: Literal["urn", "ppu", "dirichlet", "graph-mh", "collapsed"] = "urn"
     """The algorithm: urn, or for comparison ppu, dirichlet, graph-mh or collapsed."""
-    shards: Whole = Field(4, ge=1, le=20_000)
+    shards: Whole = Field(default=4, ge=1, le=20_000)
     """For `graph-mh`: groups of users that see each other's changes only between sweeps."""
-    sweeps: Whole = Field(400, ge=1, le=1_000_000)
+    sweeps: Whole = Field(default=400, ge=1, le=1_000_000)
     """Passes over the tokens. The model is the mean of the later half."""
-    seed: Whole = Field(0, ge=0, lt=2**63)
+    seed: Whole = Field(default=0, ge=0, lt=2**63)
     """The same seed gives the same tables."""
     engine: Literal["spark", "local"] = "spark"
     """Sweep on the executors, or on threads in the driver, for data that fits one machine."""
-    blocks: Whole | None = Field(None, ge=1, le=20_000)
+    blocks: Whole | None = Field(default=None, ge=1, le=20_000)
     """Blocks of users, each one task. Unset, it follows the cores and the tokens."""
-    threads: Whole | None = Field(None, ge=1, le=1024)
+    threads: Whole | None = Field(default=None, ge=1, le=1024)
     """Threads in the driver. Unset, one for each of its cores."""
-    checkpoint_every: Whole = Field(40, ge=1, le=100)
+    checkpoint_every: Whole = Field(default=40, ge=1, le=100)
     """Sweeps between checkpoints, which cut Spark's lineage."""
 
 
 class BuildSettings(_Section):
     """The `build-graph` job."""
 
-    neighbours: Whole = Field(20, ge=1, le=1000)
+    neighbours: Whole = Field(default=20, ge=1, le=1000)
     """Edges from each item."""
-    recall: Real = Field(0.95, gt=0, le=1)
+    recall: Real = Field(default=0.95, gt=0, le=1)
     """For embeddings: the share of true neighbours to find, as measured on a sample."""
-    max_tokens: Whole = Field(30_000_000, ge=1)
+    max_tokens: Whole = Field(default=30_000_000, ge=1)
     """For events: a larger log is cut to about this by sampling users."""
 
 
 class EvaluateSettings(_Section):
     """The `evaluate` job."""
 
-    held_out: Real = Field(0.2, ge=0.001, le=0.9)
+    held_out: Real = Field(default=0.2, ge=0.001, le=0.9)
     """Without `--held-out`: the share of pairs to hold out of `--events`."""
-    alpha: Real | None = Field(None, gt=0)
+    alpha: Real | None = Field(default=None, gt=0)
     """Each topic's α for folding users in. Unset, it is the model's."""
 
 
@@ -207,15 +207,15 @@ class TuneSettings(_Section):
 
     objective: Literal["readable", "fit"] = "readable"
     """`fit` chases perplexity alone. `readable` keeps NPMI and diversity within 10% of untuned."""
-    trials: Whole = Field(34, ge=6)
+    trials: Whole = Field(default=34, ge=6)
     """The most models to train."""
-    minutes: Real = Field(30, gt=0)
+    minutes: Real = Field(default=30, gt=0)
     """No trial starts after this long. A search that is cut short depends on the machine."""
-    sweeps: Whole = Field(200, ge=1, le=50_000)
+    sweeps: Whole = Field(default=200, ge=1, le=50_000)
     """Sweeps of a trial. The last four trials run five times as many."""
-    held_out: Real = Field(0.1, ge=0.001, le=0.9)
+    held_out: Real = Field(default=0.1, ge=0.001, le=0.9)
     """The share of pairs in the validation split."""
-    max_tokens: Whole = Field(2_000_000, ge=1)
+    max_tokens: Whole = Field(default=2_000_000, ge=1)
     """A larger log is cut to about this by sampling users."""
 
 

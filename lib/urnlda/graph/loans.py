@@ -35,6 +35,9 @@ class Rates(NamedTuple):
     rate: Float32Array
 
 
+_NO_RATES = Rates(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))
+
+
 class ItemBlock(NamedTuple):
     """What never changes of a range of items."""
 
@@ -60,7 +63,7 @@ def lending_rates(edges: EdgeArrays, smoothing: str) -> Rates:
     G[w,v] * N[v] for fixed smoothing, and else that scaled so that w's rates sum to sqrt(N[w]).
     """
     if not len(edges.src):
-        return Rates(edges.src, edges.dst, np.empty(0, np.float32))
+        return _NO_RATES
     order = np.lexsort((edges.dst, edges.src * (edges.graph.max() + 1) + edges.graph))
     firsts = _firsts(edges.src[order], edges.graph[order], edges.dst[order])
     weight = np.maximum.reduceat(edges.weight[order], firsts)
@@ -79,7 +82,7 @@ def lending_rates(edges: EdgeArrays, smoothing: str) -> Rates:
 
 def item_block(first: int, end: int, rates: Rates | None = None) -> ItemBlock:
     """The block of items [first, end), from rates in any order. Other lenders are passed over."""
-    src, dst, rate = rates or Rates(*np.empty((2, 0), np.int64), np.empty(0, np.float32))
+    src, dst, rate = rates or _NO_RATES
     inside, borrows = (dst >= first) & (dst < end), np.zeros(end - first, bool)
     borrows[dst[inside & (src == dst)] - first] = True
     lent = np.flatnonzero(inside & (src != dst))

@@ -63,7 +63,7 @@ def by_terms(documents: list[str] | list[list[str]], count: int, threads: int) -
     )
     vectorizer = TfidfVectorizer(sublinear_tf=True, dtype=np.float32, **options)
     if not any(map(vectorizer.build_analyzer(), documents)):
-        return Neighbours(*np.empty((2, 0), np.int64), np.empty(0, np.float32))
+        return Neighbours(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))
     terms = vectorizer.fit_transform(documents)
     return _top_products(terms, _heaviest(terms.T.tocsr(), _ITEMS_A_TERM), count, threads)
 

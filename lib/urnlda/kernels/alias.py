@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from urnlda.kernels.arrays import Float64Array, Int32Array, UInt32Array
+from urnlda.kernels.arrays import Float64Array, Int, Int32Array, UInt32Array
 from urnlda.kernels.jit import inlined, kernel
 
 # An entry holds the other outcome in its low half and the chance to stay in its high half.
@@ -10,14 +10,15 @@ _STAY_STEPS = 65535
 
 
 @inlined
-def fill_alias(weights: Float64Array, count: int, work: Int32Array, out: UInt32Array) -> None:
+def fill_alias(weights: Float64Array, count: Int, work: Int32Array, out: UInt32Array) -> None:
     """Write the table for `weights[:count]`, which it overwrites, to `out[:count]`."""
     total = 0.0
     for i in range(count):
         total += weights[i]
     scale = count / total
     # Light outcomes stack up from the front of `work`, heavy ones from its back.
-    light, heavy = 0, count
+    light = 0
+    heavy: Int = count
     for i in range(count):
         weights[i] *= scale
         out[i] = (_STAY_STEPS << 16) | i
@@ -45,7 +46,7 @@ def alias_table(weights: Float64Array) -> UInt32Array:
 
 
 @inlined
-def draw_alias(tables: UInt32Array, start: int, count: int, bits: np.uint64) -> int:
+def draw_alias(tables: UInt32Array, start: Int, count: Int, bits: np.uint64) -> Int:
     """An outcome of the table at `tables[start : start + count]`, from 64 random bits."""
     slot = (np.int64(bits >> np.uint64(32)) * count) >> 32
     entry = np.int64(tables[start + slot])

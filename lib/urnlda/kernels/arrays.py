@@ -11,3 +11,6 @@ Int64Array = NDArray[np.int64]
 Float32Array = NDArray[np.float32]
 Float64Array = NDArray[np.float64]
 BoolArray = NDArray[np.bool_]
+
+Int = int | np.int64
+"""Inside a kernel the two are one type."""

@@ -28,9 +28,9 @@ def collapsed_step(
             w, k = block.rows[token], np.int64(z[token])
             n[w, k], totals[k], m[k] = n[w, k] - 1, totals[k] - 1, m[k] - 1
             mass = 0.0
-            for k in range(topics):
-                mass += (m[k] + alpha[k]) * (n[w, k] + beta) / (totals[k] + items * beta)
-                running[k] = mass
+            for j in range(topics):
+                mass += (m[j] + alpha[j]) * (n[w, j] + beta) / (totals[j] + items * beta)
+                running[j] = mass
             k = z[token] = np.searchsorted(running, uniform(derive(key, token)) * mass)
             n[w, k], totals[k], m[k] = n[w, k] + 1, totals[k] + 1, m[k] + 1
     return z

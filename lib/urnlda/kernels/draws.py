@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from urnlda.kernels.arrays import Float32Array
+from urnlda.kernels.arrays import Float32Array, Int
 from urnlda.kernels.jit import inlined
 
 _GOLDEN = 0x9E3779B97F4A7C15
@@ -70,7 +70,7 @@ _POISSON = _poisson_tables()
 
 
 @inlined
-def poisson(bits: np.uint64, mean: float) -> int:
+def poisson(bits: np.uint64, mean: float) -> Int:
     """A Poisson draw: by table for a small whole mean, else by inversion or by rejection."""
     whole = int(mean)
     if whole == mean and whole <= _TABLED_MEANS:

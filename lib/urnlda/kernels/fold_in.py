@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urnlda.kernels.arrays import Float32Array, Float64Array, Int32Array, Int64Array
+from urnlda.kernels.arrays import Float32Array, Float64Array, Int, Int32Array, Int64Array
 from urnlda.kernels.jit import inlined, kernel
 
 ROUNDS = 30
@@ -59,7 +59,7 @@ def _dot(left: Float64Array, right: Float64Array) -> float:
 
 @kernel
 def fold_in(
-    users: Histories, user: int, items: ItemRows, model: TopicArrays, cap: float
+    users: Histories, user: Int, items: ItemRows, model: TopicArrays, cap: float
 ) -> Float64Array:
     """(topics,) one user's weights, which sum to 1. Amounts are scaled down to `cap` in all."""
     rows = users.rows[users.starts[user] : users.starts[user + 1]]

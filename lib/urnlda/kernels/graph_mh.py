@@ -9,8 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from urnlda.kernels.alias import alias_table, draw_alias, fill_alias
-from urnlda.kernels.arrays import Float64Array, Int32Array, Int64Array, UInt16Array, UInt32Array
-from urnlda.kernels.cells import TOPIC_BITS, TOPIC_MASK, Cells, row_starts, topics_of
+from urnlda.kernels.arrays import (
+    Float64Array,
+    Int,
+    Int32Array,
+    Int64Array,
+    UInt16Array,
+    UInt32Array,
+)
+from urnlda.kernels.cells import TOPIC_BITS, TOPIC_MASK, Cells, row_starts, topic_totals, topics_of
 from urnlda.kernels.draws import derive, uniform
 from urnlda.kernels.jit import hot_kernel, inlined
 from urnlda.kernels.users import UserBlock
@@ -62,9 +69,9 @@ class _Shard(NamedTuple):
 
 def build_proposals(counts: Cells, graph: Similarity, rules: Rules) -> Proposals:
     items, topics = len(graph.starts) - 1, topics_of(counts.keys)
-    totals = np.bincount(topics, counts.values, len(rules.alpha))
+    totals = topic_totals(counts, len(rules.alpha)).astype(np.float64)
     prior = rules.alpha / (totals + items * rules.beta)
-    starts, masses = row_starts(counts.keys, np.arange(items + 1)), counts.values * prior[topics]
+    starts, masses = row_starts(counts.keys, np.arange(items + 1)), prior[topics] * counts.values
     listed, prior_mass = np.add.reduceat(masses, starts[:-1]), rules.beta * float(prior.sum())
     alias = np.empty(len(topics), np.uint32)
     _fill_aliases(starts, masses, np.empty(len(prior), np.int32), alias)
@@ -116,7 +123,7 @@ def graph_mh_step(
 
 
 @inlined
-def _slot(table: Int64Array, item: int, topic: int) -> int:
+def _slot(table: Int64Array, item: Int, topic: Int) -> Int:
     """Where the cell is, or the empty slot where it would go."""
     cell = (item << TOPIC_BITS) | topic
     slot = np.int64((np.uint64(cell) * _SCATTER) >> np.uint64(32)) & (len(table) - 1)
@@ -126,7 +133,7 @@ def _slot(table: Int64Array, item: int, topic: int) -> int:
 
 
 @inlined
-def _move(shard: _Shard, item: int, topic: int, by: int) -> None:
+def _move(shard: _Shard, item: Int, topic: Int, by: int) -> None:
     slot = _slot(shard.table, item, topic)
     shard.table[slot, _KEY] = (item << TOPIC_BITS) | topic
     shard.table[slot, _NOW] += by
@@ -134,7 +141,7 @@ def _move(shard: _Shard, item: int, topic: int, by: int) -> None:
 
 
 @inlined
-def _hold(shard: _Shard, held: int, topic: int, by: int) -> int:
+def _hold(shard: _Shard, held: int, topic: Int, by: int) -> int:
     """Change m, and return how many topics the user now holds."""
     shard.m[topic] += by
     if shard.m[topic] == by:
@@ -159,7 +166,7 @@ def _pick(running: Float64Array, first: int, end: int, bits: np.uint64) -> int:
 
 @hot_kernel
 def _choose_neighbours(
-    shard: _Shard, stale: Proposals, item: int, sampled: int, bits: np.uint64
+    shard: _Shard, stale: Proposals, item: Int, sampled: int, bits: np.uint64
 ) -> int:
     first, end = stale.graph.starts[item], stale.graph.starts[item + 1]
     if sampled == 0 or end - first == 1:
@@ -183,7 +190,7 @@ def _choose_neighbours(
 
 
 @inlined
-def _smoothed(shard: _Shard, near: int, topic: int) -> float:
+def _smoothed(shard: _Shard, near: int, topic: Int) -> float:
     """The paper's Eq. 17, over the neighbours in use."""
     count = 0.0
     for at in range(near):
@@ -194,7 +201,7 @@ def _smoothed(shard: _Shard, near: int, topic: int) -> float:
 
 
 @hot_kernel
-def _propose_stale(stale: Proposals, item: int, bits: np.uint64) -> int:
+def _propose_stale(stale: Proposals, item: Int, bits: np.uint64) -> Int:
     """The two-step draw: a neighbour v ~ S[w,v] * Q_v, and then a topic from q_v."""
     v = stale.graph.items[
         _pick(stale.by_mass, stale.graph.starts[item], stale.graph.starts[item + 1], bits)
@@ -208,7 +215,7 @@ def _propose_stale(stale: Proposals, item: int, bits: np.uint64) -> int:
 
 @hot_kernel
 def _importance(
-    shard: _Shard, stale: Proposals, rules: Rules, item: int, near: int, topic: int
+    shard: _Shard, stale: Proposals, rules: Rules, item: Int, near: int, topic: Int
 ) -> float:
     """The target's weight for `topic`, over the proposal's."""
     scale = 1 / (shard.totals[topic] + len(stale.listed) * rules.beta)
@@ -236,7 +243,8 @@ def _sweep_shard(
         for token in range(start, end):
             held = _hold(shard, held, z[token], 1)
         for token in range(start, end):
-            item, topic = np.int64(block.items[block.rows[token]]), np.int64(z[token])
+            item = np.int64(block.items[block.rows[token]])
+            topic: Int = np.int64(z[token])
             bits = derive(derive(key, block.keys[user]), token - start)
             _move(shard, item, topic, -1)
             held = _hold(shard, held, topic, -1)

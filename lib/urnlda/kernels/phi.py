@@ -135,7 +135,7 @@ def _place_rows(rows: np.ndarray, frequent: int, many: int) -> tuple[int, int]:
 def _fill_lines(
     balls: Balls, phi: Phi, words: UInt16Array, masses: Float64Array, work: Int32Array
 ) -> None:
-    at = 0
+    at = np.int64(0)
     while at < len(balls.keys):
         row = phi.rows[balls.keys[at] >> TOPIC_BITS]
         first, cells = np.int64(row["line"]), np.int64(row["cells"])

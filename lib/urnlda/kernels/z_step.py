@@ -11,7 +11,7 @@ import numpy as np
 
 from urnlda.kernels import lanes
 from urnlda.kernels.alias import draw_alias
-from urnlda.kernels.arrays import Float32Array, Int32Array, UInt16Array
+from urnlda.kernels.arrays import Float32Array, Int, Int32Array, UInt16Array
 from urnlda.kernels.draws import below, derive, uniform, uniform32
 from urnlda.kernels.jit import hot_kernel, inlined
 from urnlda.kernels.lanes import LANES
@@ -135,7 +135,7 @@ def _change(user: _User, phi: Phi, topic: np.uint16, by: np.float32) -> None:
 
 
 @inlined
-def _locate(user: _User, sums: object, steps: int, target: np.float32) -> int:
+def _locate(user: _User, sums: object, steps: Int, target: np.float32) -> Int:
     """The place, in the list just walked, at which the running mass passes `target`."""
     lane = min(lanes.count_up_to(sums, target), LANES - 1)
     step = 0
@@ -159,7 +159,7 @@ def _draw_along_item(
     row: np.void,
     old: np.uint16,
     bits: np.uint64,
-) -> int:
+) -> Int:
     """A topic, or -1 if the item has weight in none."""
     smooth, first = phi.smoothing, np.int64(row["line"])
     steps = (np.int64(row["cells"]) + LANES - 1) >> 3
@@ -201,7 +201,7 @@ def _draw_along_user(
     row: np.void,
     old: np.uint16,
     bits: np.uint64,
-) -> int:
+) -> Int:
     smooth = phi.smoothing
     base = np.int64(row["dense"]) * len(smooth.alpha)
     slot = np.uint32(user.slots[old])

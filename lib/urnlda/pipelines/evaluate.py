@@ -90,7 +90,7 @@ def evaluate(
     history = known.where(~F.col("is_held")).withColumn("user", F.xxhash64("user_id"))
     shared = coherence.count_shared_users(history, top, tasks)
     # The baseline is a model whose topics are all the one list of popular items.
-    parts = slice(topics), np.full(topics, topics)
+    parts = np.arange(topics), np.full(topics, topics)
     scores = {
         name: {
             **completion_scores(sums, name),

@@ -3,7 +3,7 @@
 import functools
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -123,5 +123,5 @@ def collect_table(frame: DataFrame) -> pa.Table:
     if hasattr(frame, "toArrow"):
         return frame.toArrow()
     return pa.Table.from_batches(
-        frame._collect_as_arrow(), to_arrow_schema(frame.schema)
+        cast(Any, frame)._collect_as_arrow(), to_arrow_schema(frame.schema)
     )  # Spark 3.5

@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
@@ -33,7 +33,7 @@ class Files:
     """The file systems that a Spark session can reach."""
 
     def __init__(self, spark: SparkSession) -> None:
-        self._jvm: Any = spark._jvm
+        self._jvm = cast(Any, spark._jvm)
         self._hadoop = self._jvm.org.apache.hadoop
         self._path_class = self._hadoop.fs.Path
         self._conf = spark._jsparkSession.sessionState().newHadoopConf()

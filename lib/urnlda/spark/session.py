@@ -81,7 +81,7 @@ def _start(spark_log: IO[bytes]) -> SparkSession:
     require_rdds(spark)
     for key, value in _SQL.items():
         spark.conf.set(key, value)
-    if spark.sparkContext.master.startswith("local"):
+    if str(spark.sparkContext.master).startswith("local"):
         partitions = "spark.sql.shuffle.partitions"
         if not spark.sparkContext.getConf().contains(partitions):
             spark.conf.set(partitions, str(8 * spark.sparkContext.defaultParallelism))

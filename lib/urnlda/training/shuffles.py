@@ -48,7 +48,9 @@ def reduce_counts(
     source: "RDD[Any]", parcels: Callable[[Any], Sequence[Parcel]], blocks: int
 ) -> "RDD[tuple[int, Parcel | Cells]]":
     """Add up each record's `parcels`, one for each block. Block i ends in partition i."""
-    keyed = source.flatMap(lambda record: enumerate(parcels(record)))
+    keyed: RDD[tuple[int, Parcel | Cells]] = source.flatMap(
+        lambda record: enumerate(parcels(record))
+    )
     return keyed.reduceByKey(_add, blocks, partitionFunc=int)
 
 

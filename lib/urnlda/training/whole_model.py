@@ -70,9 +70,9 @@ class WholeModel:
         self.sums = [no_sums(step.topics) for _ in self._blocks]
 
     def sweep(self, step: Step) -> Statistics:
-        lent = list(self._map(lambda *own: lend_balls(*own, step), self._blocks, self.counts))
+        lent = list(self._map(functools.partial(lend_balls, step=step), self._blocks, self.counts))
         inputs = self._blocks, self.counts, _add_up(lent, self._map), self.sums
-        drawn: list[Drawn] = list(self._map(lambda *own: draw_items(*own, step), *inputs))
+        drawn: list[Drawn] = list(self._map(functools.partial(draw_items, step=step), *inputs))
         self.sums = [each.sums for each in drawn]
         totals = np.sum([each.totals for each in drawn], axis=0)
         material = Material([each.balls for each in drawn], totals, None, self.counts, self._blocks)
