@@ -39,6 +39,7 @@ def test_flags_win_over_set_which_wins_over_the_file(tmp_path):
         (["--topics", "many"], "model.topics cannot be 'many'"),
         (["--topics", "20001"], "20000"),
         (["--set", "model.beta=nan"], "model.beta"),
+        (["--engine", "local", "--set", "training.exchange=partial"], "need the spark engine"),
         (["--engine", "gpu"], "'spark' or 'local'"),
         (["--since", "01/02/2024"], "2024-03-31"),
         (["--since", "2024-02-01", "--until", "2024-01-01"], "must be before until"),

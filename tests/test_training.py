@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from scipy.special import gammaln
 
 from helpers import ROOT, dense_phi, fit, planted, ring
+from urnlda.corpus.tokens import Sizes
 from urnlda.kernels import cells
 from urnlda.settings import resolve
 from urnlda.training.in_memory import Links, MemoryTrainer, Tokens
+from urnlda.training.plan import make_plan
 
 pairs = st.dictionaries(
     st.tuples(st.integers(0, 5), st.integers(0, 7)), st.integers(1, 9), min_size=1
@@ -67,6 +69,21 @@ def test_blocks_threads_and_row_order_change_nothing():
     assert not np.array_equal(
         dense_phi(fit(log, links, training__seed=1, **common)), dense_phi(one)
     )
+
+
+@pytest.mark.parametrize(
+    ("items", "edges", "training", "is_partial"),
+    [
+        (100_000, 0, {}, False),
+        (10_000_000, 0, {}, True),
+        (100_000, 10**8, {}, True),
+        (10_000_000, 0, {"exchange": "broadcast"}, False),
+        (10_000_000, 0, {"engine": "local"}, False),
+    ],
+)
+def test_partial_views_are_chosen_by_size(items, edges, training, is_partial):
+    sizes = Sizes(np.array([5]), np.array([items]))
+    assert make_plan(resolve({"training": training}), sizes, 2, edges).is_partial == is_partial
 
 
 def test_the_log_likelihood_is_that_of_the_collapsed_model():

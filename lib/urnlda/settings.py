@@ -174,12 +174,24 @@ class TrainingSettings(_Section):
     """The same seed gives the same tables."""
     engine: Literal["spark", "local"] = "spark"
     """Sweep on the executors, or on threads in the driver, for data that fits one machine."""
+    exchange: Literal["auto", "broadcast", "partial"] = "auto"
+    """On Spark: broadcast the model, or send each block its own rows. `auto` goes by size."""
     blocks: Whole | None = Field(default=None, ge=1, le=20_000)
     """Blocks of users, each one task. Unset, it follows the cores and the tokens."""
     threads: Whole | None = Field(default=None, ge=1, le=1024)
     """Threads in the driver. Unset, one for each of its cores."""
     checkpoint_every: Whole = Field(default=40, ge=1, le=100)
     """Sweeps between checkpoints, which cut Spark's lineage."""
+
+    @property
+    def can_be_partial(self) -> bool:
+        return self.engine == "spark" and self.sampler in ("urn", "ppu", "dirichlet")
+
+    @model_validator(mode="after")
+    def _exchange_is_possible(self) -> Self:
+        if self.exchange == "partial" and not self.can_be_partial:
+            raise ValueError("partial views need the spark engine, and urn, ppu or dirichlet")
+        return self
 
 
 class BuildSettings(_Section):
@@ -249,7 +261,7 @@ class Settings(_Section):
 
     def shaping(self) -> dict[str, Any]:
         """The settings that can change a table, as JSON values."""
-        running = {"engine", "blocks", "threads", "checkpoint_every"}
+        running = {"engine", "exchange", "blocks", "threads", "checkpoint_every"}
         other_jobs: dict[str, Any] = dict.fromkeys(["build", "evaluate", "tune"], True)
         return self.model_dump(mode="json", exclude={"training": running, **other_jobs})
 

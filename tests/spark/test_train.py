@@ -12,6 +12,7 @@ import urnlda
 from helpers import ROOT, assert_same_tables, table
 from urnlda.cli import main
 from urnlda.contracts import ID, TABLES
+from urnlda.training import plan
 
 
 def test_tables_have_their_published_columns_and_the_ids_types(run):
@@ -121,8 +122,9 @@ def test_a_broken_run_is_refused(run, tmp_path, pattern, content, message):
         urnlda.load(tmp_path / "run")
 
 
-def test_spark_with_seven_blocks_and_shuffled_rows_gives_the_same_tables(
-    spark, run, shop, tmp_path, capsys
+@pytest.mark.parametrize(("exchange", "blocks"), [("broadcast", 7), ("partial", 3)])
+def test_spark_with_other_blocks_and_shuffled_rows_gives_the_same_tables(
+    exchange, blocks, monkeypatch, spark, run, shop, tmp_path, capsys
 ):
     for name, frame in (("events", shop.events), ("edges", shop.edges)):
         (tmp_path / name).mkdir()
@@ -135,7 +137,9 @@ def test_spark_with_seven_blocks_and_shuffled_rows_gives_the_same_tables(
     flags += [f"--items={shop.folder}/items.parquet", "--set=training.checkpoint_every=6"]
     before = spark.conf.getAll if hasattr(spark.conf, "getAll") else None
     held = set(spark.sparkContext._jsc.getPersistentRDDs())
-    assert main(["train", *flags, "--blocks=7", "--run-id=second"]) == 0
+    monkeypatch.setattr(plan, "_CELLS_A_BLOCK", 400)  # So that there are several blocks of items.
+    flags += [f"--blocks={blocks}", f"--set=training.exchange={exchange}"]
+    assert main(["train", *flags, "--run-id=second"]) == 0
     assert_same_tables(run, tmp_path / "output/second")
     manifest = json.loads((tmp_path / "output/second/manifest.json").read_text())
     assert manifest["input_fingerprint"] == run.manifest["input_fingerprint"]

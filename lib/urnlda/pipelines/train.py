@@ -25,8 +25,7 @@ from urnlda.scoring.profiles import user_topics
 from urnlda.settings import Settings, resolve
 from urnlda.spark.scratch import Scratch
 from urnlda.spark.session import require_rdds
-from urnlda.training.checkpoints import Checkpoints
-from urnlda.training.plan import make_plan
+from urnlda.training.plan import describe_plan, make_plan
 from urnlda.training.trainer import Trained, fit_model
 
 log = logging.getLogger(__name__)
@@ -64,10 +63,13 @@ def train(spark: SparkSession, sources: Sources, target: Target, settings: Setti
             return Run(spark, output.run_folder, finished)
         if inputs.graph and settings.training.sampler not in ("urn", "graph-mh"):
             log.info("This sampler trains without the graph, which only places new items.")
-        plan = make_plan(settings, inputs.corpus.sizes, spark.sparkContext.defaultParallelism)
+        edges = inputs.graph.observed_rows if inputs.graph else 0
+        plan = make_plan(
+            settings, inputs.corpus.sizes, spark.sparkContext.defaultParallelism, edges
+        )
+        log.info("Plan: %s.", describe_plan(plan, settings))
         with _timed(timings, "train"):
-            saved = Checkpoints(spark, f"{draft.work}/checkpoints")
-            trained = fit_model(inputs.corpus, inputs.graph, settings, plan, saved)
+            trained = fit_model(inputs.corpus, inputs.graph, settings, plan, draft.work)
         log.info("Writing the tables.")
         with _timed(timings, "write"):
             items = _write_items(draft, inputs, trained, scratch)

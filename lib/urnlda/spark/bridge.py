@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
-from pyspark import RDD
+from pyspark import RDD, StorageLevel
 from pyspark.serializers import BatchedSerializer, CPickleSerializer
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -94,6 +94,10 @@ def to_frame(spark: SparkSession, tables: "RDD[pa.Table]", schema: str) -> DataF
 
 def list_column(starts: np.ndarray, values: np.ndarray) -> pa.Array:
     return pa.ListArray.from_arrays(pa.array(starts.astype(np.int32)), pa.array(values))
+
+
+def persisted(records: "RDD[Record]") -> "RDD[Record]":
+    return records.persist(StorageLevel.MEMORY_AND_DISK)
 
 
 def map_one(source: "RDD[Any]", function: Callable[[int, list[Any]], Record]) -> "RDD[Record]":

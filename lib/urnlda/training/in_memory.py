@@ -45,7 +45,9 @@ class Fitted(NamedTuple):
 
 class MemoryTrainer:
     def __init__(self, tokens: Tokens, links: Links | None, settings: Settings) -> None:
-        self._settings = settings = resolve(settings, {"training.engine": "local"})
+        self._settings = settings = resolve(
+            settings, {"training": {"engine": "local", "exchange": "auto"}}
+        )
         ends = (links.src, links.dst) if links else ()
         size = max(each.max(initial=0) for each in (tokens.items, *ends)) + 1
         totals = np.bincount(tokens.items, tokens.counts, size).astype(np.int64)
@@ -53,7 +55,7 @@ class MemoryTrainer:
         number = np.full(size, -1)
         number[self._items] = np.arange(len(self._items))
         runs = np.unique(totals[self._items], return_counts=True)
-        self._plan = plan = make_plan(settings, Sizes(runs[0][::-1], runs[1][::-1]), 1)
+        self._plan = plan = make_plan(settings, Sizes(runs[0][::-1], runs[1][::-1]))
         owner = tokens.users % plan.user_blocks
         self._users = [
             user_block(tokens.users[mine], number[tokens.items[mine]], tokens.counts[mine])

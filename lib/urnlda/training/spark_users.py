@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from pyspark import RDD, Broadcast, StorageLevel
+from pyspark import RDD, Broadcast
 
 from urnlda.kernels.arrays import Int64Array, UInt16Array
 from urnlda.kernels.cells import Cells
 from urnlda.kernels.users import UserBlock
-from urnlda.spark.bridge import map_one
+from urnlda.spark.bridge import map_one, persisted
 from urnlda.training.checkpoints import Checkpoints
 from urnlda.training.samplers import sampler_of
 from urnlda.training.shuffles import Parcel, reduce_counts, unwrap, wrap
@@ -29,10 +29,6 @@ class UserState(NamedTuple):
 
 def user_state(swept: Swept) -> UserState:
     return UserState(swept.z, [wrap(each) for each in swept.counts], swept.statistics)
-
-
-def persisted(records: "RDD[Any]") -> "RDD[Any]":
-    return records.persist(StorageLevel.MEMORY_AND_DISK)
 
 
 class _Shared:
