@@ -119,6 +119,10 @@ class CsvSettings(_Section):
     """The files' encoding, such as `windows-1252` or `UTF-16`."""
     delimiter: str | None = Field(default=None, min_length=1, max_length=1)
     """Unset, it is whichever of comma, semicolon, tab and bar splits the header."""
+    escape: Literal["quote", "backslash"] = "quote"
+    """What stands before a quote inside quotes. Spark's own CSV writer uses a backslash."""
+    trust_quotes: bool = False
+    """Accept a quoted field with a line in it that looks like a whole row."""
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark. Needed only where a number like 1,234 can be read both ways."""
 
@@ -184,6 +188,10 @@ class TrainingSettings(_Section):
     """Sweeps between checkpoints, which cut Spark's lineage."""
 
     @property
+    def is_dense(self) -> bool:
+        return self.sampler in ("dirichlet", "collapsed")
+
+    @property
     def can_be_partial(self) -> bool:
         return self.engine == "spark" and self.sampler in ("urn", "ppu", "dirichlet")
 
@@ -219,12 +227,12 @@ class TuneSettings(_Section):
 
     objective: Literal["readable", "fit"] = "readable"
     """`fit` chases perplexity alone. `readable` keeps NPMI and diversity within 10% of untuned."""
-    trials: Whole = Field(default=34, ge=6)
+    trials: Whole = Field(default=36, ge=6)
     """The most models to train."""
     minutes: Real = Field(default=30, gt=0)
     """No trial starts after this long. A search that is cut short depends on the machine."""
     sweeps: Whole = Field(default=200, ge=1, le=50_000)
-    """Sweeps of a trial. The last four trials run five times as many."""
+    """Sweeps of a trial. Four of the last trials run five times as many."""
     held_out: Real = Field(default=0.1, ge=0.001, le=0.9)
     """The share of pairs in the validation split."""
     max_tokens: Whole = Field(default=2_000_000, ge=1)

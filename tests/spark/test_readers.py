@@ -8,7 +8,7 @@ from urnlda import InputError
 from urnlda.corpus.pairs import read_pairs
 from urnlda.inputs import values
 from urnlda.inputs.events import read_events
-from urnlda.model.amounts import to_micros
+from urnlda.model.amounts import event_time, to_micros
 from urnlda.settings import resolve
 
 CLEAN = 'user_id,item_id,weight,title\n007,1e5,1.5,"Mug, 6"" tall"\nNA,null,2,"Café\nset"\n'
@@ -59,7 +59,7 @@ def test_partitions_may_be_gzipped_and_order_their_columns_differently(spark, tm
     assert usable(spark, tmp_path) == ROWS
 
 
-@pytest.mark.parametrize("encoding", ["windows-1252", "UTF-16"])
+@pytest.mark.parametrize("encoding", ["windows-1252", "latin-1", "UTF-16"])
 def test_another_encoding_is_refused_until_it_is_named(spark, scratch, tmp_path, encoding):
     path = tmp_path / "events.csv"
     path.write_bytes(CLEAN.encode(encoding))
@@ -89,10 +89,12 @@ MIDNIGHT = to_micros(datetime(2024, 3, 5, tzinfo=UTC))
 TIMES = {
     AFTERNOON: "2024-03-05 14:30:00|2024-03-05T14:30:00Z|2024-03-05T16:30:00.000+02:00|"
     "2024-03-05 14:30|"
-    "2024-03-05T09:30-0500|2024/3/5 14:30|20240305T143000|20240305143000|5 Mar 2024 14:30|"
+    "2024-03-05T09:30-0500|2024/3/5 14:30|20240305T143000|20240305143000|"
+    "202403051430|5 Mar 2024 14:30|"
     "March 5, 2024 2:30 PM|Tue, 05 Mar 2024 14:30:00 GMT|05/03/2024 02:30:00 pm|5.3.24 14:30|"
     "2024-03-05 14:30:00 UTC|1709649000|1709649000.0|1709649000000|1709649000000000000|1.709649E9",
     MIDNIGHT: "2024-03-05|20240305|05-Mar-24|5/3/2024|5/3/2024 12:00 AM",
+    to_micros(datetime(1999, 12, 31, tzinfo=UTC)): "31/12/99",
     None: "soon|2024|45356|2024-13-05|14:30|now",
 }
 
@@ -132,7 +134,8 @@ def test_numbers_are_read_in_any_common_spelling(spark, decimal, comma, point):
     }
     expected |= dict.fromkeys(["NaN", "Infinity", "two", "5d", ""])
     frame = spark.createDataFrame([(text,) for text in expected], "weight string")
-    assert dict(values.with_number(frame, "weight", decimal).collect()) == expected
+    assert dict(values.with_number(frame, "weight", decimal, ";").collect()) == expected
+    assert dict(values.with_number(frame, "weight", decimal, ",").collect())["1.234"] == 1.234
 
 
 @pytest.mark.parametrize(
@@ -155,6 +158,7 @@ def test_numbers_are_read_in_any_common_spelling(spark, decimal, comma, point):
         ),
         (b"user_id,item_id,timestamp\n1,2,2024-05-01,extra\n", "malformed"),
         (b"user_id,item_id,timestamp\n1," + b"x" * 5000 + b",2024-05-01\n", "more than 4096"),
+        (b'user_id,timestamp,item_id\n1,2024-05-01,"a\n2,2024-05-01,b\n', "swallow the rows"),
         (b"PAR1 and then nothing", "Cannot read"),
         (b"PK\3\4", "workbook"),
     ],
@@ -170,7 +174,23 @@ def test_a_bad_file_is_refused_with_its_cause(spark, scratch, tmp_path, content,
 def test_a_delta_table_is_never_read_as_bare_parquet(spark, tmp_path):
     (tmp_path / "_delta_log").mkdir()
     (tmp_path / "day=1").mkdir()
-    pd.DataFrame({"user_id": [1], "item_id": [2]}).to_parquet(tmp_path / "day=1/part-0.parquet")
-    for path in (tmp_path, tmp_path / "day=1"):
+    pd.DataFrame({"user_id": [1], "item_id": [2]}).to_parquet(tmp_path / "day=1/0-a.parquet")
+    for path in (tmp_path, tmp_path / "day=1", tmp_path / "*/*.parquet"):
         with pytest.raises(InputError, match="Delta table"):
             read_events(spark, path, resolve())
+
+
+@pytest.mark.parametrize("pattern", ["", "*"])
+def test_parts_in_plain_subfolders_are_read(spark, tmp_path, pattern):
+    (tmp_path / "2024").mkdir()
+    (tmp_path / "._SUCCESS.crc").write_text("crc")
+    for user, name in enumerate(["a.parquet", "2024/b.parquet"]):
+        pd.DataFrame({"user_id": [user], "item_id": [2]}).to_parquet(tmp_path / name)
+    rows = read_events(spark, tmp_path / pattern, resolve()).rows.collect()
+    assert sorted(row.user_id for row in rows) == [0, 1]
+
+
+def test_serving_reads_times_as_training_does():
+    for value in (202403051430, 1709649000, 1709649000000.0, "2024-03-05T15:30+01:00"):
+        assert event_time(value, resolve().events) == AFTERNOON
+    assert event_time(20240305, resolve().events) == MIDNIGHT

@@ -120,7 +120,9 @@ def build_parser() -> argparse.ArgumentParser:
     _add_sources(job, edges=True)
     job.add_argument("--output", required=True, metavar="F.toml", help="A file for --config.")
     _add_settings(
-        job, events=_EVENT_FLAGS, start=only("--topics", "--sweeps", "--seed", "--sampler")
+        job,
+        events=_EVENT_FLAGS,
+        search={**only("--topics", "--seed", "--sampler"), "--sweeps": ("tune.sweeps", "N")},
     )
     return parser
 

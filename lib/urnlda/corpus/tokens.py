@@ -96,6 +96,7 @@ def build_corpus(pairs: DataFrame, settings: EventSettings, scratch: Scratch) ->
     )
     if settings.half_life_days:
         tokens = scratch.keep(whole_tokens(usable, cap))
+        users = tokens.select("user").distinct().count() or users
     elif capped:  # Sorting by user is slow, so only those over the cap are sorted.
         over = scratch.keep(by_user.where("capped"))
         thinned = whole_tokens(usable.join(over, "user", "left_semi"), cap)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from urnlda.contracts import MAX_TOPICS
+from urnlda.contracts import MAX_DENSE_CELLS, MAX_TOPICS
 from urnlda.evaluation.validation import Scores
 from urnlda.kernels.phi import Mapper
 from urnlda.settings import Settings, resolve
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _WORTHWHILE = 0.997  # A step must gain more than chance would.
 _READABLE = 0.9  # of the untuned NPMI and diversity
 _LONGER = 5
-_LONG_TRIALS = 4
+_LAST_TRIALS = 6  # four long ones, and two to choose a rival
 
 
 class Point(NamedTuple):
@@ -54,9 +54,15 @@ class Search:
     """`run` scores one trial, and `mapper` may run two at once. Every trial is remembered."""
 
     def __init__(
-        self, run: Callable[[Settings], Scores], settings: Settings, has_graph: bool, mapper: Mapper
+        self,
+        run: Callable[[Settings], Scores],
+        settings: Settings,
+        has_graph: bool,
+        mapper: Mapper,
+        items: int = 1,
     ) -> None:
         self._run, self._settings, self._map = run, settings, mapper
+        self._most_topics = MAX_DENSE_CELLS // items if settings.training.is_dense else MAX_TOPICS
         self._deadline = time.monotonic() + 60 * settings.tune.minutes
         model, strength = settings.model, settings.lending.strength if has_graph else 0.0
         self.start = Point(
@@ -64,7 +70,8 @@ class Search:
         )
         self.trials: dict[Point, Scores] = {}
         self._limit = settings.tune.trials
-        self._try([self.start, self.start._replace(strength=0.0)])
+        self._rivals = [self.start, self.start._replace(strength=0.0)]
+        self._try(self._rivals)
 
     def is_readable(self, point: Point) -> bool:
         scores, untuned = self.trials[point], self.trials[self.start]
@@ -75,23 +82,18 @@ class Search:
         allowed = (point for point in self.trials if objective == "fit" or self.is_readable(point))
         return min(allowed, key=lambda point: self.trials[point].perplexity)
 
-    def with_and_without_graph(self, like: Point) -> tuple[float, float]:
-        """The best perplexity of each kind, among trials with the topics and sweeps of `like`."""
-        kinds: tuple[list[float], list[float]] = [], []
-        for point, scores in self.trials.items():
-            if (point.topics, point.sweeps) == (like.topics, like.sweeps):
-                kinds[point.strength == 0].append(scores.perplexity)
-        if not all(kinds):  # The budget ran out first. The start is always tried both ways.
-            return self.with_and_without_graph(self.start)
-        return min(kinds[0]), min(kinds[1])
+    def with_and_without_graph(self) -> tuple[float, float]:
+        """Perplexities of the best trial and its rival, or of the start if time ran out first."""
+        using, lacking = sorted(self._rivals, key=lambda point: not point.strength)
+        return self.trials[using].perplexity, self.trials[lacking].perplexity
 
     def explore(self, objective: str) -> None:
         """Spend the budget: most on `objective`, and the rest on the other one, to compare."""
         trials, other = self._settings.tune.trials, "fit" if objective == "readable" else "readable"
-        self._limit = trials - _LONG_TRIALS
+        self._limit = trials - _LAST_TRIALS
         self._limit -= self._limit // 8
         self._climb(objective)
-        self._limit = trials - _LONG_TRIALS
+        self._limit = trials - _LAST_TRIALS
         self._climb(other)
         self._limit = trials
         # A longer average has less noise, and so bears a smaller beta and more topics.
@@ -99,11 +101,20 @@ class Search:
         longer = best._replace(sweeps=best.sweeps * _LONGER)
         self._try([longer, self._step(longer, "beta", -1.5)])
         best = self.best(objective)
-        rival = best._replace(strength=self.start.strength)
+        rival = best._replace(strength=0.0 if best.strength else self.start.strength)
         if best.strength:
-            # A small beta suits only a model whose rare items have the graph to lean on.
-            rival = best._replace(strength=0.0, beta=max(best.beta, self.start.beta))
+            # A small beta may suit only a model whose rare items have the graph to lean on.
+            short = [
+                rival._replace(sweeps=self.start.sweeps, beta=each.beta)
+                for each in (best, self.start)
+            ]
+            self._try(short)
+            tried = (point for point in short if point in self.trials)
+            beta = min(tried, key=lambda point: self.trials[point].perplexity, default=best).beta
+            rival = rival._replace(beta=beta)
         self._try([rival, self._step(best, "topics", 0.5)])
+        if rival in self.trials:
+            self._rivals = [best, rival]
 
     def gains_from_sweeps(self, point: Point) -> bool:
         """Whether `point` is a long trial that clearly beat every short one."""
@@ -131,6 +142,8 @@ class Search:
 
     def _step(self, point: Point, axis: str, power: float) -> Point:
         factor, least, most = _AXES[axis]
+        if axis == "topics":
+            most = min(most, self._most_topics)
         if axis == "strength" and self._settings.lending.smoothing == "fixed":
             least, most = 0.001, 0.9
         value = min(max(getattr(point, axis) * factor**power, least), most)

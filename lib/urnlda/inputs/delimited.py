@@ -1,17 +1,20 @@
 """CSV and its kin, as people and spreadsheets save them."""
 
+import codecs
+import contextlib
 import csv
 import functools
 import io
 import itertools
+import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from urnlda.errors import InputError
-from urnlda.inputs.source import MALFORMED, Source, Wanted, fold, no_column
+from urnlda.errors import InputError, SettingsError
+from urnlda.inputs.source import MALFORMED, UNCLOSED, Source, Wanted, fold, no_column
 from urnlda.inputs.values import let
 from urnlda.settings import CsvSettings
 from urnlda.spark.files import literal
@@ -32,6 +35,17 @@ def wrong_encoding(name: str, encoding: str) -> InputError:
         f"{name} is not {encoding} text. Name its encoding, as in --set csv.encoding=windows-1252 "
         "or --set csv.encoding=UTF-16."
     )
+
+
+def java_encoding(spark: SparkSession, name: str) -> str:
+    """Java's name for an encoding that Python knows too."""
+    charsets = cast(Any, spark._jvm).java.nio.charset.Charset
+    with contextlib.suppress(LookupError):
+        plain = codecs.lookup(name).name.removesuffix("-sig").replace("_", "-")
+        for each in (re.sub(r"-([lb]e)$", r"\1", plain), plain.replace("-", "_")):
+            if charsets.isSupported(each):
+                return str(charsets.forName(each).name())
+    raise SettingsError(f"csv.encoding cannot be {name!r}: name one like UTF-8 or windows-1252.")
 
 
 def find_layout(text: str, name: str, wanted: Sequence[Wanted], settings: CsvSettings) -> Layout:
@@ -62,29 +76,32 @@ def find_layout(text: str, name: str, wanted: Sequence[Wanted], settings: CsvSet
 
 
 def read_delimited(
-    spark: SparkSession, name: str, layouts: dict[str, Layout], root: str | None, encoding: str
+    spark: SparkSession,
+    name: str,
+    layouts: dict[str, Layout],
+    root: str | None,
+    settings: CsvSettings,
 ) -> Source:
     """All columns as text. `layouts` has each file's, and `root` is the folder of partitions."""
     groups: dict[Layout, list[str]] = {}
     for path, layout in layouts.items():
         groups.setdefault(layout, []).append(path)
-    frames = [_read(spark, paths, layout, root, encoding) for layout, paths in groups.items()]
+    frames = [_read(spark, paths, layout, root, settings) for layout, paths in groups.items()]
     if len(frames) > 1:
         spelling = {fold(each): each for frame in reversed(frames) for each in frame.columns}
         frames = [frame.toDF(*(spelling[fold(each)] for each in frame.columns)) for frame in frames]
     whole = functools.reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
-    semicolons = any(layout.delimiter == ";" for layout in groups)
-    return Source(whole, name, is_text=True, semicolons=semicolons)
+    return Source(whole, name, is_text=True, delimiters="".join(each.delimiter for each in groups))
 
 
 def _read(
-    spark: SparkSession, paths: list[str], layout: Layout, root: str | None, encoding: str
+    spark: SparkSession, paths: list[str], layout: Layout, root: str | None, settings: CsvSettings
 ) -> DataFrame:
     width = len(layout.header)
     fields = [f"_field{place}" for place in range(width)]
     dialect = {
         "sep": layout.delimiter,
-        "escape": '"',
+        "escape": '"' if settings.escape == "quote" else "\\",
         "ignoreLeadingWhiteSpace": "true",
         "ignoreTrailingWhiteSpace": "true",
     }
@@ -93,7 +110,7 @@ def _read(
         reader = reader.option("basePath", root)
     rows = reader.csv(
         list(map(literal, paths)),
-        encoding=encoding,
+        encoding=java_encoding(spark, settings.encoding),
         multiLine=True,
         columnNameOfCorruptRecord=MALFORMED,
     )
@@ -109,6 +126,13 @@ def _read(
     spare = [f"_spare{place}" for place in range(_SPARE_FIELDS)]
     wide = F.from_csv(F.col(MALFORMED), _strings([*fields, *spare]), dialect)
     overflow = let(wide, lambda row: F.coalesce(*(row[each] for each in spare)))
+    if width > 1 and not settings.trust_quotes:
+        mark = f"\\x{{{ord(layout.delimiter):x}}}"
+        cell, text = f"[^{mark}\\n\\x00]*", F.concat_ws("\0", *fields)
+        swallows = text.contains("\n") & text.rlike(
+            f"\\n{cell}({mark}{cell}){{{width - 1}}}(\\n|\\x00|$)"
+        )
+        overflow = F.when(swallows, UNCLOSED).otherwise(overflow)
     partitions = [each for each in rows.columns[width + 1 :] if each not in layout.header]
     names = [each or f"({place + 1})" for place, each in enumerate(layout.header)]
     kept = rows.where(~is_heading).select(*fields, *(rows[each] for each in partitions), overflow)

@@ -116,9 +116,9 @@ def with_weight(rows: DataFrame, source: Source, settings: Settings) -> tuple[Da
         return rows.withColumn("number", F.lit(1.0)), []
     reasons = [("unreadable_weight", F.col("number").isNull())]
     if not settings.csv.decimal:
-        ambiguous = values.is_ambiguous_number(rows, "weight", semicolons=source.semicolons)
+        ambiguous = values.is_ambiguous_number(rows, "weight", semicolons=";" in source.delimiters)
         reasons.insert(0, ("ambiguous_number", ambiguous))
-    return values.with_number(rows, "weight", settings.csv.decimal), reasons
+    return values.with_number(rows, "weight", settings.csv.decimal, source.delimiters), reasons
 
 
 def without_items(rows: DataFrame, keys: DataFrame) -> DataFrame:

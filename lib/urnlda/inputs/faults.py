@@ -8,12 +8,14 @@ from pyspark.sql import functions as F
 from urnlda.contracts import MAX_ID_LENGTH
 from urnlda.errors import InputError
 from urnlda.inputs.delimited import wrong_encoding
-from urnlda.inputs.source import Source
+from urnlda.inputs.source import UNCLOSED, Source
 from urnlda.settings import CsvSettings
 
 _UNREADABLE = ("malformed", "unreadable_time", "unreadable_weight")
 _UNREADABLE_SHARE = 0.2
 _FATAL = {
+    "unclosed_quote": "has a quoted field that seems to swallow the rows after it. Close it, "
+    "or --set csv.escape=backslash if Spark wrote it, or --set csv.trust_quotes=true",
     "long_id": f"has an id of more than {MAX_ID_LENGTH} characters. Check its quotes",
     "ambiguous_date": "has dates that may be day-first or month-first. Say which, as in "
     "--set events.date_order=day-first",
@@ -34,8 +36,9 @@ def id_faults(source: Source, *keys: str) -> list[tuple[str, Column]]:
     undecoded = F.lit(source.is_text) & F.col("shown").contains("\ufffd")
     return [
         ("wrong_encoding", undecoded),
+        ("unclosed_quote", F.col("malformed") == UNCLOSED),
         ("long_id", longest > MAX_ID_LENGTH),
-        ("malformed", F.col("malformed")),
+        ("malformed", F.col("malformed").isNotNull()),
     ]
 
 

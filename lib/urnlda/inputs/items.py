@@ -1,5 +1,7 @@
 """The catalogue, and lists of item ids."""
 
+from typing import NamedTuple
+
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -10,10 +12,16 @@ from urnlda.inputs.values import id_text, other_spelling
 from urnlda.settings import Settings
 
 
+class Items(NamedTuple):
+    rows: DataFrame
+    kept: int
+    dropped: dict[str, int]
+
+
 def read_items(
     spark: SparkSession, table: Table, role: str, settings: Settings, **others: Wanted
-) -> tuple[DataFrame, dict[str, int]]:
-    """item_id, item_key and those of `others` that are there; and the rows dropped, by reason."""
+) -> Items:
+    """item_id, item_key and those of `others` that are there."""
     named = settings.items.item_col
     ids = Wanted(
         [named] if named else ["item_id", settings.events.item_col], "--set items.item_col"
@@ -29,22 +37,20 @@ def read_items(
         counts = {row.reason: row["count"] for row in rows.groupBy("reason").count().collect()}
     stop_if_unreadable(source, rows, counts, settings.csv)
     kept = rows.where(F.col("reason").isNull()).drop("reason", "shown", "malformed")
-    return kept, {reason: count for reason, count in counts.items() if reason}
+    return Items(kept, counts.pop(None, 0), counts)
 
 
-def read_titles(
-    spark: SparkSession, table: Table, settings: Settings
-) -> tuple[DataFrame, dict[str, int]]:
-    """item_key, title; and the rows dropped, by reason."""
+def read_titles(spark: SparkSession, table: Table, settings: Settings) -> Items:
+    """item_key, title."""
     usual = ["title", settings.events.title_col]
     title = optional(settings.items.title_col, usual, "--set items.title_col")
-    items, dropped = read_items(spark, table, "items", settings, title=title)
+    items, kept, dropped = read_items(spark, table, "items", settings, title=title)
     text = F.trim(F.col("title").cast("string")) if "title" in items.columns else F.lit("")
-    return items.select("item_key", text.alias("title")), dropped
+    return Items(items.select("item_key", text.alias("title")), kept, dropped)
 
 
 def read_item_keys(spark: SparkSession, table: Table, role: str, settings: Settings) -> DataFrame:
     """item_key: each listed id, in both its spellings."""
-    items, _ = read_items(spark, table, role, settings)
+    items = read_items(spark, table, role, settings).rows
     both = F.explode(F.array("item_key", other_spelling(F.col("item_key"))))
     return items.select(both.alias("item_key")).dropna().distinct()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from urnlda.errors import InputError
@@ -16,6 +16,8 @@ from urnlda.spark.files import java_cause
 
 MALFORMED = "_corrupt_record"
 """Spark's name for the text of a line that it could not split into the table's columns."""
+UNCLOSED = "\0unclosed"
+"""Stands in that column where a quoted field seems to have swallowed the rows after it."""
 
 _BAD_FILE = re.compile(
     "not a Parquet file|read footer|CANNOT_READ_FILE_FOOTER|EOFException|ZipException|"
@@ -49,7 +51,7 @@ class Source:
     frame: DataFrame
     name: str
     is_text: bool = False  # Spark decoded it from bytes
-    semicolons: bool = False  # so its writer may have used a point to group thousands
+    delimiters: str = ""  # if it is CSV
 
     def find(self, wanted: Wanted) -> str | None:
         columns = [name for name in self.frame.columns if name != MALFORMED]
@@ -68,7 +70,7 @@ class Source:
         return None
 
     def select(self, **wanted: Wanted) -> DataFrame:
-        """Those of the columns that are there, under our names, and `malformed`."""
+        """Those of the columns that are there, under our names, and `malformed` or null."""
         names = self.frame.columns
         # By position, so that nothing in a user's column name is ever parsed.
         plain = self.frame.toDF(*(f"c{place}" for place in range(len(names))))
@@ -76,9 +78,9 @@ class Source:
         chosen = [
             F.col(f"c{names.index(name)}").alias(ours) for ours, name in found.items() if name
         ]
-        broken: Column = F.lit(False)
+        broken = F.lit(None).cast("string")
         if MALFORMED in names:
-            broken = F.col(f"c{names.index(MALFORMED)}").isNotNull()
+            broken = F.col(f"c{names.index(MALFORMED)}")
         return plain.select(*chosen, broken.alias("malformed"))
 
 

@@ -1,6 +1,5 @@
 """Open a path, a catalog table or a DataFrame as a `Source`."""
 
-import codecs
 import os
 import re
 from collections.abc import Sequence
@@ -8,8 +7,8 @@ from collections.abc import Sequence
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from urnlda.errors import InputError, SettingsError
-from urnlda.inputs.delimited import find_layout, read_delimited
+from urnlda.errors import InputError
+from urnlda.inputs.delimited import find_layout, java_encoding, read_delimited
 from urnlda.inputs.source import Source, Wanted, reading
 from urnlda.settings import CsvSettings
 from urnlda.spark.files import Files, literal
@@ -39,28 +38,36 @@ def _open_path(
     spark: SparkSession, path: str, role: str, wanted: Sequence[Wanted], settings: CsvSettings
 ) -> Source:
     files = Files(spark)
-    tops = files.matches(literal(path)) or files.matches(path)
+    tops = files.matches(literal(path)) or [each for each in files.matches(path) if each.is_visible]
     if not tops:
         raise InputError(f"There are no {role} at {path}: no such file or folder. Check the path.")
-    if delta := _delta_root(files, tops[0].path):
-        return _open_delta(spark, path, delta, is_whole=delta == tops[0].path)
-    parts = list(files.walk(tops))
+    if delta := _delta_root(files, [top.path for top in tops]):
+        return _open_delta(spark, path, delta, is_whole=[delta] == [top.path for top in tops])
+    found = {top.path: list(files.walk([top])) for top in tops}
+    parts = [part for each in found.values() for part in each]
     if not parts:
         raise InputError(f"{path} is empty. Give Parquet, CSV or JSON lines with at least one row.")
     if hidden := [part.name for part in parts if part.name[0] in "._"]:
         raise InputError(f"Spark skips {hidden[0]}, as it starts with '{hidden[0][0]}'. Rename it.")
     first, paths = files.head(parts[0].path, _HEAD_BYTES), [literal(top.path) for top in tops]
+    # Spark looks into folders that are not partitions only if it is told to.
+    inside = (part.path.removeprefix(top).split("/")[1:-1] for top in found for part in found[top])
+    is_nested = any("=" not in folder for folders in inside for folder in folders)
+    reader = spark.read.option("recursiveFileLookup", is_nested)
     if first.startswith(b"PAR1"):
-        return Source(spark.read.option("mergeSchema", True).parquet(*paths), path)
+        return Source(reader.option("mergeSchema", True).parquet(*paths), path)
     if first.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"ORC", b"Obj\1")):
         raise InputError(
             f"{path} is a workbook, an archive or another binary format. Save it as Parquet, CSV "
             "or JSON lines. A gzip file's name must end in .gz."
         )
+    encoding = java_encoding(spark, settings.encoding)
     text = _decode(first, settings.encoding)
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
         is_array = text.lstrip().startswith("[")
-        return Source(spark.read.json(paths, multiLine=is_array), path, is_text=True)
+        if encoding != "UTF-8":
+            reader = reader.option("encoding", encoding).option("lineSep", "\n")
+        return Source(reader.json(paths, multiLine=is_array), path, is_text=True)
     layouts = {
         part.path: find_layout(
             _decode(files.head(part.path, _HEAD_BYTES), settings.encoding),
@@ -70,34 +77,28 @@ def _open_path(
         )
         for part in parts
     }
-    root = tops[0].path if len(tops) == 1 and tops[0].is_folder else None
-    return read_delimited(spark, path, layouts, root, settings.encoding)
+    root = tops[0].path if len(tops) == 1 and tops[0].is_folder and not is_nested else None
+    return read_delimited(spark, path, layouts, root, settings)
 
 
 def _decode(head: bytes, encoding: str) -> str:
-    try:
-        return codecs.decode(head, encoding, "replace").removeprefix("\ufeff")
-    except LookupError:
-        raise SettingsError(
-            f"csv.encoding cannot be {encoding!r}: name one like UTF-8 or windows-1252."
-        ) from None
+    return head.decode(encoding, "replace").removeprefix("\ufeff")
 
 
-def _delta_root(files: Files, path: str) -> str | None:
-    """The Delta table that `path` is, or is a partition or a file of."""
-    while True:
-        if files.exists(f"{path}/_delta_log"):
-            return path
-        parent, _, name = path.rpartition("/")
-        if "=" not in name and not name.startswith("part-"):
-            return None
-        path = parent
+def _delta_root(files: Files, paths: list[str]) -> str | None:
+    """A Delta table that one of `paths` is, or is a partition or a file of."""
+    folders = set(paths)
+    for path in paths:
+        while "=" in (path := path.rpartition("/")[0]).rpartition("/")[2]:
+            folders.add(path)
+        folders.add(path)
+    return next((each for each in sorted(folders) if files.exists(f"{each}/_delta_log")), None)
 
 
 def _open_delta(spark: SparkSession, path: str, root: str, *, is_whole: bool) -> Source:
     why = "Read as bare Parquet it would bring back deleted rows."
     if not is_whole:
-        raise InputError(f"{path} is part of the Delta table {root}. {why} Name the whole table.")
+        raise InputError(f"{path} is not just the Delta table {root}. {why} Name one whole table.")
     try:
         return Source(spark.read.format("delta").load(root), path)
     except Exception as error:

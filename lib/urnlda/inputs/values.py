@@ -13,16 +13,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from urnlda.errors import InputError
-from urnlda.model.amounts import EPOCH_UNITS, MAX_WEIGHT
+from urnlda.model.amounts import EPOCH_NUMBER, EPOCH_UNITS, MAX_WEIGHT
 from urnlda.settings import EventSettings
 
 _EXACT_WHOLE = 2.0**53
 _NUMERIC_DATE = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})(?!\d)"
 _USUAL_TIME = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d[\d.]*(Z|[+-]\d\d:\d\d)?)?$"
-# Neither a date like 20240331, nor a number so small that it is a year or a spreadsheet's day.
-_EPOCH_NUMBER = (
-    r"^(?!(19|20)\d\d[01]\d[0-3]\d(\d{6})?$)(\d{7,}(\.\d*)?|\d\.\d+[eE]\+?([6-9]|0[6-9]|1\d))$"
-)
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 # These rewrite a date as year~month~day, and `_SEPARATORS` finishes it.
 _NAMED_MONTHS = (
@@ -31,10 +27,12 @@ _NAMED_MONTHS = (
     (r"^(\d{1,2})(?:ST|ND|RD|TH|\.)?[ -]?([A-Z]{3})[A-Z]*[.,]?[ -]?(\d{4}|\d\d)(?!\d)", "$3~$2~$1"),
 )
 _COMPACT_DATES = (
+    (r"^(\d{8}T?\d{4})(?!\d)", r"$1\00"),
     (r"^(\d{8})T?(\d\d)(\d\d)(\d\d)", "$1 $2:$3:$4"),
     (r"^(\d{4})(\d\d)(\d\d)(?!\d)", "$1~$2~$3"),
 )
 _SEPARATORS = (
+    (r"^(69|[7-9]\d)~", "19$1~"),
     (r"^(\d\d)~", "20$1~"),
     (r"^(\d{4})[~/.](\d\d?)[~/.](\d\d?)", "$1-$2-$3"),
     (r"^([\d-]+)(?:,? +|T)(\d\d?:\d\d)(?![:\d])", "$1 $2:00"),
@@ -84,9 +82,11 @@ def _try_cast(frame: DataFrame, name: str, value: Column, kind: str) -> DataFram
     return frame.withColumn(name, value).withColumn(name, F.expr(f"try_cast({name} AS {kind})"))
 
 
-def with_number(frame: DataFrame, name: str, decimal: str | None) -> DataFrame:
+def with_number(frame: DataFrame, name: str, decimal: str | None, delimiters: str) -> DataFrame:
     """Add `number`: a finite double, or null."""
-    points = rf"^[-+]?[1-9]\d{{0,2}}(\.\d{{3}}){{{1 if decimal == 'comma' else 2},}}$"
+    # One setting serves every table, so it never turns 1.000 into 1000 where commas split fields.
+    groups = 1 if decimal == "comma" and delimiters.strip(",") else 2
+    points = rf"^[-+]?[1-9]\d{{0,2}}(\.\d{{3}}){{{groups},}}$"
     commas = rf"^[-+]?[1-9]\d{{0,2}}(,\d{{2,3}}){{{0 if decimal == 'point' else 1},}},\d{{3}}$"
 
     def plain(text: Column) -> Column:
@@ -116,7 +116,7 @@ def with_micros(frame: DataFrame, name: str, settings: EventSettings) -> DataFra
     if isinstance(kind, T.TimestampType):
         return frame.withColumn("micros", _in_range(F.unix_micros(F.col(name))))
     text = F.trim(F.col(name).cast("string"))
-    frame = _try_cast(frame, "epoch", F.when(text.rlike(_EPOCH_NUMBER), text), "decimal(30,6)")
+    frame = _try_cast(frame, "epoch", F.when(text.rlike(EPOCH_NUMBER), text), "decimal(30,6)")
     iso = F.when(F.col("epoch").isNull(), let(text, lambda each: _iso(each, settings)))
     frame, epoch = _try_cast(frame, "moment", iso, "timestamp"), F.col("epoch")
     scaled = (

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from numbers import Real
 
 from urnlda.errors import InputError
 from urnlda.settings import EventSettings
@@ -15,6 +14,10 @@ AMOUNT_UNIT = 1 << 20
 WEIGHT_DIGITS = 9
 MAX_WEIGHT = 1e18
 MAX_PAIR_TOKENS = 10_000_000
+EPOCH_NUMBER = (
+    r"^(?!(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?$)(\d{7,}(\.\d*)?|\d\.\d+[eE]\+?(0?[6-9]|1\d))$"
+)
+"""Neither a date like 20240331, nor a number so small that it is a year or a spreadsheet's day."""
 EPOCH_UNITS = ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0), (math.inf, 1e-3))
 """(bound, microseconds in the unit): a number's size tells seconds, ms, µs and ns apart."""
 MICROS_A_DAY = 86_400e6
@@ -31,6 +34,8 @@ def from_micros(micros: int) -> datetime:
 
 def spellings(item_id: object) -> list[str]:
     """An id's text, and then its other spelling if it is a whole number: 17850 or 17850.0."""
+    if isinstance(item_id, bytes | bytearray):
+        return [item_id.hex().upper()]
     text = str(int(item_id) if isinstance(item_id, float) and item_id.is_integer() else item_id)
     if whole := re.fullmatch(r"(-?\d+)(\.0)?", text):
         return [text, whole[1] if whole[2] else f"{text}.0"]
@@ -40,12 +45,14 @@ def spellings(item_id: object) -> list[str]:
 def event_time(value: object, settings: EventSettings) -> int:
     """Microseconds since 1970, from a datetime, a date, ISO text or an epoch number."""
     try:
-        if isinstance(value, Real):
-            number = float(value)
+        if re.match(EPOCH_NUMBER, str(value)):
+            number = float(str(value))
             return round(number * next(unit for bound, unit in EPOCH_UNITS if abs(number) < bound))
         if isinstance(value, date) and not isinstance(value, datetime):
             value = datetime.combine(value, time())
-        return to_micros(settings.instant(datetime.fromisoformat(str(value))))
+        return to_micros(
+            settings.instant(datetime.fromisoformat(re.sub(r"^(\d{8})(?=\d)", r"\1T", str(value))))
+        )
     except (ValueError, StopIteration):
         raise InputError(
             f"Cannot read the timestamp {value!r}. Give a datetime, ISO text or an epoch number."

@@ -58,7 +58,12 @@ class Model:
         if isinstance(item_ids, str):
             raise InputError(f"item_ids is the one string {item_ids!r}. Give a list of ids.")
         rows = [self._find(item_id) for item_id in item_ids]
-        sizes = [1.0] * len(rows) if weights is None else [float(weight) for weight in weights]
+        try:
+            sizes = [1.0] * len(rows) if weights is None else list(map(float, weights))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"Cannot use a weight: {error}. Give a number for each event."
+            ) from None
         ages = [0] * len(rows) if timestamps is None else self._ages(timestamps)
         if not len(rows) == len(sizes) == len(ages):
             raise InputError("item_ids, weights and timestamps differ in length. Give one of each.")

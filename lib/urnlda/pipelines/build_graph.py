@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import secrets
 from collections import Counter
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from urnlda.contracts import FORMAT_VERSION, MAX_GRAPH_ITEMS
 from urnlda.errors import InputError, OutputError
@@ -32,16 +33,17 @@ from urnlda.training.plan import driver_threads
 log = logging.getLogger(__name__)
 
 _EDGES_A_FILE = 4_000_000
+_PART = re.compile(r"part-\d{5}\.parquet")
 _MARKER = "_urnlda_graph.json"
 
 
 def from_items(
     spark: SparkSession, table: Table, kind: str, name: str, settings: Settings
 ) -> pa.Table:
-    items, dropped = read_items(
+    items, size, dropped = read_items(
         spark, table, "items", settings, feature=Wanted([name], "--feature-col")
     )
-    _require_room(items)
+    _require_room(size)
     rows = collect_table(with_feature(items, kind, name))
     usable = pc.is_valid(rows["feature"]).to_numpy(zero_copy_only=False)
     if not usable.any():
@@ -72,8 +74,8 @@ def from_items(
     return _edges(ids, neighbours.by_embedding(vectors, count, settings.build.recall, threads))
 
 
-def _require_room(items: DataFrame) -> None:
-    if (size := items.count()) > MAX_GRAPH_ITEMS:
+def _require_room(size: int) -> None:
+    if size > MAX_GRAPH_ITEMS:
         raise InputError(
             f"There are {size:,} items, and build-graph holds up to {MAX_GRAPH_ITEMS:,}. "
             "Build a graph for each part of the catalogue, and give train all of them."
@@ -93,7 +95,7 @@ def _matrix(features: pa.ChunkedArray, name: str) -> Float32Array:
 
 def from_events(spark: SparkSession, table: Table, settings: Settings) -> pa.Table:
     corpus = read_inputs(spark, Sources(table), settings, Scratch(None)).corpus
-    _require_room(corpus.catalogue)
+    _require_room(corpus.sizes.total_items)
     pairs = collect_table(sample_of_users(corpus, settings.build.max_tokens, "build.max_tokens"))
     users = np.unique(column(pairs, "user", np.int64), return_inverse=True)[1]
     items, count = column(pairs, "item", np.int64), settings.build.neighbours
@@ -116,9 +118,10 @@ def _edges(ids: pa.ChunkedArray, found: Neighbours) -> pa.Table:
 def require_free(files: Files, path: str) -> None:
     """A graph that this job wrote is replaced, and nothing else is."""
     with writing(path):
-        if files.entries(path) and not files.exists(f"{path}/{_MARKER}"):
+        names = {entry.name for entry in files.entries(path) if not entry.name.startswith(".")}
+        if names and {each for each in names if not _PART.fullmatch(each)} != {_MARKER}:
             raise OutputError(
-                f"{path} exists, and build-graph did not write it. Give another --output."
+                f"{path} holds files that build-graph did not write. Give another --output."
             )
 
 
@@ -134,9 +137,7 @@ def write_graph(files: Files, edges: pa.Table, path: str) -> None:
                 files.write(f"{draft}/new/part-{part:05}.parquet", sink.getvalue().to_pybytes())
             files.write(f"{draft}/new/{_MARKER}", b'{"format_version": %d}\n' % FORMAT_VERSION)
             require_free(files, path)
-            if files.exists(path):
-                files.move(path, f"{draft}/old")
-            files.move(f"{draft}/new", path)
+            files.swap_in(f"{draft}/new", path)
         finally:
             files.delete(draft)
     log.info("Wrote %s", path)

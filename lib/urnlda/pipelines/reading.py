@@ -50,9 +50,13 @@ def read_inputs(
     account: dict[str, Any] = {}
     titles = []
     if sources.items is not None:
-        listed, dropped = read_titles(spark, sources.items, settings)
+        listed, kept, dropped = read_titles(spark, sources.items, settings)
         titles.append(listed)
-        account["items"] = {"rows_dropped": dropped}
+        account["items"] = {
+            "rows_read": kept + sum(dropped.values()),
+            "rows_kept": kept,
+            "rows_dropped": dropped,
+        }
         if dropped:
             log.info("Items: dropped %s.", describe(dropped))
     if events.has_titles:
@@ -69,6 +73,9 @@ def read_inputs(
     parts += [
         each.agg(digest(F.col("item_key"), F.col("title"))).collect()[0][0] for each in titles
     ]
+    parts.append(pairs.frame.select("user_id", "item_id").schema.simpleString())
+    if events.excluded is not None:
+        parts.append(events.excluded.agg(digest(F.col("item_key"))).collect()[0][0])
     fingerprint = hashlib.sha256("\n".join(parts).encode()).hexdigest()
     return Inputs(pairs, corpus, graph, titles, events.excluded, fingerprint, account)
 

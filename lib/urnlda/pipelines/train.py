@@ -60,6 +60,7 @@ def train(spark: SparkSession, sources: Sources, target: Target, settings: Setti
             log.info(
                 "%s is already published, from this input and these settings.", output.run_folder
             )
+            output.point_latest(finished, is_retry=True)
             return Run(spark, output.run_folder, finished)
         if inputs.graph and settings.training.sampler not in ("urn", "graph-mh"):
             log.info("This sampler trains without the graph, which only places new items.")
@@ -151,7 +152,7 @@ def _manifest(
         "run_id": summary.run_id,
         "model_run_id": summary.run_id,
         "urnlda_version": version("urnlda"),
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "created": datetime.now(UTC).isoformat(timespec="milliseconds"),
         "since": since,
         "until": until,
         "tables": sorted(TABLES),

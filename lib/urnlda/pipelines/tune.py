@@ -10,7 +10,7 @@ import tomli_w
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from urnlda.evaluation.search import Point, Search, tuned_values
+from urnlda.evaluation.search import Search, tuned_values
 from urnlda.evaluation.validation import Validation
 from urnlda.graph.matching import Graph
 from urnlda.pipelines.reading import Sources, read_inputs, sample_of_users
@@ -73,10 +73,11 @@ def search_settings(validation: Validation, settings: Settings) -> Tuned:
     )
     one_thread = resolve(settings, {"training.threads": 1, "training.blocks": 1})
     with thread_map(min(2, driver_threads(settings))) as mapper:
-        search = Search(validation.run, one_thread, validation.links is not None, mapper)
+        items = len(np.unique(validation.train.items))
+        search = Search(validation.run, one_thread, validation.links is not None, mapper, items)
         search.explore(budget.objective)
     chosen = search.best(budget.objective)
-    findings = [_verdict(search, chosen), f"Untuned: {search.describe(search.start)}"]
+    findings = [_verdict(search), f"Untuned: {search.describe(search.start)}"]
     for objective, name in (("readable", "Best readable"), ("fit", "Best fit")):
         mark = (
             " (chosen)" if objective == budget.objective else f" (--set tune.objective={objective})"
@@ -94,10 +95,10 @@ def search_settings(validation: Validation, settings: Settings) -> Tuned:
     return Tuned(resolve(settings, values), findings)
 
 
-def _verdict(search: Search, chosen: Point) -> str:
+def _verdict(search: Search) -> str:
     if not search.start.strength:
         return "No graph was tried. Make one with build-graph, and give it as --edges."
-    better, plain = search.with_and_without_graph(chosen)
+    better, plain = search.with_and_without_graph()
     gain = 1 - better / plain
     verdict = (
         "helped"

@@ -1,6 +1,7 @@
 """An output folder: runs are built in `_staging`, and appear whole or not at all."""
 
 import json
+import logging
 import re
 import secrets
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,8 @@ from urnlda.errors import OutputError, SettingsError
 from urnlda.model.stored import LATEST, MANIFEST, read_document
 from urnlda.spark.files import Files, java_cause
 from urnlda.spark.scratch import written
+
+log = logging.getLogger(__name__)
 
 _RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+=@-]{0,127}")
 
@@ -72,6 +75,7 @@ class Output:
 
     def finished(self) -> dict[str, Any] | None:
         """The manifest of this run id, if it has been published."""
+        read_document(self._files.read, f"{self.folder}/{LATEST}")  # Fails early if it is damaged.
         manifest = read_document(self._files.read, f"{self.run_folder}/{MANIFEST}")
         if manifest is None and self._files.exists(self.run_folder):
             raise OutputError(
@@ -100,17 +104,24 @@ class Output:
             raise OutputError(
                 f"Another attempt published {self.run_folder} meanwhile. Use it, or add --replace."
             )
-        if self._files.exists(self.run_folder):
-            self._files.move(self.run_folder, f"{draft.folder}-replaced")
-        self._files.move(draft.folder, self.run_folder)
+        self._files.swap_in(draft.folder, self.run_folder)
         self.point_latest(manifest)
 
-    def point_latest(self, manifest: Mapping[str, Any]) -> None:
-        """Move `latest.json` to this run, unless it names a run whose window ends later."""
+    def point_latest(self, manifest: Mapping[str, Any], *, is_retry: bool = False) -> None:
+        """Move `latest.json` to this run, unless it names a run whose window ends later.
+
+        A retry only finishes a move that was cut short, so it also leaves a younger run alone.
+        """
         path = f"{self.folder}/{LATEST}"
-        latest = read_document(self._files.read, path) or {}
-        ends = latest.get("until"), manifest["until"]
-        if all(ends) and latest["run_id"] != self.run_id and ends[0] > ends[1]:
-            return
+        latest, until = read_document(self._files.read, path) or {}, manifest["until"]
+        if latest and latest.get("run_id") != self.run_id:
+            if until and (latest.get("until") or until) > until:
+                log.info("%s stays on %s, whose window ends later.", LATEST, latest["run_id"])
+                return
+            named = read_document(
+                self._files.read, f"{self.folder}/{latest.get('path')}/{MANIFEST}"
+            )
+            if is_retry and named and named["created"] >= manifest["created"]:
+                return
         pointer = {"format_version": FORMAT_VERSION, "run_id": self.run_id, "path": self.run_id}
-        self._files.write(path, _encoded({**pointer, "since": manifest["since"], "until": ends[1]}))
+        self._files.write(path, _encoded({**pointer, "since": manifest["since"], "until": until}))

@@ -14,7 +14,11 @@ class Entry(NamedTuple):
     name: str
     is_folder: bool
     size: int
-    modified: float  # seconds since 1970
+
+    @property
+    def is_visible(self) -> bool:
+        """Whether Spark reads it."""
+        return not re.match(r"\.|_[^=]*$", self.name)
 
 
 def literal(path: str) -> str:
@@ -46,7 +50,9 @@ class Files:
 
     def absolute(self, path: str) -> str:
         system, target = self._open(path)
-        return str(system.makeQualified(target).toString()).removeprefix("file:")
+        qualified = str(system.makeQualified(target).toString())
+        is_default = self._open("/")[0].getUri().getScheme() == "file"
+        return qualified.removeprefix("file:") if is_default else qualified
 
     def exists(self, path: str) -> bool:
         system, target = self._open(path)
@@ -66,7 +72,7 @@ class Files:
         found = []
         for status in statuses:
             path = status.getPath().toString()
-            facts = status.isDirectory(), status.getLen(), status.getModificationTime() / 1000
+            facts = status.isDirectory(), status.getLen()
             found.append(Entry(path, path.rsplit("/", 1)[-1], *facts))
         return sorted(found)
 
@@ -75,7 +81,7 @@ class Files:
         for entry in entries:
             if entry.is_folder:
                 inside = self.entries(entry.path)
-                yield from self.walk([e for e in inside if not re.match(r"\.|_[^=]*$", e.name)])
+                yield from self.walk([e for e in inside if e.is_visible])
             elif entry.size:
                 yield entry
 
@@ -124,6 +130,22 @@ class Files:
         system, origin = self._open(source)
         if not system.rename(origin, self._path_class(target)):
             raise OSError(f"Could not rename {source} to {target}")
+
+    def swap_in(self, source: str, target: str) -> None:
+        """Move `source` to `target`. What was there is deleted only once that has succeeded."""
+        if not self.exists(target):
+            self.move(source, target)
+            return
+        parent, _, name = self.absolute(target).rpartition("/")
+        old = f"{parent}/_{name}-replaced-{uuid.uuid4().hex[:8]}"
+        self.move(target, old)
+        try:
+            self.move(source, target)
+        except BaseException:
+            self.delete(target)
+            self.move(old, target)
+            raise
+        self.delete(old)
 
     def make_folder(self, path: str) -> None:
         system, target = self._open(path)

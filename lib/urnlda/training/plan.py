@@ -58,7 +58,7 @@ def make_plan(settings: Settings, sizes: Sizes, executor_cores: int = 1, edges: 
     cores = min(worth, threads if settings.training.engine == "local" else executor_cores)
     blocks = settings.training.blocks or cores * math.ceil(tokens / _TOKENS_A_BLOCK / cores)
     sampler, cells = settings.training.sampler, sizes.total_items * settings.model.topics
-    if sampler in ("dirichlet", "collapsed") and cells > MAX_DENSE_CELLS:
+    if settings.training.is_dense and cells > MAX_DENSE_CELLS:
         raise SettingsError(
             f"The {sampler} sampler is dense, and {sizes.total_items:,} items by "
             f"{settings.model.topics:,} topics is past its limit of {MAX_DENSE_CELLS:,} cells. "
