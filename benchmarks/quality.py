@@ -55,7 +55,7 @@ MLLIB = {
     "EM, α = 0.5, β = 0.05": em(0.5, 0.05),
     "online, β = 0.05": ("mllib", {**ONLINE, "topicConcentration": 0.05}),
 }
-SHARES = {f"λ = {share}": graph_mh(share) for share in (0, 0.01, 0.1, 0.2, 0.5)}
+SHARES = {f"λ = {share}": graph_mh(share) for share in (0, 0.01, 0.1, 0.5)}
 SHARES["λ = 0.1, literal ratio"] = graph_mh(acceptance="literal")
 SAMPLED = {
     "no graph": graph_mh(0),
@@ -98,14 +98,15 @@ class Runs:
         return np.array([self._done[json.dumps((name, contender, seed))][score] for seed in seeds])
 
 
-def score_table(runs, name, rows):
+def score_table(runs, name, rows, seeds=SEEDS):
     lines = []
     for label, contender in rows.items():
-        cells = [
-            format(runs.values(name, contender, score).mean(), style)
-            for score, style in COLUMNS.values()
-        ]
-        cells[0] += f" ± {runs.values(name, contender, 'perplexity').std(ddof=1):.0f}"
+        values = {
+            score: runs.values(name, contender, score, seeds) for score, _ in COLUMNS.values()
+        }
+        cells = [format(values[score].mean(), style) for score, style in COLUMNS.values()]
+        if len(seeds) > 1:
+            cells[0] += f" ± {values['perplexity'].std(ddof=1):.0f}"
         lines.append([label, *cells])
     return markdown([name, *COLUMNS], lines)
 
@@ -138,7 +139,7 @@ def plot_traces(runs, panels, file):
     )
     for (by_sweep, by_second), (title, name, rows) in zip(axes, panels, strict=True):
         for label, contender in rows.items():
-            sweep, second, value = runs.values(name, contender, "trace").mean(axis=0)[2:].T
+            sweep, second, value = runs.values(name, contender, "trace", [0])[0, 2:].T
             by_sweep.plot(sweep, value, label=label)
             by_second.plot(second, value)
         by_sweep.set(title=title, xlabel="sweep", ylabel="log-likelihood of a token")
@@ -161,9 +162,7 @@ def main():
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     runs, first = Runs(args.data, args.log), args.sets[0]
     wanted = [(name, each, seed) for name in args.sets for each in MAIN.values() for seed in SEEDS]
-    wanted += [
-        (first, each, seed) for each in (*SHARES.values(), *SAMPLED.values()) for seed in SEEDS
-    ]
+    wanted += [(first, each, 0) for each in (*SHARES.values(), *SAMPLED.values())]
     runs.complete([*wanted, *((name, each, 0) for name in args.sets for each in MLLIB.values())], 2)
     # MLlib's settings are picked on the test split, which can only favour it.
     best = {
@@ -178,8 +177,8 @@ def main():
     )
     fill_in("results.md", "samplers", "\n\n".join(tables))
     fill_in("results.md", "coherence", coherence_table(runs, args.sets))
-    fill_in("results.md", "shares", score_table(runs, first, SHARES))
-    fill_in("results.md", "sampled", score_table(runs, first, SAMPLED))
+    fill_in("results.md", "shares", score_table(runs, first, SHARES, [0]))
+    fill_in("results.md", "sampled", score_table(runs, first, SAMPLED, [0]))
     PLOTS.mkdir(exist_ok=True)
     samplers = {name: ours(name) for name in ("urn", "ppu", "dirichlet", "collapsed")}
     plot_traces(runs, [(name, name, samplers) for name in args.sets], "convergence.png")

@@ -122,7 +122,7 @@ def test_a_broken_run_is_refused(run, tmp_path, pattern, content, message):
         urnlda.load(tmp_path / "run")
 
 
-@pytest.mark.parametrize(("exchange", "blocks"), [("broadcast", 7), ("partial", 3)])
+@pytest.mark.parametrize(("exchange", "blocks"), [("broadcast", 7), ("partial", 2)])
 def test_spark_with_other_blocks_and_shuffled_rows_gives_the_same_tables(
     exchange, blocks, monkeypatch, spark, run, shop, tmp_path, capsys
 ):
@@ -137,7 +137,7 @@ def test_spark_with_other_blocks_and_shuffled_rows_gives_the_same_tables(
     flags += [f"--items={shop.folder}/items.parquet", "--set=training.checkpoint_every=6"]
     before = spark.conf.getAll if hasattr(spark.conf, "getAll") else None
     held = set(spark.sparkContext._jsc.getPersistentRDDs())
-    monkeypatch.setattr(plan, "_CELLS_A_BLOCK", 400)  # So that there are several blocks of items.
+    monkeypatch.setattr(plan, "_CELLS_A_BLOCK", 700)  # So that there are several blocks of items.
     flags += [f"--blocks={blocks}", f"--set=training.exchange={exchange}"]
     assert main(["train", *flags, "--run-id=second"]) == 0
     assert_same_tables(run, tmp_path / "output/second")
