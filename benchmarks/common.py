@@ -10,8 +10,9 @@ import pandas as pd
 
 from urnlda.evaluation import coherence
 from urnlda.evaluation.completion import Judge, completion_scores, score_block
-from urnlda.evaluation.rankings import heads, lists_from_rows, one_list
 from urnlda.kernels.fold_in import ItemRows, TopicArrays, histories
+from urnlda.kernels.recommend import no_neighbours
+from urnlda.model.rankings import Shelf, heads, lists_from_rows, make_offer
 from urnlda.scoring.histories import Block
 from urnlda.training.in_memory import Links, Tokens
 
@@ -93,8 +94,10 @@ class Split:
             for each in (self.train, self.test)
         )
         lists, numbers = lists_from_rows(rows, model, 3000), np.arange(self.items)
-        block = Block(None, known, held, numbers, np.bincount(known.rows), rows)
-        sums = score_block(block, Judge(model, 1e18, len(known.rows), lists, one_list(numbers[:1])))
+        tokens, alone = np.bincount(known.rows), (no_neighbours(self.items),) * 2
+        offer = make_offer(lists, Shelf(numbers, tokens, tokens > 0), model)
+        block = Block(None, known, held, numbers, tokens, rows, alone)
+        sums = score_block(block, Judge(model, 1e18, len(known.rows), offer))
         top = heads(lists, coherence.DEPTH)
         shared = coherence.shared_users(self.train.users, row_of[self.train.items], top)
         return {

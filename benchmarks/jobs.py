@@ -36,12 +36,15 @@ def shuffled(edges, path):
 def measure(folder, output, graph, objective):
     """One row: `objective` is that of `tune`, or None for the default settings."""
     inputs = [f"--events={folder}/train.parquet", *([f"--edges={graph}"] if graph else [])]
-    config, minutes = Path(f"{output}.toml"), ""
-    config.write_text("")
-    if objective:
-        began = time.monotonic()
+    config = Path(f"{output}.toml")
+    if not objective:
+        config.write_text("")
+    elif not config.exists():
+        began = time.process_time()
         print(job("tune", *inputs, f"--set=tune.objective={objective}", f"--output={config}"))
-        minutes = f"{(time.monotonic() - began) / 60:.1f}"
+        minutes = f"# CPU minutes: {(time.process_time() - began) / 60:.0f}"
+        config.write_text(config.read_text() + minutes)
+    minutes = config.read_text().partition("CPU minutes: ")[2]
     job("train", *inputs, f"--config={config}", "--engine=local", f"--output={output}")
     held = [f"--held-out={folder}/test.parquet", f"--set=evaluate.alpha={FOLD_IN_ALPHA}"]
     scores, chosen = (
@@ -62,11 +65,12 @@ def main():
     parser.add_argument(
         "--sets", nargs="+", default=["lastfm", "retail"], help="the first gets the placebo"
     )
-    parser.add_argument("--keep", type=Path, help="a folder in which to keep the runs")
+    parser.add_argument("--keep", type=Path, help="keep the runs here, and reuse its tunings")
     args = parser.parse_args()
     rows = []
     with job_session(), tempfile.TemporaryDirectory() as temporary:
         work = args.keep or Path(temporary)
+        work.mkdir(exist_ok=True)
         for name in args.sets:
             folder = args.data / name
             graphs = {"given": folder / "edges.parquet", "none": None}
@@ -94,7 +98,7 @@ def main():
         "UMass",
         "NPMI",
     ]
-    fill_in("results.md", "jobs", markdown([*header, "diversity", "minutes to tune"], rows))
+    fill_in("results.md", "jobs", markdown([*header, "diversity", "CPU minutes to tune"], rows))
 
 
 if __name__ == "__main__":

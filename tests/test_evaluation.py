@@ -8,11 +8,11 @@ import pytest
 from helpers import dense_phi, fit, planted, ring
 from urnlda.evaluation import coherence
 from urnlda.evaluation.diagnostics import diagnose
-from urnlda.evaluation.rankings import heads, lists_from_rows
 from urnlda.evaluation.search import Search
 from urnlda.evaluation.validation import Scores, Validation
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
 from urnlda.kernels.held_out import best_items
+from urnlda.model.rankings import heads, lists_from_rows
 from urnlda.model.summary import Summary
 from urnlda.pipelines.tune import search_settings
 from urnlda.settings import resolve

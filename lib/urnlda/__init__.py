@@ -4,31 +4,36 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from urnlda.errors import (
+    GateError,
     InputError,
     ModelError,
     OutputError,
     PlatformError,
     SettingsError,
+    TemporaryError,
     UrnldaError,
 )
 
 if TYPE_CHECKING:
-    from urnlda.api import train
+    from urnlda.api import score, train
     from urnlda.model.serving import load
 
 __all__ = [
+    "GateError",
     "InputError",
     "ModelError",
     "OutputError",
     "PlatformError",
     "SettingsError",
+    "TemporaryError",
     "UrnldaError",
     "load",
+    "score",
     "train",
 ]
 
 # Imported on first use, so that `load` never imports Spark and `--help` is quick.
-_HOMES = {"train": "urnlda.api", "load": "urnlda.model.serving"}
+_HOMES = {"train": "urnlda.api", "score": "urnlda.api", "load": "urnlda.model.serving"}
 
 
 def __getattr__(name: str) -> Any:

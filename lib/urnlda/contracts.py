@@ -77,7 +77,35 @@ TABLES: dict[str, tuple[Column, ...]] = {
         ),
         _RUN,
     ),
+    "recommendations": (
+        _USER,
+        _ITEM,
+        Column("score", "double", "Orders one user's items. It is not a probability."),
+        Column("rank", "int", "From 1, by falling score, then by item_id."),
+        Column(
+            "source",
+            "string",
+            "What adds most to the score: 'topic', 'graph' or 'cooccurrence'. 'popular' fills "
+            "the list where those offer too little, as for a user of whom nothing is known.",
+        ),
+        Column("topic_id", "int", "For source 'topic', the topic that adds most.", True),
+        _RUN,
+    ),
+    "topic_lineage": (
+        Column("topic_id", "int", "The topic in this run. Null for 'retired'.", True),
+        Column("previous_topic_id", "int", "The topic in the previous run. Null for 'born'.", True),
+        Column("similarity", "double", "The cosine of the two topics' 100 top items.", True),
+        Column(
+            "change",
+            "string",
+            "'kept' (the same id), 'born' (a new id, like no earlier topic), 'split' (a new id, "
+            "like a topic that another carries on), 'merged' (the previous id ends, and this "
+            "topic is like it) or 'retired' (it ends, and none is).",
+        ),
+        _RUN,
+    ),
 }
+USER_TABLES = ("user_topics", "recommendations")
 
 
 def published_schema(table: str) -> dict[str, object]:

@@ -25,3 +25,15 @@ class OutputError(UrnldaError):
 
 class PlatformError(UrnldaError):
     """This machine or Spark session cannot run the job."""
+
+
+class GateError(UrnldaError):
+    """The run is clearly worse than the previous one, and was not published."""
+
+    exit_status = 3
+
+
+class TemporaryError(UrnldaError):
+    """The same command may succeed later, and will go on from its checkpoint."""
+
+    exit_status = 1

@@ -1,6 +1,7 @@
 """Every setting, with its default, its range and a line of documentation."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from datetime import UTC, date, datetime
@@ -19,8 +20,10 @@ from pydantic import (
 )
 from pydantic.fields import FieldInfo
 
-from urnlda.contracts import MAX_TOKENS_PER_USER, MAX_TOPICS
+from urnlda.contracts import MAX_TOKENS_PER_BLOCK, MAX_TOKENS_PER_USER, MAX_TOPICS
 from urnlda.errors import SettingsError
+
+MIN_WARM_SWEEPS = 8
 
 
 def _moment(value: object) -> datetime:
@@ -185,7 +188,11 @@ class TrainingSettings(_Section):
     threads: Whole | None = Field(default=None, ge=1, le=1024)
     """Threads in the driver. Unset, one for each of its cores."""
     checkpoint_every: Whole = Field(default=40, ge=1, le=100)
-    """Sweeps between checkpoints, which cut Spark's lineage."""
+    """Sweeps between checkpoints, from which a rerun goes on. They also cut Spark's lineage."""
+    warm_sweeps: Whole | None = Field(default=None, ge=MIN_WARM_SWEEPS, le=1_000_000)
+    """Sweeps after a warm start. Unset, a fifth of `sweeps`."""
+    warm_blend: Real = Field(default=0.8, ge=0, le=0.99)
+    """The last model's share in what a warm start publishes. Lower follows change sooner."""
 
     @property
     def is_dense(self) -> bool:
@@ -200,6 +207,69 @@ class TrainingSettings(_Section):
         if self.exchange == "partial" and not self.can_be_partial:
             raise ValueError("partial views need the spark engine, and urn, ppu or dirichlet")
         return self
+
+
+class LineageSettings(_Section):
+    """How topics keep their ids from run to run."""
+
+    min_similarity: Real = Field(default=0.5, gt=0, le=1)
+    """Two runs' topics are linked if the cosine of their 100 top items reaches this."""
+
+
+class GateSettings(_Section):
+    """When a run is refused. Each check compares it with the previous run."""
+
+    enabled: bool = True
+    """Whether a failed check stops the run from being published."""
+    held_out: Real = Field(default=0.01, ge=0, le=0.5)
+    """The share of pairs that is never trained on, to score the model. Keep it the same."""
+    min_rows_share: Real = Field(default=0.5, ge=0, le=1)
+    """The least share of the previous run's kept rows."""
+    max_event_age_days: Real = Field(default=5.0, gt=0)
+    """The most days from the newest event to the window's end."""
+    max_dropped_rise: Real = Field(default=0.15, ge=0, le=1)
+    """The most by which the share of dropped rows may rise: 0.15 allows 5% to become 20%."""
+    max_gain_loss: Real = Field(default=0.3, ge=0)
+    """The most that may be lost of the held-out gain over popularity, unless chance explains it."""
+
+
+class RecommendSettings(_Section):
+    """The `recommendations` table."""
+
+    count: Whole = Field(default=20, ge=0, le=1000)
+    """Items for each user. 0 turns the table off."""
+    candidates: Location | None = None
+    """A table of the only item ids that may be recommended, such as what is in stock."""
+    allow_repeats: bool = False
+    """Also recommend the items that a user already has."""
+    graph_weight: Real = Field(default=0.3, ge=0, le=100)
+    """The weight of the graph's neighbours of a user's items. Topics weigh 1."""
+    cooccurrence_weight: Real = Field(default=0.5, ge=0, le=100)
+    """The weight of the items that other users have along with this user's."""
+    neighbours: Whole = Field(default=50, ge=0, le=1000)
+    """Neighbours of each kind that the model keeps for an item. With 0, only topics recommend."""
+    max_tokens: Whole = Field(default=20_000_000, ge=1, le=MAX_TOKENS_PER_BLOCK)
+    """Co-occurrence is counted on a sample of users with about this many tokens."""
+
+
+class OutputSettings(_Section):
+    """What becomes of published runs."""
+
+    table: str | None = None
+    """A schema, as CATALOG.SCHEMA or SCHEMA, that also gets each table, partitioned by run_id."""
+    keep_runs: Whole = Field(default=30, ge=0)
+    """Only this many of the newest runs are kept. 0 keeps them all."""
+    keep_failures_days: Real = Field(default=14.0, gt=0)
+    """Refused runs and failures' status files are removed after this long."""
+    keep_staging_hours: Real = Field(default=72.0, gt=0)
+    """An attempt that has written nothing for this long is dead, and its folder is removed."""
+
+    @field_validator("table")
+    @classmethod
+    def _plain_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[\w-]+(\.[\w-]+){0,3}", name):
+            raise ValueError("write CATALOG.SCHEMA, in letters, digits, _ and -")
+        return name
 
 
 class BuildSettings(_Section):
@@ -256,6 +326,10 @@ class Settings(_Section):
     graph: GraphSettings = GraphSettings()
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
+    lineage: LineageSettings = LineageSettings()
+    gate: GateSettings = GateSettings()
+    recommend: RecommendSettings = RecommendSettings()
+    output: OutputSettings = OutputSettings()
     build: BuildSettings = BuildSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
     tune: TuneSettings = TuneSettings()
@@ -268,10 +342,15 @@ class Settings(_Section):
         return Lending("adaptive", graph.strength if sampler == "urn" else 0.0, "graph.strength")
 
     def shaping(self) -> dict[str, Any]:
-        """The settings that can change a table, as JSON values."""
-        running = {"engine", "exchange", "blocks", "threads", "checkpoint_every"}
-        other_jobs: dict[str, Any] = dict.fromkeys(["build", "evaluate", "tune"], True)
-        return self.model_dump(mode="json", exclude={"training": running, **other_jobs})
+        """The settings that can change a table, as JSON values. Tables go by their content."""
+        passed_over: dict[str, Any] = {
+            "events": {"exclude_items"},
+            "training": {"engine", "exchange", "blocks", "threads", "checkpoint_every"},
+            "gate": set(GateSettings.model_fields) - {"held_out"},
+            "recommend": {"candidates"},
+            **dict.fromkeys(["output", "build", "evaluate", "tune"], True),
+        }
+        return self.model_dump(mode="json", exclude=passed_over)
 
 
 SettingsLike = Settings | Mapping[str, Any] | str | Path | None

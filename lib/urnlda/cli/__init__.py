@@ -1,10 +1,12 @@
 """The `urnlda` command."""
 
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
 from urnlda.cli.arguments import build_parser, check_together, settings_layers
+from urnlda.cli.status import failure_recorded, write_locally
 from urnlda.errors import UrnldaError
 from urnlda.settings import resolve
 
@@ -18,11 +20,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = build_parser().parse_args(argv)
         check_together(args)
-        layers = settings_layers(args)
-        resolve(*layers)  # A wrong setting should not wait for Spark to start.
+        # A wrong setting should not wait for Spark, unless only Spark can write the status file.
+        is_remote = "PYSPARK_GATEWAY_PORT" in os.environ or ":/" in str(vars(args).get("output"))
+        if not (is_remote and getattr(args, "run_id", None)):
+            with failure_recorded(args, write_locally):
+                resolve(*settings_layers(args))
         from urnlda.cli.jobs import run_job
 
-        run_job(args, layers)
+        run_job(args)
     except UrnldaError as error:
         log.error("urnlda: %s", error)
         return error.exit_status

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 from urnlda.errors import SettingsError
+from urnlda.publish.run_ids import checked_run_id
 from urnlda.settings import SettingsLike, fields
 
 _EVENT_FLAGS = {
@@ -28,9 +29,14 @@ _TRAINING_FLAGS = {
     "--engine": ("training.engine", "spark|local"),
     "--blocks": ("training.blocks", "N"),
 }
+_RESULT_FLAGS = {
+    "--candidates": ("recommend.candidates", "P"),
+    "--output-table": ("output.table", "CATALOG.SCHEMA"),
+}
 _EPILOG = (
     "P is a path (Parquet, CSV or JSON lines: a file or a folder) or table:NAME. "
-    "Exit status: 0 done, 2 bad input or settings. Progress goes to stderr."
+    "Exit status: 0 done, 2 bad input or settings, 3 refused by the gate. "
+    "Progress goes to stderr."
 )
 
 
@@ -66,6 +72,10 @@ def _add_output(job: argparse.ArgumentParser, text: str, *, required: bool) -> N
     job.add_argument("--replace", action="store_true", help="Replace a finished run of this id.")
 
 
+def _add_model(job: argparse.ArgumentParser) -> None:
+    job.add_argument("--model", required=True, metavar="RUN", help="A run, or an output folder.")
+
+
 def _add_sources(job: argparse.ArgumentParser, *, edges: bool, required: bool = True) -> None:
     columns = "user_id, item_id [, timestamp, weight, title]"
     job.add_argument("--events", required=required, metavar="P", help=columns)
@@ -98,7 +108,16 @@ def build_parser() -> argparse.ArgumentParser:
     _add_sources(job, edges=True)
     job.add_argument("--items", metavar="P", help="item_id [, title]")
     _add_output(job, "The folder of runs, which also holds latest.json.", required=True)
-    _add_settings(job, events=_EVENT_FLAGS, training=_TRAINING_FLAGS)
+    text = "Start from this run's model. `latest` is the previous run in DIR, if there is one."
+    job.add_argument("--warm-start", metavar="RUN|latest", help=text)
+    job.add_argument("--force-publish", action="store_true", help="Publish what the gate refuses.")
+    _add_settings(job, events=_EVENT_FLAGS, training=_TRAINING_FLAGS, results=_RESULT_FLAGS)
+
+    job = add_job("score", "Publish profiles and recommendations from a model, with no training.")
+    _add_model(job)
+    _add_sources(job, edges=False)
+    _add_output(job, "The folder of scored runs, which is not that of the model.", required=True)
+    _add_settings(job, events=_EVENT_FLAGS, results=_RESULT_FLAGS)
 
     job = add_job("build-graph", "Make edges from what a catalogue has, or from shared users.")
     kinds = ("text", "tags", "embedding", "events")
@@ -110,7 +129,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_settings(job, events=_EVENT_FLAGS)
 
     job = add_job("evaluate", "Score a model on held-out events, as one JSON object on stdout.")
-    job.add_argument("--model", required=True, metavar="RUN", help="A run, or an output folder.")
+    _add_model(job)
     _add_sources(job, edges=False)
     text = "The events to predict. Default: a share of --events, which the model may have seen."
     job.add_argument("--held-out", metavar="P", help=text)
@@ -124,11 +143,17 @@ def build_parser() -> argparse.ArgumentParser:
         events=_EVENT_FLAGS,
         search={**only("--topics", "--seed", "--sampler"), "--sweeps": ("tune.sweeps", "N")},
     )
+
+    job = add_job("report", "Write a run's report.html again.")
+    _add_model(job)
+    job.set_defaults(config=None, set=[])
     return parser
 
 
 def check_together(args: argparse.Namespace) -> None:
     """What argparse cannot check: flags that depend on one another."""
+    if getattr(args, "run_id", None) is not None:
+        checked_run_id(args.run_id)
     if args.job == "build-graph":
         needed = {"--events": args.events}
         if args.kind != "events":

@@ -1,20 +1,29 @@
 """Each job's flags, handed to its pipeline, and its result, printed."""
 
 import argparse
+import contextlib
 import json
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 
 from pyspark.sql import SparkSession
 
+from urnlda.cli.arguments import settings_layers
+from urnlda.cli.status import failure_recorded
+from urnlda.errors import SettingsError
+from urnlda.inputs.source import reading
+from urnlda.model.stored import REPORT
 from urnlda.pipelines import demo
 from urnlda.pipelines.evaluate import evaluate
+from urnlda.pipelines.publishing import Target
 from urnlda.pipelines.reading import Sources
+from urnlda.pipelines.score import score
 from urnlda.pipelines.stored import open_model
-from urnlda.pipelines.train import Target, train
+from urnlda.pipelines.train import train
 from urnlda.pipelines.tune import tune
+from urnlda.publish.folder import writing
 from urnlda.publish.run import Run
+from urnlda.report.page import write_report
 from urnlda.settings import SettingsLike, resolve
 from urnlda.spark.files import Files
 from urnlda.spark.session import job_session
@@ -34,22 +43,33 @@ def _print_topics(run: Run) -> None:
 
 
 def _train(spark: SparkSession, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    sources, target = (
-        Sources(args.events, args.edges, args.items),
-        Target(args.output, args.run_id, args.replace),
-    )
-    _print_topics(train(spark, sources, target, resolve(*layers)))
+    sources = Sources(args.events, args.edges, args.items)
+    target = Target(args.output, args.run_id, args.replace, args.force_publish)
+    run = train(spark, sources, target, resolve(*layers), args.warm_start)
+    _print_topics(run)
+    print(f"\nBrowse them in {run.path}/{REPORT}")
+
+
+def _score(spark: SparkSession, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
+    stored, target = open_model(spark, args.model), Target(args.output, args.run_id, args.replace)
+    score(spark, stored, args.events, target, resolve(stored.inherited_settings(), *layers))
+
+
+def _report(spark: SparkSession, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
+    stored = open_model(spark, args.model)
+    with writing(stored.path), reading(stored.path, planning=True):
+        print(write_report(stored.path, stored.manifest, stored.summary, stored.items))
 
 
 def _demo(spark: SparkSession, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    with ExitStack() as cleanup:
+    with contextlib.ExitStack() as cleanup:
         folder = args.output or cleanup.enter_context(
             tempfile.TemporaryDirectory(prefix="urnlda-demo-")
         )
         target = Target(folder, args.run_id, args.replace)
         _print_topics(train(spark, demo.shop(spark), target, resolve(demo.SETTINGS, *layers)))
     if not args.output:
-        print("\nThat run was temporary. Add --output DIR to keep its tables.")
+        print("\nThat run was temporary. Add --output DIR to keep its tables and its report.")
 
 
 def _build_graph(spark: SparkSession, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
@@ -79,12 +99,29 @@ def _tune(spark: SparkSession, args: argparse.Namespace, layers: list[SettingsLi
 _JOBS = {
     "demo": _demo,
     "train": _train,
+    "score": _score,
+    "report": _report,
     "build-graph": _build_graph,
     "evaluate": _evaluate,
     "tune": _tune,
 }
 
 
-def run_job(args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    with job_session() as spark:
-        _JOBS[args.job](spark, args, layers)
+def run_job(args: argparse.Namespace) -> None:
+    given = (
+        each
+        for value in vars(args).values()
+        for each in (value if isinstance(value, list) else [value])
+    )
+    needs_catalog = any(str(each).startswith("table:") for each in given)
+    with contextlib.suppress(SettingsError):  # It is raised again where it can be recorded.
+        settings = resolve(*settings_layers(args))
+        tables = settings.events.exclude_items, settings.recommend.candidates
+        needs_catalog |= bool(settings.output.table) or any(
+            str(t).startswith("table:") for t in tables
+        )
+    with (
+        job_session(needs_catalog=needs_catalog) as spark,
+        failure_recorded(args, Files(spark).write),
+    ):
+        _JOBS[args.job](spark, args, settings_layers(args))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from urnlda.errors import InputError
@@ -17,6 +17,7 @@ from urnlda.model.amounts import (
     WEIGHT_DIGITS,
     to_micros,
 )
+from urnlda.model.summary import Summary
 from urnlda.settings import EventSettings, Settings
 from urnlda.spark.bridge import digest
 from urnlda.spark.scratch import Scratch
@@ -38,13 +39,14 @@ class Pairs(NamedTuple):
 
 
 def sum_pairs(
-    rows: DataFrame, settings: EventSettings, end: int | None, weighted: bool
+    rows: DataFrame, settings: EventSettings, end: int | Column | None, weighted: bool
 ) -> DataFrame:
     """One row for each user and item, and a few that stand for all the dropped rows."""
     usable, weight = F.col("reason").isNull(), F.col("weight")
     decay = F.lit(1.0)
     if settings.half_life_days and end is not None:
-        age = (F.lit(end) - F.col("micros")) / (settings.half_life_days * MICROS_A_DAY)
+        rows = rows.withColumn("end", F.lit(end))
+        age = (F.col("end") - F.col("micros")) / (settings.half_life_days * MICROS_A_DAY)
         decay = F.pow(F.lit(0.5), F.when(usable, age))
 
     def total(value: Column) -> Column:
@@ -95,15 +97,25 @@ def _repeats(net: Column, settings: EventSettings) -> Column:
     return F.greatest(F.lit(1), F.round(F.least(net, F.lit(MAX_PAIR_TOKENS))).cast("bigint"))
 
 
-def read_pairs(events: Events, settings: Settings, scratch: Scratch) -> Pairs:
-    """Pass over the log, and stop if too little of it can be used."""
+def read_pairs(
+    events: Events, settings: Settings, scratch: Scratch, model: Summary | None = None
+) -> Pairs:
+    """Pass over the log, and stop if too little of it can be used.
+
+    Scoring gives its `model`. Then one user's pairs depend on no other's rows, and may be none.
+    """
     own, name = settings.events, events.source.name
     end = to_micros(own.instant(own.until)) if own.until else None
     with reading(name):
-        if end is None and own.half_life_days:
+        own_end = None
+        if end is None and own.half_life_days and model and model.end:
+            last_seen = F.max("micros").over(Window.partitionBy("user_id"))
+            own_end = F.greatest(F.lit(to_micros(model.end)), last_seen)
+        elif end is None and own.half_life_days:
             usable_time = F.when(F.col("reason").isNull(), F.col("micros"))
             end = events.rows.agg(F.max(usable_time)).collect()[0][0]
-        frame = scratch.keep(sum_pairs(events.rows, own, end, events.has_weights))
+        decays_from = end if own_end is None else own_end
+        frame = scratch.keep(sum_pairs(events.rows, own, decays_from, events.has_weights))
         ids = (id_text(frame, each, name) for each in ("user_id", "item_id"))
         totals = frame.groupBy("reason").agg(
             F.sum("rows").alias("rows"),
@@ -115,7 +127,8 @@ def read_pairs(events: Events, settings: Settings, scratch: Scratch) -> Pairs:
         rows = {reason: row.rows for reason, row in by_reason.items()}
         stop_if_unreadable(events.source, events.rows, rows, settings.csv)
     dropped = {reason: count for reason, count in rows.items() if reason}
-    if None not in by_reason:
+    has_users = by_reason.keys() & {"nets_to_zero_or_less", *_USER_IS_KNOWN}
+    if None not in by_reason and not (model and has_users):
         why = (
             f"all {sum(rows.values()):,} were dropped: {describe(dropped)}"
             if rows
@@ -125,14 +138,15 @@ def read_pairs(events: Events, settings: Settings, scratch: Scratch) -> Pairs:
     inside = sorted(
         f"{reason} {row.digest}" for reason, row in by_reason.items() if reason != "outside_window"
     )
-    newest = by_reason[None].newest
+    kept = by_reason.get(None)
+    newest = kept.newest if kept else None
     return Pairs(
         frame.drop("newest"),
-        by_reason[None].pairs,
+        kept.pairs if kept else 0,
         sum(rows.values()),
         dropped,
         {reason: row.pairs for reason, row in by_reason.items() if reason and row.pairs},
         newest,
         newest if end is None else end,
-        ";".join(inside),
+        ";".join([*inside, frame.select("user_id", "item_id").schema.simpleString()]),
     )

@@ -1,5 +1,6 @@
 """Pairs to whole tokens, and the items that have any."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from urnlda.kernels.arrays import Int64Array
 from urnlda.model.amounts import AMOUNT_UNIT
 from urnlda.settings import EventSettings
 from urnlda.spark.scratch import Scratch
+
+log = logging.getLogger(__name__)
 
 
 class Sizes(NamedTuple):
@@ -33,9 +36,12 @@ class Sizes(NamedTuple):
 class Corpus(NamedTuple):
     tokens: DataFrame
     """user (a hash of the id), item, tokens"""
+    withheld: DataFrame
+    """The same, of the pairs that are kept from training for the gate."""
     catalogue: DataFrame
-    """item (0 for the most frequent), item_id, item_key, tokens"""
+    """item (0 for the most frequent), item_id, item_key, tokens, withheld"""
     sizes: Sizes
+    withheld_tokens: int
     users: int
     capped_users: int
     rare_rows: int
@@ -64,17 +70,30 @@ def whole_tokens(pairs: DataFrame, cap: int) -> DataFrame:
     return summed.select("user", "item_id", tokens.alias("tokens")).where(F.col("tokens") > 0)
 
 
+def with_withheld(tokens: DataFrame, share: float) -> DataFrame:
+    """Add `is_drawn`, by a hash of the ids alone: the same in every run, whatever the seed."""
+    draw = F.xxhash64(F.lit("gate"), "user", id_text(tokens, "item_id", "the events"))
+    return tokens.withColumn("is_drawn", F.pmod(draw, F.lit(1 << 20)) < share * (1 << 20))
+
+
 def number_items(tokens: DataFrame) -> DataFrame:
     """`Corpus.catalogue`. Frequent items come first, where the z step keeps them in cache."""
-    totals = tokens.groupBy("item_id").agg(F.sum("tokens").alias("tokens"))
+    drawn = F.sum(F.when(F.col("is_drawn"), F.col("tokens")).otherwise(0))
+    # An item keeps its drawn pairs if it has no others, or the model would not know it.
+    withheld = F.when(drawn < F.sum("tokens"), drawn).otherwise(0)
+    totals = tokens.groupBy("item_id").agg(
+        (F.sum("tokens") - withheld).alias("tokens"), withheld.alias("withheld")
+    )
     keyed = totals.withColumn("item_key", id_text(totals, "item_id", "the events"))
     order = Window.partitionBy(F.col("tokens") < 0).orderBy(F.desc("tokens"), "item_key")
     return keyed.select(
-        (F.row_number().over(order) - 1).alias("item"), "item_id", "item_key", "tokens"
+        (F.row_number().over(order) - 1).alias("item"), "item_id", "item_key", "tokens", "withheld"
     )
 
 
-def build_corpus(pairs: DataFrame, settings: EventSettings, scratch: Scratch) -> Corpus:
+def build_corpus(
+    pairs: DataFrame, settings: EventSettings, scratch: Scratch, withhold: float = 0.0
+) -> Corpus:
     user = F.xxhash64(id_text(pairs, "user_id", "the events")).alias("user")
     usable = pairs.where(F.col("reason").isNull()).select(user, "item_id", "rows", "amount")
     rare_rows = rare_pairs = 0
@@ -102,24 +121,39 @@ def build_corpus(pairs: DataFrame, settings: EventSettings, scratch: Scratch) ->
         thinned = whole_tokens(usable.join(over, "user", "left_semi"), cap)
         tokens = tokens.join(over, "user", "left_anti").unionByName(scratch.keep(thinned))
 
+    tokens = with_withheld(tokens, withhold)
     catalogue = scratch.keep(number_items(tokens))
-    runs = sorted(catalogue.groupBy("tokens").count().collect(), reverse=True)
+    by_size = catalogue.groupBy("tokens").agg(F.count("*"), F.sum("withheld"))
+    runs = sorted(by_size.collect(), reverse=True)
     if not runs:
         cause = "events.half_life_days" if users else "events.min_users_per_item"
         raise InputError(f"No tokens are left to train on. Loosen {cause}.")
-    sizes = Sizes(*np.array(runs, np.int64).T)
+    size, items, withheld = np.array(runs, np.int64).T
+    sizes = Sizes(size, items)
     if sizes.total_items > MAX_ITEMS:
         raise InputError(
             f"The events have {sizes.total_items:,} items, and the limit is {MAX_ITEMS:,}. "
             "Raise events.min_users_per_item."
         )
-    numbered = tokens.join(catalogue.select("item_id", "item"), "item_id")
+    numbered = tokens.join(catalogue.select("item_id", "item", "withheld"), "item_id")
+    is_withheld = F.col("is_drawn") & (F.col("withheld") > 0)
     return Corpus(
-        numbered.select("user", "item", "tokens"),
+        numbered.where(~is_withheld).select("user", "item", "tokens"),
+        numbered.where(is_withheld).select("user", "item", "tokens"),
         catalogue,
         sizes,
+        int(withheld.sum()),
         users,
         capped,
         rare_rows,
         rare_pairs,
     )
+
+
+def sample_of_users(corpus: Corpus, most: int, setting: str) -> DataFrame:
+    """`Corpus.tokens`, of so many users, picked by their hash, that it has about `most` tokens."""
+    share = most / corpus.sizes.total_tokens
+    if share >= 1:
+        return corpus.tokens
+    log.info(f"  Using {share:.2%} of the users, to stay within {setting}.")
+    return corpus.tokens.where(F.pmod(F.xxhash64("user"), F.lit(1 << 30)) < share * (1 << 30))

@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from urnlda.kernels.arrays import Float64Array, Int64Array
+from urnlda.kernels.arrays import Float64Array
 from urnlda.kernels.cells import FIXED_POINT
-from urnlda.kernels.fold_in import TopicArrays, fold_in
-from urnlda.kernels.held_out import TopLists, best_items, held_out_chances
+from urnlda.kernels.fold_in import TopicArrays
+from urnlda.kernels.held_out import held_out_chances
+from urnlda.kernels.recommend import Mix, Offer, advise
 from urnlda.scoring.histories import Block
 
 RARE_TOKENS = 5
 CONTENDERS = ("model", "popularity")
+_TOPICS_ALONE = Mix(20, 0.0, 0.0, allow_repeats=False, negligible=1e-4)
 
 
 class Judge(NamedTuple):
@@ -21,8 +23,7 @@ class Judge(NamedTuple):
     model: TopicArrays
     cap: float
     tokens: int  # in training
-    lists: TopLists
-    popular: TopLists
+    offer: Offer
 
 
 def _fixed(values: Float64Array) -> int:
@@ -38,7 +39,10 @@ def score_block(block: Block, judge: Judge) -> Counter[str]:
         sums[f"{kind} tokens"] = _fixed(amounts)
         for name, chance in zip(CONTENDERS, (chances, tokens / judge.tokens), strict=True):
             sums[f"{name} {kind}"] = _fixed(-np.log(chance) * amounts)
-    scores = [np.zeros(len(lists.items)) for lists in (judge.lists, judge.popular)]
+    # With no topic's list, all that is left on offer is what is popular.
+    offers = judge.offer, judge.offer._replace(starts=np.zeros_like(judge.offer.starts))
+    asked = known, block.items, block.rows, block.neighbours, judge.model, judge.cap
+    best = [advise(*asked, offer, _TOPICS_ALONE).items for offer in offers]
     for user in np.flatnonzero(np.diff(held.starts)):
         owned, later = (
             block.items[each.rows[each.starts[user] : each.starts[user + 1]]]
@@ -47,16 +51,10 @@ def score_block(block: Block, judge: Judge) -> Counter[str]:
         sums["users"] += 1
         sums["users with no known item"] += not len(owned)
         if wanted := set(later.tolist()) - set(owned.tolist()):
-            theta = fold_in(known, user, block.rows, judge.model, judge.cap)
-            offers: tuple[Int64Array, ...] = (
-                best_items(theta, judge.model.floor, judge.lists, owned, scores[0]),
-                best_items(np.ones(1), np.zeros(1), judge.popular, owned, scores[1]),
-            )
             sums["recall users"] += FIXED_POINT
-            for name, offer in zip(CONTENDERS, offers, strict=True):
-                sums[f"{name} recall"] += (
-                    FIXED_POINT * len(wanted & set(offer.tolist())) // len(wanted)
-                )
+            for name, items in zip(CONTENDERS, best, strict=True):
+                hits = len(wanted & set(items[user].tolist()))
+                sums[f"{name} recall"] += FIXED_POINT * hits // len(wanted)
     return sums
 
 

@@ -1,12 +1,10 @@
 """What is worth knowing of each topic, and which topics to distrust."""
 
 import numpy as np
-from scipy import sparse
 
 from urnlda.evaluation import coherence
-from urnlda.evaluation.rankings import heads
 from urnlda.kernels.arrays import Float64Array, Int64Array
-from urnlda.kernels.held_out import TopLists
+from urnlda.model.rankings import TopLists, heads, unit_rows
 from urnlda.model.summary import Summary
 
 DEPTH = 100
@@ -17,11 +15,9 @@ _TOPICS_AT_ONCE = 500
 
 def nearest_topics(lists: TopLists) -> tuple[Int64Array, Float64Array]:
     """Each topic's most similar other, and the cosine of their lists, which may be 0."""
-    shape = len(lists.starts) - 1, len(lists.items)
-    rows = sparse.csr_array((lists.probabilities, lists.places, lists.starts), shape)
-    rows = sparse.diags_array(1 / np.sqrt(rows.power(2).sum(axis=1)).clip(1e-300)) @ rows
+    rows = unit_rows(lists, lists.items)
     nearest, cosines = [], []
-    for first in range(0, shape[0], _TOPICS_AT_ONCE):
+    for first in range(0, rows.shape[0], _TOPICS_AT_ONCE):
         similar = (rows[first : first + _TOPICS_AT_ONCE] @ rows.T).toarray()
         np.fill_diagonal(similar[:, first:], 0)
         nearest.append(similar.argmax(axis=1))

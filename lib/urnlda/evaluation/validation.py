@@ -6,10 +6,10 @@ import numpy as np
 
 from urnlda.errors import InputError
 from urnlda.evaluation import coherence
-from urnlda.evaluation.rankings import heads, lists_from_rows
 from urnlda.kernels.arrays import BoolArray, Int64Array
 from urnlda.kernels.fold_in import Histories, histories
 from urnlda.kernels.held_out import held_out_chances
+from urnlda.model.rankings import heads, lists_from_rows
 from urnlda.settings import Settings
 from urnlda.training.in_memory import Fitted, Links, MemoryTrainer, Tokens
 

@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from urnlda.kernels.arrays import BoolArray, Float32Array, Float64Array, Int64Array
+from urnlda.kernels.cells import Cells, no_cells
 from urnlda.kernels.urn import Loans
 from urnlda.spark.bridge import column, map_one, map_partitions, spread, to_records
 
@@ -43,6 +44,7 @@ class ItemBlock(NamedTuple):
 
     loans: Loans
     borrows: BoolArray  # (items,) whether the item has a neighbour
+    last: Cells  # the last model's counts in SUM_UNIT, for a warm start
 
 
 def _firsts(*keys: Int64Array) -> Int64Array:
@@ -88,7 +90,8 @@ def item_block(first: int, end: int, rates: Rates | None = None) -> ItemBlock:
     lent = np.flatnonzero(inside & (src != dst))
     order = lent[np.lexsort((rate[lent], dst[lent] << 32 | src[lent]))]
     starts = np.searchsorted(dst[order], np.arange(first, end + 1))
-    return ItemBlock(Loans(first, starts, src[order].astype(np.uint32), rate[order]), borrows)
+    loans = Loans(first, starts, src[order].astype(np.uint32), rate[order])
+    return ItemBlock(loans, borrows, no_cells())
 
 
 def item_blocks(

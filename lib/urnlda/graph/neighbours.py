@@ -12,6 +12,7 @@ from sklearn.preprocessing import normalize
 from sparse_dot_topn import sp_matmul_topn
 
 from urnlda.kernels.arrays import Float32Array, Int64Array
+from urnlda.kernels.cooccurrence import POPULARITY_POWER
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,6 @@ _ITEMS_A_TERM = 2000
 _EXACT_UP_TO = 20_000
 _CALIBRATION_QUERIES = 1000
 _QUERIES_AT_ONCE = 50_000
-_POPULARITY_POWER = 0.3
 
 
 class Neighbours(NamedTuple):
@@ -71,7 +71,7 @@ def by_terms(documents: list[str] | list[list[str]], count: int, threads: int) -
 def by_shared_users(users: Int64Array, items: Int64Array, count: int, threads: int) -> Neighbours:
     """By the chance of a walk from an item to a user to an item, with popular ends held back."""
     has = sparse.csr_matrix((np.ones(len(users), np.float32), (users, items)))
-    damping = sparse.diags(np.maximum(np.bincount(items), 1) ** -_POPULARITY_POWER)
+    damping = sparse.diags(np.maximum(np.bincount(items), 1) ** -POPULARITY_POWER)
     onward = _heaviest((normalize(has, "l1") @ damping).tocsr(), _ITEMS_A_TERM)
     return _top_products(normalize(has.T.tocsr(), "l1"), onward, count, threads)
 

@@ -13,6 +13,8 @@ TOPIC_BITS = 16
 TOPIC_MASK = (1 << TOPIC_BITS) - 1
 FIXED_POINT = 1 << 20
 """Fractions are summed as whole multiples of 1 / FIXED_POINT, so that order cannot matter."""
+SUM_UNIT = 1 << 10
+"""What one token adds to the sums of the averaged sweeps, in one of them."""
 
 
 class Cells(NamedTuple):

@@ -108,17 +108,3 @@ def largest(values: Float64Array, count: int) -> Int64Array:
             at -= 1
         best[at] = place
     return best
-
-
-@kernel
-def leading_topics(
-    users: Histories, items: ItemRows, model: TopicArrays, cap: float
-) -> tuple[Int64Array, Float64Array]:
-    """Two arrays of (users, LEADING or fewer): topic positions and their weights."""
-    shape = (len(users.starts) - 1, min(LEADING, len(model.alpha)))
-    topics, weights = np.empty(shape, np.int64), np.empty(shape)
-    for user in range(shape[0]):
-        theta = fold_in(users, user, items, model, cap)
-        for rank, topic in enumerate(largest(theta, LEADING)):
-            topics[user, rank], weights[user, rank] = topic, theta[topic]
-    return topics, weights

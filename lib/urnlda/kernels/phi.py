@@ -30,6 +30,8 @@ Mapper = Callable[..., Iterable[Any]]
 LINE_FLOATS, LINE_WORDS = 16, 32
 TOPICS_AT, KEPT_AT = 16, 24  # in words, within a line
 DENSE_BYTES = 96 << 20
+CLOSED = 1e-20
+"""The alpha of a topic that no token may draw. Not zero, whose logarithm would be taken."""
 
 ROW = np.dtype(
     [
@@ -68,7 +70,8 @@ class DenseRows(NamedTuple):
 def smoothing(alpha: Float64Array, beta: float, totals: Float64Array, items: int) -> Smoothing:
     """`totals` are the topics' weights over all `items`."""
     normaliser = totals + beta * items
-    scale = np.divide(1, normaliser, out=np.zeros(len(alpha)), where=normaliser > 0)
+    is_open = (normaliser > 0) & (alpha > CLOSED)
+    scale = np.divide(1, normaliser, out=np.zeros(len(alpha)), where=is_open)
     prior = scale * alpha
     return Smoothing(
         alpha.astype(np.float32),

@@ -1,7 +1,7 @@
 """Finding a stored run, and reading its JSON documents."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from urnlda.contracts import FORMAT_VERSION
@@ -14,6 +14,7 @@ LATEST = "latest.json"
 MANIFEST = "manifest.json"
 MODEL = "_model/model.json"
 MODEL_ITEMS = "_model/items"
+REPORT = "report.html"
 
 
 def read_document(read: ReadBytes, path: str) -> dict[str, Any] | None:
@@ -34,6 +35,12 @@ def read_document(read: ReadBytes, path: str) -> dict[str, Any] | None:
     return document
 
 
+def document_bytes(document: Mapping[str, Any]) -> bytes:
+    """What `read_document` reads: JSON, stamped with the format's version."""
+    stamped = {"format_version": FORMAT_VERSION, **document}
+    return json.dumps(stamped, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n"
+
+
 def damaged(path: str, cause: object) -> ModelError:
     return ModelError(f"{path} is damaged: {cause}. Restore the run, or train again.")
 
@@ -46,6 +53,11 @@ def find_run(read: ReadBytes, folder: str) -> tuple[str, dict[str, Any]]:
             raise damaged(f"{folder}/{LATEST}", "it names no run")
         folder = f"{folder}/{latest['path']}"
     if manifest := read_document(read, f"{folder}/{MANIFEST}"):
+        if manifest.get("kind") == "score":
+            raise ModelError(
+                f"{folder} was written by `score`, and holds no model. Name the run that trained "
+                f"it, {manifest.get('model_run_id')}."
+            )
         return folder, manifest
     raise ModelError(
         f"There is no finished run at {folder}: it has no {MANIFEST} or {LATEST}. "

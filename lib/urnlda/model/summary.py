@@ -6,12 +6,17 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel, ValidationError, model_validator
 
 from urnlda.contracts import FORMAT_VERSION
+from urnlda.kernels.arrays import Float32Array, Int32Array, Int64Array
 from urnlda.kernels.fold_in import LEADING, ItemRows, TopicArrays, largest
+from urnlda.kernels.recommend import NeighbourRows, no_neighbours
 from urnlda.model.stored import MODEL, ReadBytes, damaged, read_document
-from urnlda.settings import EventSettings
+from urnlda.settings import EventSettings, RecommendSettings
+
+NEIGHBOUR_COLUMNS = ("graph_items", "graph_weights", "cooccurrence_items", "cooccurrence_weights")
 
 
 class Summary(BaseModel):
@@ -20,6 +25,7 @@ class Summary(BaseModel):
     format_version: int = FORMAT_VERSION
     run_id: str
     events: EventSettings
+    recommend: RecommendSettings
     end: datetime | None
     """The moment that decay counts from."""
     items: int
@@ -60,12 +66,23 @@ def read_summary(read: ReadBytes, run: str) -> Summary:
         raise damaged(path, f"{'.'.join(map(str, first['loc']))} {first['msg']}") from None
 
 
+def _flat(table: pa.Table, whole: str, real: str) -> tuple[Int64Array, Int32Array, Float32Array]:
+    lengths = pc.list_value_length(table[whole]).to_numpy()
+    return (
+        np.append(0, np.cumsum(lengths, dtype=np.int64)),
+        pc.list_flatten(table[whole]).to_numpy().astype(np.int32),
+        pc.list_flatten(table[real]).to_numpy().astype(np.float32),
+    )
+
+
 def item_rows(table: pa.Table) -> ItemRows:
     """The `topics` and `counts` lists of `_model/items` as flat arrays."""
-    topics, counts = (table[name].combine_chunks() for name in ("topics", "counts"))
-    starts = topics.offsets.to_numpy().astype(np.int64)
-    return ItemRows(
-        starts - starts[0],
-        topics.flatten().to_numpy().astype(np.int32),
-        counts.flatten().to_numpy().astype(np.float32),
-    )
+    return ItemRows(*_flat(table, "topics", "counts"))
+
+
+def neighbour_rows(table: pa.Table) -> tuple[NeighbourRows, NeighbourRows]:
+    """The items' neighbours in the graph and by co-occurrence, or none if they were not read."""
+    if NEIGHBOUR_COLUMNS[0] not in table.column_names:
+        return no_neighbours(len(table)), no_neighbours(len(table))
+    graph, shared = NEIGHBOUR_COLUMNS[:2], NEIGHBOUR_COLUMNS[2:]
+    return NeighbourRows(*_flat(table, *graph)), NeighbourRows(*_flat(table, *shared))

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
 from urnlda.contracts import FORMAT_VERSION, MAX_GRAPH_ITEMS
+from urnlda.corpus.tokens import sample_of_users
 from urnlda.errors import InputError, OutputError
 from urnlda.graph import neighbours
 from urnlda.graph.neighbours import Neighbours
@@ -22,8 +23,8 @@ from urnlda.inputs.items import read_items
 from urnlda.inputs.source import Wanted
 from urnlda.inputs.tables import Table
 from urnlda.kernels.arrays import Float32Array
-from urnlda.pipelines.reading import Sources, read_inputs, sample_of_users
-from urnlda.publish.staging import writing
+from urnlda.pipelines.reading import Sources, read_inputs
+from urnlda.publish.folder import writing
 from urnlda.settings import Settings
 from urnlda.spark.bridge import collect_table, column
 from urnlda.spark.files import Files

@@ -12,20 +12,21 @@ from urnlda.corpus.pairs import Pairs, read_pairs
 from urnlda.errors import InputError
 from urnlda.evaluation import coherence
 from urnlda.evaluation.completion import CONTENDERS, Judge, completion_scores, score_block
-from urnlda.evaluation.rankings import heads, lists_from_items, one_list
 from urnlda.inputs.events import read_events
 from urnlda.inputs.tables import Table
 from urnlda.inputs.values import id_text
 from urnlda.kernels.arrays import Int64Array
+from urnlda.model.rankings import heads
+from urnlda.model.summary import NEIGHBOUR_COLUMNS
 from urnlda.pipelines.stored import StoredModel
 from urnlda.scoring.histories import known_pairs, reduce_users, scoring_tasks
+from urnlda.scoring.rankings import lists_from_items, read_offer
 from urnlda.settings import Settings, resolve
 from urnlda.spark.scratch import Scratch
 
 log = logging.getLogger(__name__)
 
 _UMASS_DEPTHS = (5, 10, 20, 30)
-_CELLS_RANKED = 4_000_000
 
 
 def _is_held(pairs: DataFrame, settings: Settings) -> Column:
@@ -44,7 +45,7 @@ def evaluate(
     settings: Settings,
 ) -> dict[str, Any]:
     scratch, summary = Scratch(None), stored.summary
-    observed = stored.items.where(F.col("tokens") > 0)
+    observed = stored.items.where(F.col("tokens") > 0).drop(*NEIGHBOUR_COLUMNS)
     read = {"events": read_pairs(read_events(spark, events, settings), settings, scratch)}
     if held_out is None:
         log.info(
@@ -69,13 +70,10 @@ def evaluate(
     model, topics = summary.arrays, len(summary.alpha)
     if settings.evaluate.alpha:
         model = model._replace(alpha=np.full(topics, settings.evaluate.alpha))
-    depth, (items, tokens) = (
-        _CELLS_RANKED // topics,
-        observed.agg(F.count("*"), F.sum("tokens")).collect()[0],
-    )
-    lists = lists_from_items(observed, model, depth), one_list(np.arange(min(items, 20_000)))
+    items, tokens = observed.agg(F.count("*"), F.sum("tokens")).collect()[0]
+    offer = read_offer(observed.withColumn("is_allowed", F.lit(True)), model)
     judge = spark.sparkContext.broadcast(
-        Judge(model, float(settings.events.max_tokens_per_user), tokens, *lists)
+        Judge(model, float(settings.events.max_tokens_per_user), tokens, offer)
     )
     known, tasks = (
         pairs.where(F.col("item").isNotNull()),
@@ -86,7 +84,9 @@ def evaluate(
     )
     judge.destroy()
 
-    top = np.concatenate([heads(each, coherence.DEPTH) for each in lists])
+    places = np.arange(coherence.DEPTH)  # Items are numbered from the most popular.
+    top = heads(lists_from_items(observed, model, coherence.DEPTH), coherence.DEPTH)
+    top = np.vstack([top, np.where(places < items, places, -1)])
     history = known.where(~F.col("is_held")).withColumn("user", F.xxhash64("user_id"))
     shared = coherence.count_shared_users(history, top, tasks)
     # The baseline is a model whose topics are all the one list of popular items.

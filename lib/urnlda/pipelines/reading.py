@@ -15,7 +15,7 @@ from urnlda.graph.matching import Graph, match_graph
 from urnlda.inputs.edges import read_edges
 from urnlda.inputs.events import read_events
 from urnlda.inputs.faults import describe
-from urnlda.inputs.items import read_titles
+from urnlda.inputs.items import read_item_keys, read_titles
 from urnlda.inputs.tables import Table
 from urnlda.model.amounts import from_micros
 from urnlda.settings import Settings
@@ -37,16 +37,22 @@ class Inputs(NamedTuple):
     graph: Graph | None
     titles: list[DataFrame]  # each of item_key and title, the most trusted first
     excluded: DataFrame | None
+    candidates: DataFrame | None
     fingerprint: str
     account: dict[str, Any]  # for the manifest
 
 
 def read_inputs(
-    spark: SparkSession, sources: Sources, settings: Settings, scratch: Scratch
+    spark: SparkSession,
+    sources: Sources,
+    settings: Settings,
+    scratch: Scratch,
+    withhold: float = 0.0,
 ) -> Inputs:
     # Every table is opened before any is read through, so that a wrong name fails at once.
     events = read_events(spark, sources.events, settings)
     edges = [read_edges(spark, table, settings) for table in sources.edges]
+    candidates = read_candidates(spark, settings)
     account: dict[str, Any] = {}
     titles = []
     if sources.items is not None:
@@ -63,57 +69,66 @@ def read_inputs(
         titles.append(events.rows)
 
     pairs = read_pairs(events, settings, scratch)
-    corpus = build_corpus(pairs.frame, settings.events, scratch)
-    account["events"] = _events_account(pairs, corpus)
+    corpus = build_corpus(pairs.frame, settings.events, scratch, withhold)
+    account["events"] = _corpus_account(pairs, corpus)
     graph = match_graph(edges, corpus.catalogue, settings.csv, scratch) if edges else None
     if graph:
         account["edges"] = _edges_account(graph, corpus)
     titles = [scratch.keep(commonest_titles(each)) for each in titles]
-    parts = [pairs.fingerprint, graph.fingerprint if graph else ""]
-    parts += [
-        each.agg(digest(F.col("item_key"), F.col("title"))).collect()[0][0] for each in titles
-    ]
-    parts.append(pairs.frame.select("user_id", "item_id").schema.simpleString())
-    if events.excluded is not None:
-        parts.append(events.excluded.agg(digest(F.col("item_key"))).collect()[0][0])
-    fingerprint = hashlib.sha256("\n".join(parts).encode()).hexdigest()
-    return Inputs(pairs, corpus, graph, titles, events.excluded, fingerprint, account)
+    digests = pairs.fingerprint, graph.fingerprint if graph else ""
+    known = fingerprint(digests, [*titles, events.excluded, candidates])
+    return Inputs(pairs, corpus, graph, titles, events.excluded, candidates, known, account)
 
 
-def sample_of_users(corpus: Corpus, most: int, setting: str) -> DataFrame:
-    """`Corpus.tokens`, of so many users, picked by their hash, that it has about `most` tokens."""
-    share = most / corpus.sizes.total_tokens
-    if share >= 1:
-        return corpus.tokens
-    log.info(f"  Using {share:.2%} of the users, to stay within {setting}.")
-    return corpus.tokens.where(F.pmod(F.xxhash64("user"), F.lit(1 << 30)) < share * (1 << 30))
+def read_candidates(spark: SparkSession, settings: Settings) -> DataFrame | None:
+    path = settings.recommend.candidates
+    return read_item_keys(spark, path, "candidates", settings) if path else None
 
 
-def _events_account(pairs: Pairs, corpus: Corpus) -> dict[str, Any]:
+def fingerprint(digests: Sequence[str], tables: Sequence[DataFrame | None]) -> str:
+    """Of the content alone: neither files' names and times nor the order of rows has a say."""
+    contents = (
+        "" if each is None else each.agg(digest(*map(F.col, each.columns))).collect()[0][0]
+        for each in tables
+    )
+    return hashlib.sha256("\n".join([*digests, *contents]).encode()).hexdigest()
+
+
+def events_account(pairs: Pairs, reason: str, lost_rows: int, lost_pairs: int) -> dict[str, Any]:
+    """Log and return what became of the rows. The job itself dropped some more, for `reason`."""
     rows, dropped_pairs = dict(pairs.rows_dropped), dict(pairs.pairs_dropped)
-    if corpus.rare_rows:
-        rows["rare_item"], dropped_pairs["rare_item"] = corpus.rare_rows, corpus.rare_pairs
-    kept, sizes = pairs.rows_read - sum(rows.values()), corpus.sizes
+    if lost_rows:
+        rows[reason], dropped_pairs[reason] = lost_rows, lost_pairs
+    kept = pairs.rows_read - sum(rows.values())
     log.info(f"Events: read {pairs.rows_read:,} rows and kept {kept:,}.")
     if rows:
         log.info("  Rows dropped: %s.", describe(rows))
     if dropped_pairs:
         log.info("  As pairs of a user and an item: %s.", describe(dropped_pairs))
-    log.info(
-        f"  {corpus.users:,} users, {sizes.total_items:,} items, {sizes.total_tokens:,} tokens."
-    )
-    if corpus.capped_users:
-        log.info(f"  Users thinned to events.max_tokens_per_user: {corpus.capped_users:,}.")
     return {
         "rows_read": pairs.rows_read,
         "rows_kept": kept,
         "rows_dropped": dict(sorted(rows.items())),
         "pairs_dropped": dict(sorted(dropped_pairs.items())),
+        "newest": None if pairs.newest is None else from_micros(pairs.newest).isoformat(),
+    }
+
+
+def _corpus_account(pairs: Pairs, corpus: Corpus) -> dict[str, Any]:
+    account = events_account(pairs, "rare_item", corpus.rare_rows, corpus.rare_pairs)
+    items, withheld = corpus.sizes.total_items, corpus.withheld_tokens
+    tokens = corpus.sizes.total_tokens + withheld
+    aside = f", of which {withheld:,} are withheld for the gate" if withheld else ""
+    log.info(f"  {corpus.users:,} users, {items:,} items, {tokens:,} tokens{aside}.")
+    if corpus.capped_users:
+        log.info(f"  Users thinned to events.max_tokens_per_user: {corpus.capped_users:,}.")
+    return {
+        **account,
         "users": corpus.users,
         "capped_users": corpus.capped_users,
-        "items": sizes.total_items,
-        "tokens": sizes.total_tokens,
-        "newest": None if pairs.newest is None else from_micros(pairs.newest).isoformat(),
+        "items": items,
+        "tokens": tokens,
+        "withheld_tokens": withheld,
     }
 
 

@@ -12,6 +12,7 @@ from urnlda.spark.files import Files, literal
 
 
 class StoredModel(NamedTuple):
+    path: str
     manifest: dict[str, Any]
     summary: Summary
     items: DataFrame
@@ -21,7 +22,14 @@ class StoredModel(NamedTuple):
         events = self.summary.events.model_dump(
             exclude={"since", "until", "exclude_items", "title_col"}
         )
-        return {"events": events, "csv": self.manifest.get("settings", {}).get("csv", {})}
+        recommend = self.summary.recommend.model_dump(exclude={"candidates"})
+        csv = self.manifest.get("settings", {}).get("csv", {})
+        return {"events": events, "recommend": recommend, "csv": csv}
+
+    @property
+    def identity(self) -> str:
+        """Tells it from any other model, even one that replaced it under the same id."""
+        return f"{self.summary.run_id} {self.manifest.get('created')}"
 
 
 def open_model(spark: SparkSession, run: str) -> StoredModel:
@@ -37,4 +45,4 @@ def open_model(spark: SparkSession, run: str) -> StoredModel:
         raise damaged(path, "it cannot be read") from None
     if count != summary.items:
         raise damaged(path, f"it has {count} of the model's {summary.items} items")
-    return StoredModel(manifest, summary, items)
+    return StoredModel(folder, manifest, summary, items)

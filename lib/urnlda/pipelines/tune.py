@@ -10,10 +10,11 @@ import tomli_w
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from urnlda.corpus.tokens import sample_of_users
 from urnlda.evaluation.search import Search, tuned_values
 from urnlda.evaluation.validation import Validation
 from urnlda.graph.matching import Graph
-from urnlda.pipelines.reading import Sources, read_inputs, sample_of_users
+from urnlda.pipelines.reading import Sources, read_inputs
 from urnlda.settings import Settings, resolve
 from urnlda.spark.bridge import collect_table, column
 from urnlda.spark.scratch import Scratch

@@ -4,6 +4,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
+from urnlda.errors import ModelError
 from urnlda.spark.files import literal
 
 
@@ -20,6 +21,9 @@ class Run:
         return self.path
 
     def _table(self, name: str) -> DataFrame:
+        if name not in self.manifest["tables"]:
+            has = ", ".join(self.manifest["tables"])
+            raise ModelError(f"The run at {self.path} has no table {name}. It has: {has}.")
         return self._spark.read.parquet(literal(f"{self.path}/{name}"))
 
     @property
@@ -41,3 +45,11 @@ class Run:
     @property
     def topics(self) -> DataFrame:
         return self._table("topics")
+
+    @property
+    def recommendations(self) -> DataFrame:
+        return self._table("recommendations")
+
+    @property
+    def topic_lineage(self) -> DataFrame:
+        return self._table("topic_lineage")

@@ -1,127 +1,137 @@
-"""An output folder: runs are built in `_staging`, and appear whole or not at all."""
+"""One attempt at a run: it is built in `_staging`, and appears whole or not at all."""
 
-import json
-import logging
-import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 
-from urnlda.contracts import FORMAT_VERSION
-from urnlda.errors import OutputError, SettingsError
-from urnlda.model.stored import LATEST, MANIFEST, read_document
-from urnlda.spark.files import Files, java_cause
-from urnlda.spark.scratch import written
+from urnlda.errors import OutputError, TemporaryError, UrnldaError
+from urnlda.model.stored import LATEST, MANIFEST, REPORT
+from urnlda.publish import tables
+from urnlda.publish.failures import FAILED
+from urnlda.publish.folder import REFUSED, STAGING, UNFINISHED, Document, Folder, writing
+from urnlda.spark.scratch import Scratch, written
 
-log = logging.getLogger(__name__)
-
-_RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+=@-]{0,127}")
+ATTEMPT = "attempt.json"
 
 
-def checked_run_id(run_id: str | None) -> str:
-    """The id given, or else a new one from the clock."""
-    if run_id is None:
-        return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
-    if not (isinstance(run_id, str) and _RUN_ID.fullmatch(run_id)) or run_id.lower() == LATEST:
-        raise SettingsError(
-            f"The run id cannot be {run_id!r}: it names a folder. Use up to 128 letters, digits "
-            f"and _ . + = @ -, starting with a letter or digit, and not {LATEST}."
-        )
-    return run_id
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
-def _encoded(document: Mapping[str, Any]) -> bytes:
-    return json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n"
+class Attempt:
+    """Each attempt has a folder of its own, so two at once cannot mix files."""
 
+    def __init__(self, folder: Folder, run_id: str) -> None:
+        self.folder, self.run_id = folder, run_id
+        self._home = f"{STAGING}/{run_id}"
+        self._name = f"{self._home}/{secrets.token_hex(4)}"
+        self.run_path = f"{folder.path}/{run_id}"
+        self.draft_path = f"{folder.path}/{self._name}/run"
+        self.checkpoints = f"{folder.path}/{self._name}/checkpoints"
+        self.scratch = Scratch(f"{folder.path}/{self._name}/tables")
 
-@contextmanager
-def writing(path: str) -> Iterator[None]:
-    """Blame `path` for the file system's errors."""
-    try:
-        yield
-    except (Py4JJavaError, PySparkException, OSError) as error:
-        raise OutputError(
-            f"Cannot write to {path!r}: {java_cause(error).rstrip('.')}. "
-            "Give --output a path that this user may write to."
-        ) from None
-
-
-class Draft:
-    """A run that is being built in `folder`. What is in `work` is never published."""
-
-    def __init__(self, files: Files, attempt: str) -> None:
-        self._files, self.folder, self.work = files, f"{attempt}/run", f"{attempt}/work"
-
-    def write_table(self, name: str, frame: DataFrame) -> DataFrame:
-        return written(frame, f"{self.folder}/{name}")
-
-    def write_document(self, name: str, document: Mapping[str, Any]) -> None:
-        self._files.write(f"{self.folder}/{name}", _encoded(document))
-
-
-class Output:
-    def __init__(self, spark: SparkSession, folder: str, run_id: str) -> None:
-        self._files, self.run_id = Files(spark), run_id
-        with writing(folder):
-            self.folder = self._files.absolute(folder)
-        self.run_folder = f"{self.folder}/{run_id}"
-        self.staging = f"{self.folder}/_staging/{run_id}"
-
-    def finished(self) -> dict[str, Any] | None:
+    def finished(self) -> Document | None:
         """The manifest of this run id, if it has been published."""
-        read_document(self._files.read, f"{self.folder}/{LATEST}")  # Fails early if it is damaged.
-        manifest = read_document(self._files.read, f"{self.run_folder}/{MANIFEST}")
-        if manifest is None and self._files.exists(self.run_folder):
+        manifest = self.folder.read(f"{self.run_id}/{MANIFEST}")
+        names = self.folder.names_in(self.run_id)
+        if manifest is None and names and not names & {UNFINISHED, MANIFEST}:
             raise OutputError(
-                f"{self.run_folder} exists, and is not a run. Move it, or give another --run-id."
+                f"{self.run_path} exists, and is not a run. Move it, or give another --run-id."
             )
         return manifest
 
     @contextmanager
-    def drafting(self) -> Iterator[Draft]:
-        """Each attempt has a folder of its own, and leaves nothing behind."""
-        attempt = f"{self.staging}/{secrets.token_hex(4)}"
-        with writing(self.folder):
-            made = [] if self._files.exists(self.folder) else [self.folder]
-            self._files.make_folder(attempt)
+    def running(self) -> Iterator[None]:
+        """After a failure that a rerun may get past, the checkpoint stays. Else nothing does."""
+        folder = self.folder
+        with writing(folder.path):
+            is_new = not folder.files.exists(folder.path)
+            folder.write(f"{self._name}/{ATTEMPT}", {"started": now()})
+        may_go_on = False
         try:
-            yield Draft(self._files, attempt)
+            yield
+        except BaseException as error:
+            may_go_on = isinstance(error, TemporaryError) or not isinstance(error, UrnldaError)
+            raise
         finally:
-            self._files.delete(attempt)
-            for folder in (self.staging, f"{self.folder}/_staging", *made):
-                self._files.delete_if_empty(folder)
+            for part in ("/run", "/tables") if may_go_on else ("",):
+                folder.delete(self._name + part)
+            folder.tidy(self._home)
+            if is_new:
+                folder.files.delete_if_empty(folder.path)
 
-    def publish(self, draft: Draft, manifest: Mapping[str, Any], *, replace: bool) -> None:
-        """Write the manifest, move the run into place, and then point `latest.json` at it."""
-        draft.write_document(MANIFEST, manifest)
-        if self.finished() and not replace:
-            raise OutputError(
-                f"Another attempt published {self.run_folder} meanwhile. Use it, or add --replace."
-            )
-        self._files.swap_in(draft.folder, self.run_folder)
-        self.point_latest(manifest)
+    def other_checkpoints(self) -> list[str]:
+        others = (each for each in self.folder.subfolders(self._home) if each != self._name)
+        return [f"{self.folder.path}/{each}/checkpoints" for each in others]
 
-    def point_latest(self, manifest: Mapping[str, Any], *, is_retry: bool = False) -> None:
-        """Move `latest.json` to this run, unless it names a run whose window ends later.
+    def previous_run(self, until: str | None) -> Document | None:
+        """The newest published run that is not after this one, as its first attempt chose it."""
+        runs = self.folder.runs()
+        earlier = {
+            run["run_id"]: run
+            for run in runs
+            if run["run_id"] != self.run_id and (until is None or run["order"] <= until)
+        }
+        attempts = (f"{each}/{ATTEMPT}" for each in self.folder.subfolders(self._home))
+        choices = [run for run in runs if run["run_id"] == self.run_id]
+        choices += filter(None, map(self.folder.read_if_ours, attempts))
+        chosen = next(reversed(earlier), None)
+        for choice in choices:
+            if choice.get("until", "") == until and choice["previous_run_id"] in (None, *earlier):
+                chosen = choice["previous_run_id"]
+                break
+        record = {"started": now(), "until": until, "previous_run_id": chosen}
+        self.folder.write(f"{self._name}/{ATTEMPT}", record)
+        return earlier.get(chosen)
 
-        A retry only finishes a move that was cut short, so it also leaves a younger run alone.
-        """
-        path = f"{self.folder}/{LATEST}"
-        latest, until = read_document(self._files.read, path) or {}, manifest["until"]
-        if latest and latest.get("run_id") != self.run_id:
-            if until and (latest.get("until") or until) > until:
-                log.info("%s stays on %s, whose window ends later.", LATEST, latest["run_id"])
-                return
-            named = read_document(
-                self._files.read, f"{self.folder}/{latest.get('path')}/{MANIFEST}"
-            )
-            if is_retry and named and named["created"] >= manifest["created"]:
-                return
-        pointer = {"format_version": FORMAT_VERSION, "run_id": self.run_id, "path": self.run_id}
-        self._files.write(path, _encoded({**pointer, "since": manifest["since"], "until": until}))
+    def write_table(self, name: str, frame: DataFrame) -> DataFrame:
+        """A published table, from a frame that has at least its columns."""
+        return written(tables.conform(frame, name, self.run_id), f"{self.draft_path}/{name}")
+
+    def write_document(self, name: str, document: Mapping[str, Any]) -> None:
+        self.folder.write(f"{self._name}/run/{name}", document)
+
+    def publish(self, manifest: Document, require_lock: Callable[[], None]) -> None:
+        """Move the draft into place, write its manifest, and then move `latest.json`."""
+        folder, run_id = self.folder, self.run_id
+        # An open window ends now, so it comes after all that is published.
+        ends = [manifest["events"]["newest"] or "", *(run["order"] for run in folder.runs())]
+        manifest.update(created=now(), order=manifest["until"] or max(ends))
+        if (folder.read(LATEST) or {}).get("run_id") == run_id:
+            # Readers need a whole run while this one's folder is emptied and filled.
+            interim = f"{STAGING}/{run_id}/_interim-{secrets.token_hex(4)}"
+            folder.files.copy(self.draft_path, f"{folder.path}/{interim}")
+            folder.write(f"{interim}/{MANIFEST}", manifest)
+            folder.point_latest(manifest, interim)
+        require_lock()
+        folder.empty(run_id)
+        for name in folder.names_in(f"{self._name}/run"):
+            require_lock()
+            folder.files.move(f"{self.draft_path}/{name}", f"{self.run_path}/{name}")
+        require_lock()
+        folder.write(f"{run_id}/{MANIFEST}", manifest)
+        self.settle(manifest)
+
+    def settle(self, manifest: Document) -> None:
+        """All that follows the manifest. A retry does it again, in case that was cut short."""
+        folder, run_id = self.folder, self.run_id
+        folder.delete(f"{run_id}/{UNFINISHED}")
+        folder.remember_topic_ids(manifest)
+        folder.point_latest(manifest)
+        for top in (STAGING, REFUSED, FAILED):
+            folder.delete(f"{top}/{run_id}")
+            folder.tidy(top)
+
+    def keep_evidence(self, manifest: Document) -> str:
+        """Keep what shows why the run was refused, none of which is users' data. Gives its path."""
+        name = f"{REFUSED}/{self.run_id}"
+        self.folder.delete(name)
+        self.folder.write(f"{name}/{MANIFEST}", {**manifest, "created": now()})
+        path = f"{self.folder.path}/{name}"
+        for each in self.folder.names_in(f"{self._name}/run") & {"topics", "topic_lineage", REPORT}:
+            self.folder.files.move(f"{self.draft_path}/{each}", f"{path}/{each}")
+        return path

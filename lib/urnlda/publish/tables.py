@@ -1,16 +1,16 @@
 """The tables that describe a model, from `_model/items`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from urnlda.contracts import ID, TABLES
 from urnlda.corpus.tokens import Corpus
 from urnlda.evaluation import coherence, diagnostics
-from urnlda.evaluation.rankings import heads, lists_from_items
-from urnlda.kernels.held_out import TopLists
+from urnlda.model.rankings import TopLists, heads
 from urnlda.model.summary import Summary
+from urnlda.publish.lineage import Link
 from urnlda.scoring.histories import scoring_tasks
 from urnlda.spark.bridge import among, local_frame, numbers
 
@@ -26,32 +26,31 @@ def conform(frame: DataFrame, table: str, run_id: str) -> DataFrame:
     )
 
 
-def _cells(items: DataFrame, summary: Summary) -> DataFrame:
-    """One row for each listed cell, with its topic's position, id and count."""
+def listed_cells(items: DataFrame, summary: Summary) -> DataFrame:
+    """One row for each listed cell: its topic's position and id, its count and probability."""
     cells = items.select("*", F.explode(F.arrays_zip("topics", "counts")).alias("cell"))
     named = cells.withColumns(
         {"position": F.col("cell.topics"), "count": F.col("cell.counts").cast("double")}
     )
     topic_id = numbers(summary.topic_ids, "int")[F.col("position")]
-    return named.withColumn("topic_id", topic_id).drop("cell", "topics", "counts")
-
-
-def topic_items(items: DataFrame, summary: Summary) -> DataFrame:
-    cells = _cells(items.where(F.col("tokens") > 0), summary)
     probability = (F.col("count") + summary.beta) * numbers(summary.scale, "double")[
         F.col("position")
     ]
+    added = {"topic_id": topic_id, "probability": probability}
+    return named.withColumns(added).drop("cell", "topics", "counts")
+
+
+def topic_items(items: DataFrame, summary: Summary) -> DataFrame:
+    cells = listed_cells(items.where(F.col("tokens") > 0), summary)
     rank = F.row_number().over(
         Window.partitionBy("topic_id").orderBy(F.desc("probability"), "item_id")
     )
-    return cells.select("topic_id", "item_id", probability.alias("probability")).withColumn(
-        "rank", rank
-    )
+    return cells.select("topic_id", "item_id", "probability").withColumn("rank", rank)
 
 
 def item_topics(items: DataFrame, summary: Summary) -> DataFrame:
     total = F.aggregate("counts", F.lit(0.0), lambda so_far, count: so_far + count)
-    cells = _cells(items.withColumn("total", total), summary)
+    cells = listed_cells(items.withColumn("total", total), summary)
     source = F.when(F.col("tokens") > 0, "observed").otherwise("graph")
     weight = F.col("count") / F.col("total")
     return cells.select("item_id", "topic_id", weight.alias("weight"), source.alias("source"))
@@ -68,8 +67,9 @@ def top_titles(lists: TopLists, items: DataFrame) -> list[list[str]]:
     return [[names[item] for item in row if item >= 0] for row in top.tolist()]
 
 
-def topics(items: DataFrame, summary: Summary, corpus: Corpus, listed: Sequence[int]) -> DataFrame:
-    lists = lists_from_items(items, summary.arrays, diagnostics.DEPTH)
+def topics(
+    items: DataFrame, summary: Summary, corpus: Corpus, lists: TopLists, listed: Sequence[int]
+) -> DataFrame:
     top = heads(lists, coherence.TOP)
     tasks = scoring_tasks(items.sparkSession, corpus.sizes.total_tokens)
     shared = coherence.count_shared_users(corpus.tokens, top, tasks)
@@ -81,7 +81,16 @@ def topics(items: DataFrame, summary: Summary, corpus: Corpus, listed: Sequence[
         "n_items": listed,
         **diagnostics.diagnose(summary, lists, shared, corpus.users),
     }
-    kinds = {each.name: each.type for each in TABLES["topics"]}
-    return local_frame(
-        items.sparkSession, columns, ", ".join(f"{name} {kinds[name]}" for name in columns)
-    )
+    return _from_columns(items.sparkSession, "topics", columns)
+
+
+def topic_lineage(spark: SparkSession, links: Sequence[Link]) -> DataFrame:
+    columns = dict(zip(Link._fields, zip(*links, strict=True), strict=True))
+    return _from_columns(spark, "topic_lineage", columns)
+
+
+def _from_columns(
+    spark: SparkSession, table: str, columns: Mapping[str, Sequence[object]]
+) -> DataFrame:
+    kinds = {each.name: each.type for each in TABLES[table]}
+    return local_frame(spark, columns, ", ".join(f"{name} {kinds[name]}" for name in columns))

@@ -3,8 +3,9 @@
 import functools
 import math
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +17,9 @@ from urnlda.graph.matching import with_spellings
 from urnlda.inputs.values import id_text
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.fold_in import Histories, ItemRows, histories
+from urnlda.kernels.recommend import NeighbourRows
 from urnlda.model.amounts import AMOUNT_UNIT
-from urnlda.model.summary import item_rows
+from urnlda.model.summary import NEIGHBOUR_COLUMNS, item_rows, neighbour_rows
 from urnlda.spark.bridge import column, map_partitions, spread, to_records
 
 _PAIRS_A_TASK = 2_000_000
@@ -31,20 +33,26 @@ class Block(NamedTuple):
     items: Int64Array  # (rows,) the model's number for each row, rising
     tokens: Int64Array  # (rows,) in training
     rows: ItemRows
+    neighbours: tuple[NeighbourRows, NeighbourRows]
 
 
 def known_pairs(pairs: DataFrame, model_items: DataFrame) -> DataFrame:
-    """user_id, item, amount, is_held: `item` is null if the pair is dropped or the item unknown."""
+    """user_id, item, amount, is_held, rows, reason.
+
+    `item` is null if the pair is dropped or the item unknown.
+    """
     key = F.when(F.col("reason").isNull(), id_text(pairs, "item_id", "the events"))
     keyed = pairs.where(F.col("user_id").isNotNull()).withColumn("key", key)
     names = with_spellings(model_items.select("item", "item_key"))
     is_held = F.col("is_held") if "is_held" in pairs.columns else F.lit(False).alias("is_held")
-    return keyed.join(names, "key", "left").select("user_id", "item", "amount", is_held)
+    return keyed.join(names, "key", "left").select(
+        "user_id", "item", "amount", is_held, "rows", "reason"
+    )
 
 
 def scoring_tasks(spark: SparkSession, pairs: int) -> int:
     cores = min(spark.sparkContext.defaultParallelism, math.ceil(pairs / _PAIRS_WORTH_A_TASK))
-    return cores * math.ceil(pairs / _PAIRS_A_TASK / cores)
+    return cores * math.ceil(pairs / _PAIRS_A_TASK / cores) if pairs else 1
 
 
 def map_users(
@@ -63,31 +71,32 @@ def map_users(
 
 
 def reduce_users(
-    pairs: DataFrame, tasks: int, model_items: DataFrame, work: Callable[[Block], Any]
-) -> Any:
+    pairs: DataFrame, tasks: int, model_items: DataFrame, work: Callable[[Block], Counter[str]]
+) -> Counter[str]:
     """The sum of what `work` makes of each block."""
     records = to_records(_with_rows(pairs, tasks, model_items), lambda table: work(_block(table)))
-    return functools.reduce(operator.add, records.collect())
+    return functools.reduce(operator.add, records.collect(), Counter())
 
 
 def _with_rows(pairs: DataFrame, tasks: int, model_items: DataFrame) -> DataFrame:
-    blocked = pairs.withColumn("block", F.pmod(F.xxhash64("user_id"), F.lit(tasks)))
+    block = F.pmod(F.xxhash64("user_id"), F.lit(tasks)).alias("block")
+    blocked = pairs.select("user_id", "item", "amount", "is_held", block)
     needed = blocked.select("block", "item").distinct()
-    rows = needed.join(model_items.select("item", "tokens", "topics", "counts"), "item")
+    lists = [
+        name for name in ("topics", "counts", *NEIGHBOUR_COLUMNS) if name in model_items.columns
+    ]
+    rows = needed.join(model_items.select("item", "tokens", *lists), "item")
     # Empty lists, not nulls: Spark's Arrow writer takes quadratic time over a run of null lists.
-    empty = {name: F.array().cast(rows.schema[name].dataType) for name in ("topics", "counts")}
+    empty = {name: F.array().cast(rows.schema[name].dataType) for name in lists}
     both = blocked.withColumns(empty).unionByName(rows, allowMissingColumns=True)
     return spread(both, F.col("block"), tasks).drop("block")
 
 
 def _block(table: pa.Table) -> Block:
     is_pair = pc.is_valid(table["user_id"])
-    rows = (
-        table.select(["item", "tokens", "topics", "counts"])
-        .filter(pc.invert(is_pair))
-        .sort_by("item")
-    )
-    pairs = table.select(["user_id", "item", "amount", "is_held"]).filter(is_pair)
+    of_pairs = ["user_id", "amount", "is_held"]
+    rows = table.drop_columns(of_pairs).filter(pc.invert(is_pair)).sort_by("item")
+    pairs = table.select(["item", *of_pairs]).filter(is_pair)
     user_ids, items = pc.unique(pairs["user_id"]), column(rows, "item", np.int64)
     pairs = pairs.filter(pc.is_valid(pairs["item"]))
     user = pc.index_in(pairs["user_id"], user_ids).to_numpy().astype(np.int64)
@@ -100,4 +109,5 @@ def _block(table: pa.Table) -> Block:
         histories(user[some], row[some], amounts[some], len(user_ids))
         for some in (~is_held, is_held)
     )
-    return Block(user_ids, known, held, items, column(rows, "tokens", np.int64), item_rows(rows))
+    tokens = column(rows, "tokens", np.int64)
+    return Block(user_ids, known, held, items, tokens, item_rows(rows), neighbour_rows(rows))

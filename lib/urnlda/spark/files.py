@@ -14,6 +14,7 @@ class Entry(NamedTuple):
     name: str
     is_folder: bool
     size: int
+    modified: float  # seconds since 1970, by the store's clock
 
     @property
     def is_visible(self) -> bool:
@@ -61,7 +62,12 @@ class Files:
     def entries(self, path: str) -> list[Entry]:
         """What a folder holds, by name; the file itself for a file; nothing if it is not there."""
         system, target = self._open(path)
-        return self._described(system.listStatus(target) if system.exists(target) else [])
+        try:
+            return self._described(system.listStatus(target))
+        except Py4JJavaError:
+            if system.exists(target):
+                raise
+            return []
 
     def matches(self, pattern: str) -> list[Entry]:
         system, target = self._open(pattern)
@@ -72,7 +78,7 @@ class Files:
         found = []
         for status in statuses:
             path = status.getPath().toString()
-            facts = status.isDirectory(), status.getLen()
+            facts = status.isDirectory(), status.getLen(), status.getModificationTime() / 1000
             found.append(Entry(path, path.rsplit("/", 1)[-1], *facts))
         return sorted(found)
 
@@ -130,6 +136,9 @@ class Files:
         system, origin = self._open(source)
         if not system.rename(origin, self._path_class(target)):
             raise OSError(f"Could not rename {source} to {target}")
+
+    def copy(self, source: str, target: str) -> None:
+        self._hadoop.fs.FileUtil.copy(*self._open(source), *self._open(target), False, self._conf)
 
     def swap_in(self, source: str, target: str) -> None:
         """Move `source` to `target`. What was there is deleted only once that has succeeded."""

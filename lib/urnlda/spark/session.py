@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
 from urnlda.errors import PlatformError, UrnldaError
@@ -62,7 +63,7 @@ def _stderr_to(file: IO[bytes]) -> Iterator[None]:
         os.close(saved)
 
 
-def _start(spark_log: IO[bytes]) -> SparkSession:
+def _start(spark_log: IO[bytes], needs_catalog: bool) -> SparkSession:
     if "PYSPARK_GATEWAY_PORT" not in os.environ:  # Else spark-submit has started the JVM.
         require_java()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -71,7 +72,12 @@ def _start(spark_log: IO[bytes]) -> SparkSession:
             os.environ.setdefault("SPARK_CONF_DIR", str(Path(__file__).parent / "conf"))
     try:
         with _stderr_to(spark_log):
-            spark = SparkSession.builder.appName("urnlda").getOrCreate()
+            SparkContext._ensure_initialized()  # Starts the JVM, which holds the site's options.
+            builder = SparkSession.builder.appName("urnlda")
+            # Spark's default catalog is forgotten when the job ends.
+            if needs_catalog and not SparkConf().contains("spark.sql.catalogImplementation"):
+                builder = builder.enableHiveSupport()
+            spark = builder.getOrCreate()
     except Exception as error:
         said = Path(spark_log.name).read_text(errors="replace") or str(error)
         causes = re.findall(r"^.*(?:Error|Exception).*$", said, re.MULTILINE) or [said]
@@ -92,13 +98,13 @@ def _start(spark_log: IO[bytes]) -> SparkSession:
 
 
 @contextmanager
-def job_session() -> Iterator[SparkSession]:
+def job_session(*, needs_catalog: bool = False) -> Iterator[SparkSession]:
     """A session whose own messages go to a file, which is kept only if Spark fails."""
     if running := SparkSession.getActiveSession():
         yield running
         return
     with tempfile.NamedTemporaryFile(prefix="urnlda-spark-", suffix=".log") as spark_log:
-        spark = _start(spark_log)
+        spark = _start(spark_log, needs_catalog)
         try:
             yield spark
         except UrnldaError:

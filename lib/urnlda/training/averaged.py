@@ -7,10 +7,12 @@ import pyarrow as pa
 
 from urnlda.kernels import cells
 from urnlda.kernels.arrays import Float64Array, Int64Array
+from urnlda.kernels.cells import SUM_UNIT
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
+from urnlda.kernels.phi import CLOSED
 from urnlda.spark.bridge import list_column
-from urnlda.training.item_side import SUM_UNIT, Sums
-from urnlda.training.loop import Fit
+from urnlda.training.item_side import Sums
+from urnlda.training.step import Fit
 
 ROWS_SCHEMA = "item int, topics array<int>, counts array<float>"
 
@@ -20,18 +22,25 @@ class Topics(NamedTuple):
     share: Float64Array
     listed: Int64Array  # how many items each topic lists
 
+    def reordered(self, order: Int64Array) -> "Topics":
+        alpha, scale, floor, beta = self.arrays
+        arrays = TopicArrays(alpha[order], scale[order], floor[order], beta)
+        return Topics(arrays, self.share[order], self.listed[order])
+
 
 def _mean_counts(values: Int64Array, fit: Fit) -> Float64Array:
     return values / (SUM_UNIT * fit.samples)
 
 
 def item_rows(sums: Sums, fit: Fit) -> tuple[Int64Array, ItemRows]:
-    """The block's items, and their rows."""
-    keys, values = sums.cells
-    items = cells.items_of(keys)
+    """The block's items, and their rows. Closed topics are left out, and the rest move up."""
+    is_open = fit.alpha > CLOSED
+    keep = is_open[cells.topics_of(sums.cells.keys)]
+    keys, values = (each[keep] for each in sums.cells)
+    items, topics = cells.items_of(keys), (np.cumsum(is_open) - 1)[cells.topics_of(keys)]
     starts = np.append(np.flatnonzero(np.diff(items, prepend=-1)), len(keys))
     counts = _mean_counts(values, fit).astype(np.float32)
-    return items[starts[:-1]], ItemRows(starts, cells.topics_of(keys).astype(np.int32), counts)
+    return items[starts[:-1]], ItemRows(starts, topics.astype(np.int32), counts)
 
 
 def rows_table(sums: Sums, fit: Fit) -> pa.Table:
@@ -48,10 +57,12 @@ def topic_sums(sums: Sums) -> Int64Array:
 
 
 def summarise(summed: Int64Array, items: int, fit: Fit) -> Topics:
-    totals, listed_totals, listed, tokens = summed
+    is_open = fit.alpha > CLOSED
+    totals, listed_totals, listed, tokens = summed[:, is_open]
     unlisted = items - listed
     # What pruning took is spread over the unlisted items, if there are any.
     pruned = np.where(unlisted > 0, _mean_counts(totals - listed_totals, fit), 0)
     scale = 1 / (_mean_counts(listed_totals, fit) + pruned + fit.beta * items)
     floor = (fit.beta + pruned / np.maximum(unlisted, 1)) * scale
-    return Topics(TopicArrays(fit.alpha, scale, floor, fit.beta), tokens / tokens.sum(), listed)
+    arrays = TopicArrays(fit.alpha[is_open], scale, floor, fit.beta)
+    return Topics(arrays, tokens / tokens.sum(), listed)

@@ -12,10 +12,11 @@ from urnlda.kernels import cells
 from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.kernels.fold_in import ItemRows
 from urnlda.settings import Settings, resolve
-from urnlda.training import averaged
+from urnlda.training import averaged, warm
 from urnlda.training.item_side import Sums
-from urnlda.training.loop import Fit, Watcher, run_sweeps
+from urnlda.training.loop import Watcher, run_sweeps
 from urnlda.training.plan import make_plan
+from urnlda.training.step import Fit
 from urnlda.training.whole_model import LocalUsers, WholeModel, thread_map
 
 
@@ -44,11 +45,14 @@ class Fitted(NamedTuple):
 
 
 class MemoryTrainer:
-    def __init__(self, tokens: Tokens, links: Links | None, settings: Settings) -> None:
-        self._settings = settings = resolve(
-            settings, {"training": {"engine": "local", "exchange": "auto"}}
-        )
-        ends = (links.src, links.dst) if links else ()
+    def __init__(
+        self, tokens: Tokens, links: Links | None, settings: Settings, last: Fitted | None = None
+    ) -> None:
+        """With `last`, it starts warm."""
+        settings = resolve(settings, {"training": {"engine": "local", "exchange": "auto"}})
+        self._settings = warm.shortened(settings) if last else settings
+        self._last = last.topics.arrays if last else None
+        ends = [*((links.src, links.dst) if links else ()), *([last.items] if last else [])]
         size = max(each.max(initial=0) for each in (tokens.items, *ends)) + 1
         totals = np.bincount(tokens.items, tokens.counts, size).astype(np.int64)
         self._items = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
@@ -68,12 +72,17 @@ class MemoryTrainer:
             edges = EdgeArrays(graph, number[src], number[dst], weight, totals[src], totals[dst])
             rates = lending_rates(edges, settings.lending.smoothing)
         self._blocks = [item_block(*span, rates) for span in pairwise(plan.bounds.tolist())]
+        if last:
+            # Items that have gone are numbered -1, and so fall before the first block.
+            pieces = cells.split(warm.last_counts(number[last.items], last.rows), plan.bounds)
+            pairs = zip(self._blocks, pieces, strict=True)
+            self._blocks = [block._replace(last=piece) for block, piece in pairs]
 
     def fit(self, watch: Watcher = lambda *_: None) -> Fitted:
         with thread_map(self._plan.threads) as mapper:
             self.users = LocalUsers(self._users, mapper, self._plan.threads)
             self.engine = WholeModel(self.users, self._blocks, mapper)
-            fit = run_sweeps(self.engine, self._settings, self._plan.bounds, watch)
+            fit = run_sweeps(self.engine, self._settings, self._plan.bounds, watch, self._last)
         tables, totals, tokens = zip(*self.engine.sums, strict=True)
         sums = Sums(cells.join(tables), np.sum(totals, axis=0), np.sum(tokens, axis=0))
         topics = averaged.summarise(averaged.topic_sums(sums), len(self._items), fit)

@@ -8,13 +8,11 @@ from scipy.special import digamma, gammaln
 from urnlda.graph.loans import ItemBlock
 from urnlda.kernels import cells
 from urnlda.kernels.arrays import Int64Array
-from urnlda.kernels.cells import FIXED_POINT, Cells
+from urnlda.kernels.cells import FIXED_POINT, SUM_UNIT, Cells
 from urnlda.kernels.urn import Balls, ball_totals, lend
+from urnlda.training import warm
 from urnlda.training.samplers import Evidence, sampler_of
-from urnlda.training.step import Purpose, Step
-
-SUM_UNIT = 1 << 10
-"""What one token adds to `Sums` in one averaged sweep."""
+from urnlda.training.step import Phase, Purpose, Step
 
 
 class Sums(NamedTuple):
@@ -23,6 +21,14 @@ class Sums(NamedTuple):
     cells: Cells
     totals: Int64Array  # (topics,) pruned cells included
     tokens: Int64Array  # (topics,) own counts alone, and not in SUM_UNIT
+
+    def arrays(self) -> list[Int64Array]:
+        return [*self.cells, self.totals, self.tokens]
+
+    @classmethod
+    def of(cls, keys: Int64Array, values: Int64Array, *totals: Int64Array) -> "Sums":
+        """The reverse of `arrays`."""
+        return cls(Cells(keys, values), *totals)
 
 
 class Drawn(NamedTuple):
@@ -39,7 +45,7 @@ def no_sums(topics: int) -> Sums:
 def lend_balls(block: ItemBlock, counts: Cells, step: Step) -> list[Cells]:
     """The balls that this block lends to each block of items."""
     lent = cells.no_cells()
-    if len(block.loans.rates) and step.settings.lending.strength:
+    if len(block.loans.rates) and step.settings.lending.strength and step.phase != Phase.SEED:
         key = step.key(Purpose.LEND)
         lent = cells.tally(lend(block.loans, counts, step.settings.lending.strength, key))
     return cells.split(lent, step.bounds)
@@ -50,14 +56,17 @@ def draw_items(block: ItemBlock, counts: Cells, borrowed: Cells, sums: Sums, ste
     given_up = lending.strength if lending.smoothing == "fixed" else 0.0
     own = np.where(block.borrows, np.float32(1 - given_up), np.float32(1))
     evidence = sampler_of(step).evidence(Evidence(counts, borrowed, block.loans.first, own), step)
-    balls = sampler_of(step).draw(evidence, step)
+    if step.phase == Phase.SEED:
+        balls = warm.seed_balls(block.last, counts, block.loans.first, len(own), step)
+    else:
+        balls = sampler_of(step).draw(evidence, step)
     if step.is_averaged:
-        sums = _average(sums, evidence, step)
+        sums = _average(sums, evidence, block.last, step)
     statistics = item_statistics(counts, step) if step.is_measured else np.zeros(0, np.int64)
     return Drawn(balls, ball_totals(balls, step.topics), sums, statistics)
 
 
-def _average(sums: Sums, evidence: Evidence, step: Step) -> Sums:
+def _average(sums: Sums, evidence: Evidence, last: Cells, step: Step) -> Sums:
     counts, borrowed, first, own = evidence
     units = np.rint(own * SUM_UNIT).astype(np.int64)
     kept = counts.values * (
@@ -65,18 +74,20 @@ def _average(sums: Sums, evidence: Evidence, step: Step) -> Sums:
     )
     sample = cells.add(Cells(counts.keys, kept), Cells(borrowed.keys, borrowed.values * SUM_UNIT))
     summed = cells.add(sums.cells, sample)
+    totals = sums.totals + cells.topic_totals(sample, step.topics)
+    if step.carried and step.number == step.settings.training.sweeps:
+        totals -= cells.topic_totals(summed, step.topics)
+        summed = warm.blend(summed, last, first, len(own), step)
+        totals += cells.topic_totals(summed, step.topics)
     if step.floor:
         summed = cells.prune(summed, int(np.ceil(step.floor * SUM_UNIT)))
-    return Sums(
-        summed,
-        sums.totals + cells.topic_totals(sample, step.topics),
-        sums.tokens + cells.topic_totals(counts, step.topics),
-    )
+    return Sums(summed, totals, sums.tokens + cells.topic_totals(counts, step.topics))
 
 
 def item_statistics(counts: Cells, step: Step) -> Int64Array:
-    """[:topics] each topic's tokens. Then, in fixed point and summed over cells:
+    """[:topics] each topic's tokens, and after a warm start each topic's `warm.worth` too.
 
+    Then, in fixed point and summed over cells:
     [-2]  beta * (digamma(n + beta) - digamma(beta))
     [-1]  lgamma(n + beta) - lgamma(beta)
     """
@@ -87,4 +98,5 @@ def item_statistics(counts: Cells, step: Step) -> Int64Array:
         gammaln(values + beta) - gammaln(beta),
     ]
     sums = np.rint(np.array(terms) * FIXED_POINT).astype(np.int64) @ times
-    return np.concatenate([cells.topic_totals(counts, step.topics), sums])
+    worth = [warm.worth(counts, step.topics)] if step.carried else []
+    return np.concatenate([cells.topic_totals(counts, step.topics), *worth, sums])

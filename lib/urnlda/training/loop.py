@@ -1,15 +1,19 @@
 """The one sweep loop, for every engine and sampler."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from urnlda.kernels.arrays import Float64Array, Int64Array
+from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cells import FIXED_POINT
+from urnlda.kernels.fold_in import TopicArrays
+from urnlda.kernels.phi import CLOSED
 from urnlda.settings import Settings
-from urnlda.training.step import Statistics, Step
+from urnlda.training import warm
+from urnlda.training.checkpoints import Checkpoints
+from urnlda.training.step import Fit, Phase, Statistics, Step
 
 _MEASURE_EVERY = 10
 _SETTLED = 20  # sweeps before the priors are learnt from
@@ -21,41 +25,78 @@ class Engine(Protocol):
 
     def sweep(self, step: Step) -> Statistics: ...
 
+    def save(self, checkpoints: Checkpoints, step: Step) -> None:
+        """Save the state after `step`, and from then on depend on no earlier checkpoint."""
 
-class Fit(NamedTuple):
-    alpha: Float64Array
-    beta: float
-    samples: int  # the sweeps in the engine's sums
-    trace: list[tuple[int, float]]  # (sweep, log-likelihood of a token)
+    def resume(self, checkpoints: Checkpoints, step: Step) -> None:
+        """Instead of `start`: take up the state that was saved after `step`."""
 
 
 Watcher = Callable[[int, float], None]
 """Told each sweep's number, and the latest log-likelihood of a token."""
 
 
-def run_sweeps(engine: Engine, settings: Settings, bounds: Int64Array, watch: Watcher) -> Fit:
-    topics, sweeps = settings.model.topics, settings.training.sweeps
-    fit = Fit(np.full(topics, settings.model.alpha_sum / topics), settings.model.beta, 0, [])
-    engine.start(Step(settings, bounds, 0, fit.alpha, fit.beta))
+def run_sweeps(
+    engine: Engine,
+    settings: Settings,
+    bounds: Int64Array,
+    watch: Watcher,
+    last: TopicArrays | None = None,
+    checkpoints: Checkpoints | None = None,
+) -> Fit:
+    """`last` is the model of a warm start, whose counts are in the engine's blocks of items."""
+    model, sweeps = settings.model, settings.training.sweeps
+    fit = Fit(np.full(model.topics, model.alpha_sum / model.topics), model.beta, 0, 0, [])
+    carried = len(last.alpha) if last else 0
+    if last:
+        fit = warm.opening(fit, last, model)
+    if checkpoints and checkpoints.saved:
+        fit = checkpoints.saved.fit
+        engine.resume(checkpoints, Step(settings, bounds, fit.sweeps, fit.alpha, fit.beta))
+    else:
+        engine.start(Step(settings, bounds, 0, fit.alpha, fit.beta))
+    while fit.sweeps < sweeps:
+        step = _next_step(settings, bounds, fit, carried)
+        statistics = engine.sweep(step)
+        fit = fit._replace(sweeps=step.number, samples=fit.samples + step.is_averaged)
+        if step.is_measured:
+            fit.trace.append((step.number, log_likelihood(statistics, step)))
+            if _SETTLED <= step.number < sweeps and step.phase == Phase.SAMPLE:
+                fit = _learn_priors(fit, statistics, step)
+        if warm.phase(step.number + 1, sweeps, carried) == Phase.CLOSE:
+            fit = warm.close_weakest(fit, statistics, step)
+        if checkpoints and step.number % settings.training.checkpoint_every == 0:
+            engine.save(checkpoints, step)
+            checkpoints.commit(fit)
+        watch(step.number, fit.trace[-1][1])
+    return fit
+
+
+def _next_step(settings: Settings, bounds: Int64Array, fit: Fit, carried: int) -> Step:
+    number, sweeps = fit.sweeps + 1, settings.training.sweeps
     # Sweeps in a row are much alike, so a long run averages every other one at no loss.
     stride = 2 if sweeps >= 100 else 1
-    for number in range(1, sweeps + 1):
-        is_averaged = number > sweeps // 2 and (sweeps - number) % stride == 0
-        fit = fit._replace(samples=fit.samples + is_averaged)
-        floor = 0.0
-        if number == sweeps:
-            floor = settings.model.min_count * fit.samples
-        elif is_averaged and fit.samples % _PRUNE_EVERY == 0:
-            floor = settings.model.min_count * fit.samples / 2
-        is_measured = number in (1, sweeps) or number % _MEASURE_EVERY == 0
-        step = Step(settings, bounds, number, fit.alpha, fit.beta, is_averaged, floor, is_measured)
-        statistics = engine.sweep(step)
-        if is_measured:
-            fit.trace.append((number, log_likelihood(statistics, step)))
-            if _SETTLED <= number < sweeps:
-                fit = _learn_priors(fit, statistics, step)
-        watch(number, fit.trace[-1][1])
-    return fit
+    is_averaged = number > sweeps // 2 and (sweeps - number) % stride == 0
+    samples, floor = fit.samples + is_averaged, 0.0
+    if number == sweeps:
+        floor = settings.model.min_count * samples
+    elif is_averaged and samples % _PRUNE_EVERY == 0:
+        floor = settings.model.min_count * samples / 2
+    phase, next_phase = (warm.phase(each, sweeps, carried) for each in (number, number + 1))
+    is_due = number in (1, sweeps) or number % _MEASURE_EVERY == 0
+    is_measured = (is_due and phase != Phase.CLOSE) or next_phase == Phase.CLOSE
+    return Step(
+        settings,
+        bounds,
+        number,
+        fit.alpha,
+        fit.beta,
+        is_averaged,
+        floor,
+        is_measured,
+        phase,
+        carried,
+    )
 
 
 def _learn_priors(fit: Fit, statistics: Statistics, step: Step) -> Fit:
@@ -64,7 +105,8 @@ def _learn_priors(fit: Fit, statistics: Statistics, step: Step) -> Fit:
     if model.learn_alpha:
         alpha = users[: step.topics] / users[-2] * fit.alpha.sum()
         # The floor lets an empty topic come back.
-        fit = fit._replace(alpha=np.maximum(alpha, 1e-3 * alpha.mean()).clip(1e-8))
+        alpha = np.maximum(alpha, 1e-3 * alpha.mean()).clip(1e-8)
+        fit = fit._replace(alpha=np.where(fit.alpha > CLOSED, alpha, CLOSED))
     if model.learn_beta:
         tokens, smoothing = statistics.items[: step.topics], fit.beta * step.items
         spread = step.items * (digamma(tokens + smoothing) - digamma(smoothing)).sum()

@@ -65,7 +65,7 @@ def _sweep_block(block: UserBlock, state: UserState, views: list[View], step: St
     packed = sampler.pack(Material(balls, np.sum(totals, axis=0), block.items), step, map)
     swept = sweep_users(block, state.z, sampler.unpack(packed, map, 1), step)
     # The items' statistics reach the driver this way too, which saves a job.
-    both = np.stack([swept.statistics, np.sum(statistics, axis=0)])
+    both = np.concatenate([swept.statistics, np.sum(statistics, axis=0)])
     return user_state(swept._replace(statistics=both))
 
 
@@ -95,14 +95,21 @@ def _gathered(messages: "RDD[tuple[int, Any]]", count: int) -> "RDD[list[Any]]":
 
 
 class PartialViews:
-    def __init__(
-        self, users: "RDD[UserBlock]", items: "RDD[ItemBlock]", checkpoints: Checkpoints
-    ) -> None:
-        self._users, self._items, self._checkpoints = users, items, checkpoints
+    def __init__(self, users: "RDD[UserBlock]", items: "RDD[ItemBlock]") -> None:
+        self._users, self._items = users, items
         self._lasting: list[RDD[Any]] = []
         self._current: list[RDD[Any]] = []
 
     def start(self, step: Step) -> None:
+        self._prepare(step)
+        self._state = persisted(
+            _zipped(lambda block: user_state(start_users(block, step)), self._users)
+        )
+        empty = _only(no_sums(step.topics))
+        self._drawn = _zipped(lambda _: empty, self._borrowers)
+        self._current = [self._state]
+
+    def _prepare(self, step: Step) -> None:
         bounds = step.bounds
         wanted = self._users.mapPartitionsWithIndex(
             lambda index, held: _routes(index, held, bounds)
@@ -111,28 +118,17 @@ class PartialViews:
 
         def without_edges(block: ItemBlock) -> ItemBlock:
             bare = item_block(block.loans.first, block.loans.first + len(block.borrows))
-            return bare._replace(borrows=block.borrows)
+            return block._replace(loans=bare.loans)
 
         self._borrowers = _zipped(without_edges, persisted(self._items))
         self._lasting = [self._items, persisted(self._routes), persisted(self._borrowers)]
         self._lends = self._borrowers.map(lambda block: block.borrows.any()).reduce(max)
-        self._state = persisted(
-            _zipped(lambda block: user_state(start_users(block, step)), self._users)
-        )
-        empty = _only(no_sums(step.topics))
-        self._drawn = _zipped(lambda _: empty, self._borrowers)
-        self._current = [self._state]
 
     def sweep(self, step: Step) -> Statistics:
-        done = step.number - 1
-        is_cut = done > 0 and done % step.settings.training.checkpoint_every == 0
-        if is_cut:
-            self._cut_lineage(done, step)
         blocks = len(step.bounds) - 1
         counts = persisted(self._summed(self._state, lambda state: state.counts, blocks))
-        borrowed: RDD[Any] = (
-            self._borrowers
-        )  # A stand-in with as many partitions, if nothing is lent.
+        # If nothing is lent, any RDD with as many partitions stands in.
+        borrowed: RDD[Any] = self._borrowers
         if self._lends:
             lent = self._items.zip(counts)
             borrowed = self._summed(
@@ -162,28 +158,33 @@ class PartialViews:
                 each.unpersist()
         for shuffled in (counts, borrowed, views) if self._lends else (counts, views):
             shuffled.cleanShuffleDependencies()
-        if is_cut:
-            self._checkpoints.keep_only(done)
-        return Statistics(np.sum(statistics, axis=0)[0], statistics[0][1])
+        users = step.topics + 2
+        return Statistics(np.sum(statistics, axis=0)[:users], statistics[0][users:])
 
     @staticmethod
     def _summed(source: "RDD[Any]", parcels: Any, blocks: int) -> "RDD[cells.Cells]":
         return map_one(reduce_counts(source, parcels, blocks), lambda _, held: total(held))
 
-    def _cut_lineage(self, done: int, step: Step) -> None:
-        saved, blocks = self._checkpoints, len(step.bounds) - 1
-        saved.save(done, "users", self._state, lambda state: [state.z])
-        saved.save(done, "items", self._drawn, lambda drawn: [*drawn.sums.cells, *drawn.sums[1:]])
-        topics = saved.load(done, "users", self._users.getNumPartitions(), lambda z: z)
+    def save(self, checkpoints: Checkpoints, step: Step) -> None:
+        checkpoints.save(step.number, "users", self._state, lambda state: [state.z])
+        checkpoints.save(step.number, "items", self._drawn, lambda drawn: drawn.sums.arrays())
+        for each in self._current:
+            each.unpersist()
+        self._load(checkpoints, step)
+
+    def resume(self, checkpoints: Checkpoints, step: Step) -> None:
+        self._prepare(step)
+        self._load(checkpoints, step)
+
+    def _load(self, checkpoints: Checkpoints, step: Step) -> None:
+        topics = checkpoints.load(step.number, "users", self._users.getNumPartitions(), lambda z: z)
         self._state = persisted(
             _zipped(lambda block, z: user_state(recount(block, z, step)), self._users, topics)
         )
-        self._current.append(self._state)
-
-        def restored(keys: Int64Array, values: Int64Array, *totals: Int64Array) -> Drawn:
-            return _only(Sums(cells.Cells(keys, values), *totals))
-
-        self._drawn = saved.load(done, "items", blocks, restored)
+        self._current = [self._state]
+        self._drawn = checkpoints.load(
+            step.number, "items", len(step.bounds) - 1, lambda *arrays: _only(Sums.of(*arrays))
+        )
 
     @property
     def sums(self) -> "RDD[Sums]":

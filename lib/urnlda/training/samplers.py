@@ -17,7 +17,7 @@ from urnlda.kernels.priors import dirichlet_weights, prior_balls
 from urnlda.kernels.urn import WHOLE, Balls, draw_balls, no_balls
 from urnlda.kernels.users import UserBlock
 from urnlda.kernels.z_step import z_step
-from urnlda.training.step import Purpose, Step
+from urnlda.training.step import Phase, Purpose, Step
 
 
 class Evidence(NamedTuple):
@@ -141,7 +141,7 @@ def similarity(blocks: Sequence[ItemBlock], counts: Cells, share: float) -> grap
     tokens = np.bincount(cells.items_of(counts.keys), counts.values)
     columns = [
         sparse.csc_array((loans.rates, loans.borrowers, loans.starts), (len(tokens), len(borrows)))
-        for loans, borrows in blocks
+        for loans, borrows, _ in blocks
     ]
     own = 1 - share * np.concatenate([block.borrows for block in blocks])
     rows = (
@@ -163,4 +163,4 @@ _SAMPLERS = {
 
 
 def sampler_of(step: Step) -> Sampler:
-    return _SAMPLERS[step.settings.training.sampler]
+    return _SAMPLERS[step.settings.training.sampler if step.phase == Phase.SAMPLE else "urn"]

@@ -15,7 +15,7 @@ from urnlda.training.checkpoints import Checkpoints
 from urnlda.training.samplers import sampler_of
 from urnlda.training.shuffles import Parcel, reduce_counts, unwrap, wrap
 from urnlda.training.step import Step
-from urnlda.training.user_side import Swept, start_users, sweep_users
+from urnlda.training.user_side import Swept, recount, start_users, sweep_users
 from urnlda.training.whole_model import Counted
 
 
@@ -44,9 +44,9 @@ class _Shared:
 
 
 class SparkUsers:
-    def __init__(self, blocks: "RDD[UserBlock]", checkpoints: Checkpoints) -> None:
-        self._blocks, self._checkpoints = blocks, checkpoints
-        self._state: RDD[UserState] | None = None
+    def __init__(self, blocks: "RDD[UserBlock]") -> None:
+        self._blocks = blocks
+        self._state: RDD[Any] | None = None  # each record begins with z
         self._broadcasts: list[Broadcast[_Shared]] = []
 
     def start(self, step: Step) -> Counted:
@@ -54,26 +54,31 @@ class SparkUsers:
 
     def sweep(self, packed: Any, step: Step) -> Counted:
         assert self._state is not None
-        done = step.number - 1
-        is_cut = done > 0 and done % step.settings.training.checkpoint_every == 0
-        previous = self._state
-        if is_cut:
-            self._checkpoints.save(done, "users", previous, lambda state: [state.z])
-            count = previous.getNumPartitions()
-            previous = self._checkpoints.load(done, "users", count, lambda z: (z,))
         shared = self._blocks.context.broadcast(_Shared(packed, step))
         self._broadcasts.append(shared)
 
         def z_step(pair: tuple[UserBlock, UserState]) -> Swept:
             return sweep_users(pair[0], pair[1][0], shared.value.ready, shared.value.step)
 
-        counted = self._advance(self._blocks.zip(previous), z_step, step)
+        counted = self._advance(self._blocks.zip(self._state), z_step, step)
         shared.unpersist()
-        if is_cut:
-            # Until now a lost block could need any earlier broadcast, to be computed again.
-            self._destroy(keep=1)
-            self._checkpoints.keep_only(done)
         return counted
+
+    def save(self, checkpoints: Checkpoints, step: Step) -> None:
+        assert self._state is not None
+        checkpoints.save(step.number, "users", self._state, lambda state: [state[0]])
+        # Until now a lost block could need any earlier broadcast, to be computed again.
+        self.close()
+        self._state = self._saved(checkpoints, step)
+
+    def resume(self, checkpoints: Checkpoints, step: Step) -> Counted:
+        both = self._blocks.zip(self._saved(checkpoints, step))
+        return self._advance(both, lambda pair: recount(pair[0], pair[1][0], step), step)
+
+    def _saved(self, checkpoints: Checkpoints, step: Step) -> "RDD[Any]":
+        return checkpoints.load(
+            step.number, "users", self._blocks.getNumPartitions(), lambda z: (z,)
+        )
 
     def _advance(self, source: "RDD[Any]", work: Callable[[Any], Swept], step: Step) -> Counted:
         state = persisted(map_one(source, lambda _, held: user_state(work(held[0]))))
@@ -96,11 +101,8 @@ class SparkUsers:
         reduced.cleanShuffleDependencies()
         return counts, statistics.values
 
-    def _destroy(self, keep: int) -> None:
-        while len(self._broadcasts) > keep:
-            self._broadcasts.pop(0).destroy()
-
     def close(self) -> None:
-        self._destroy(keep=0)
+        while self._broadcasts:
+            self._broadcasts.pop().destroy()
         if self._state is not None:
             self._state.unpersist()

@@ -20,6 +20,24 @@ class Purpose(IntEnum):
     PRIOR = 4
 
 
+class Phase(IntEnum):
+    """The first two are for warm starts, and are `urn`'s z step whatever the sampler."""
+
+    SEED = 0  # Tokens draw from the last model.
+    CLOSE = 1  # Tokens leave the topics that lost their place.
+    SAMPLE = 2
+
+
+class Fit(NamedTuple):
+    """All that the loop itself carries from sweep to sweep."""
+
+    alpha: Float64Array
+    beta: float
+    sweeps: int  # done so far
+    samples: int  # the sweeps in the engine's sums
+    trace: list[tuple[int, float]]  # (sweep, log-likelihood of a token)
+
+
 class Step(NamedTuple):
     settings: Settings
     bounds: Int64Array  # (item blocks + 1,) where each block of items begins
@@ -29,6 +47,8 @@ class Step(NamedTuple):
     is_averaged: bool = False
     floor: float = 0.0  # after averaging, prune the sums that are below this many tokens
     is_measured: bool = False
+    phase: Phase = Phase.SAMPLE
+    carried: int = 0  # after a warm start, the first so many topics go on from the last model
 
     @property
     def topics(self) -> int:

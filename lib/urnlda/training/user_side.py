@@ -9,7 +9,7 @@ from urnlda.kernels.arrays import Int64Array, UInt16Array
 from urnlda.kernels.cells import Cells
 from urnlda.kernels.users import UserBlock, random_topics, user_statistics
 from urnlda.training.samplers import sampler_of
-from urnlda.training.step import Purpose, Step
+from urnlda.training.step import Phase, Purpose, Step
 
 
 class Swept(NamedTuple):
@@ -28,7 +28,10 @@ def start_users(block: UserBlock, step: Step) -> Swept:
 
 
 def sweep_users(block: UserBlock, z: UInt16Array, ready: Any, step: Step) -> Swept:
-    swept = recount(block, sampler_of(step).resample(block, z, ready, step), step)
+    drawn = sampler_of(step).resample(block, z, ready, step)
+    if step.phase == Phase.SEED:  # Topics that start with random users must keep them for now.
+        drawn = np.where(z > step.carried, z, drawn)
+    swept = recount(block, drawn, step)
     if step.is_measured:
         return swept._replace(statistics=user_statistics(block, z, step.alpha))
     return swept

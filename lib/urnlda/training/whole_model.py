@@ -14,10 +14,11 @@ from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cells import Cells
 from urnlda.kernels.phi import Mapper
 from urnlda.kernels.users import UserBlock
-from urnlda.training.item_side import Drawn, draw_items, lend_balls, no_sums
+from urnlda.training.checkpoints import Checkpoints
+from urnlda.training.item_side import Drawn, Sums, draw_items, lend_balls, no_sums
 from urnlda.training.samplers import Material, sampler_of
 from urnlda.training.step import Statistics, Step
-from urnlda.training.user_side import Swept, start_users, sweep_users
+from urnlda.training.user_side import Swept, recount, start_users, sweep_users
 
 Counted = tuple[list[Cells], Int64Array]
 """Each item block's counts, and the users' statistics."""
@@ -27,6 +28,10 @@ class Users(Protocol):
     def start(self, step: Step) -> Counted: ...
 
     def sweep(self, packed: Any, step: Step) -> Counted: ...
+
+    def save(self, checkpoints: Checkpoints, step: Step) -> None: ...
+
+    def resume(self, checkpoints: Checkpoints, step: Step) -> Counted: ...
 
 
 @contextmanager
@@ -55,6 +60,14 @@ class LocalUsers:
         swept = self._map(lambda block, z: sweep_users(block, z, ready, step), self._blocks, self.z)
         return self._keep(list(swept))
 
+    def save(self, checkpoints: Checkpoints, step: Step) -> None:
+        checkpoints.save_from_driver(step.number, "users", ([z] for z in self.z))
+
+    def resume(self, checkpoints: Checkpoints, step: Step) -> Counted:
+        saved = checkpoints.load_in_driver(step.number, "users", len(self._blocks))
+        pairs = zip(self._blocks, saved, strict=True)
+        return self._keep([recount(block, z, step) for block, (z,) in pairs])
+
     def _keep(self, swept: list[Swept]) -> Counted:
         self.z = [each.z for each in swept]
         counts = _add_up([each.counts for each in swept], self._map)
@@ -81,3 +94,12 @@ class WholeModel:
         del inputs, drawn, lent, material
         self.counts, users = self._users.sweep(packed, step)
         return Statistics(users, items)
+
+    def save(self, checkpoints: Checkpoints, step: Step) -> None:
+        self._users.save(checkpoints, step)
+        checkpoints.save_from_driver(step.number, "items", map(Sums.arrays, self.sums))
+
+    def resume(self, checkpoints: Checkpoints, step: Step) -> None:
+        self.counts, _ = self._users.resume(checkpoints, step)
+        saved = checkpoints.load_in_driver(step.number, "items", len(self._blocks))
+        self.sums = [Sums.of(*arrays) for arrays in saved]

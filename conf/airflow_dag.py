@@ -1,0 +1,107 @@
+"""Nightly topics for Airflow 3: build the graph, train, and announce the output as an asset.
+
+Copy it to your DAG folder. It needs apache-airflow-providers-apache-spark, a Spark connection, and
+these environment variables, or your own values in their place:
+
+    URNLDA_HOME     a checkout, for jobs/ and conf/
+    URNLDA_EVENTS   the activity log
+    URNLDA_ITEMS    the catalogue, with item_id and text
+    URNLDA_OUTPUT   the folder of runs. The graph goes beside it.
+    URNLDA_ARCHIVE  the file from scripts/pack.sh, unless Spark's Python has urnlda
+    URNLDA_DRIVER_PYTHON  with an archive in client mode: the driver's Python, which has urnlda
+    URNLDA_CONFIG   a TOML file of settings, if any
+"""
+
+import json
+import os
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
+from airflow.sdk import DAG, Asset, Context, ObjectStoragePath
+from airflow.sdk.exceptions import AirflowFailException
+
+HOME, EVENTS, ITEMS, OUTPUT = (
+    os.environ[f"URNLDA_{name}"].rstrip("/") for name in ("HOME", "EVENTS", "ITEMS", "OUTPUT")
+)
+ARCHIVE, CONFIG = os.environ.get("URNLDA_ARCHIVE"), os.environ.get("URNLDA_CONFIG")
+EDGES = f"{OUTPUT}-edges"
+WINDOW_DAYS = 180
+
+# Manual and asset-triggered runs have no `ds`, and every run has `run_after`.
+UNTIL = "{{ dag_run.run_after | ds }}"
+SINCE = f"{{{{ macros.ds_add(dag_run.run_after | ds, -{WINDOW_DAYS}) }}}}"
+
+
+class UrnldaOperator(SparkSubmitOperator):
+    """Does not retry bad input (exit 2) or a refusal by the gate (exit 3)."""
+
+    def __init__(self, *, job: str, flags: list[str], **options: Any) -> None:
+        if ARCHIVE:
+            python = "./environment/bin/python"
+            options["archives"] = f"{ARCHIVE}#environment"
+            options["conf"] = {"spark.pyspark.python": python}
+            if driver := os.environ.get("URNLDA_DRIVER_PYTHON"):  # In client mode.
+                options["conf"]["spark.pyspark.driver.python"] = driver
+        super().__init__(
+            application=f"{HOME}/jobs/{job}.py",
+            application_args=[*flags, *([f"--config={CONFIG}"] if CONFIG else [])],
+            properties_file=f"{HOME}/conf/spark-defaults.conf",
+            name=f"urnlda {job}",
+            **options,
+        )
+
+    def execute(self, context: Context) -> None:
+        began = datetime.now(UTC)
+        try:
+            super().execute(context)
+        except Exception as error:
+            status = self._status_since(began)
+            if status and not status["retry"]:
+                raise AirflowFailException(status["message"]) from error
+            if re.search(r"Error code is: [23]\b", str(error)):
+                raise AirflowFailException("urnlda refused its input. See the log.") from error
+            raise
+
+    def _status_since(self, began: datetime) -> dict[str, Any] | None:
+        """Cluster mode hides the exit status, so a job with a run id also leaves it in a file."""
+        for flag in self.application_args or ():
+            if flag.startswith("--run-id="):
+                folder = ObjectStoragePath(OUTPUT if "://" in OUTPUT else f"file://{OUTPUT}")
+                path = folder / "_failed" / flag.removeprefix("--run-id=") / "status.json"
+                status = json.loads(path.read_text()) if path.exists() else None
+                if status and datetime.fromisoformat(status["time"]) >= began:
+                    return status
+        return None
+
+
+with DAG(
+    "urnlda",
+    schedule="0 2 * * *",
+    start_date=datetime(2025, 1, 1, tzinfo=UTC),
+    catchup=False,
+    max_active_runs=1,
+    default_args={"retries": 3, "retry_delay": timedelta(minutes=10)},
+) as dag:
+    graph = UrnldaOperator(
+        task_id="build_graph",
+        job="build-graph",
+        flags=["--from=text", f"--items={ITEMS}", "--feature-col=text", f"--output={EDGES}"],
+    )
+    train = UrnldaOperator(
+        task_id="train",
+        job="train",
+        flags=[
+            f"--events={EVENTS}",
+            f"--items={ITEMS}",
+            f"--edges={EDGES}",
+            f"--since={SINCE}",
+            f"--until={UNTIL}",
+            f"--run-id={UNTIL}",
+            "--warm-start=latest",
+            f"--output={OUTPUT}",
+        ],
+        outlets=[Asset(name="urnlda_topics", uri=f"{OUTPUT}/latest.json")],
+    )
+    graph >> train

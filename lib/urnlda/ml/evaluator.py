@@ -1,0 +1,50 @@
+"""The evaluator."""
+
+import math
+
+import numpy as np
+from pyspark.ml.evaluation import Evaluator
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.sql import DataFrame
+
+from urnlda.errors import InputError
+from urnlda.kernels.fold_in import Histories
+from urnlda.ml.model import MODEL_KEY, Topics, log_chances, transformers
+
+_ONE_IN = 5
+
+
+def _completions(topics: Topics, users: Histories) -> list[np.ndarray]:
+    """Hold out every fifth of a row's terms, from an offset that the row's own terms fix."""
+    user = np.repeat(np.arange(len(users.starts) - 1), np.diff(users.starts))
+    offsets = np.bincount(user, users.rows, len(users.starts) - 1).astype(np.int64)
+    is_held = (np.arange(len(user)) - users.starts[user] + offsets[user]) % _ONE_IN == 0
+    known, held = (
+        Histories(
+            np.searchsorted(user[some], np.arange(len(users.starts))),
+            users.rows[some],
+            users.amounts[some],
+        )
+        for some in (~is_held, is_held)
+    )
+    return log_chances(topics, known, held)
+
+
+class LDAEvaluator(Evaluator, DefaultParamsReadable["LDAEvaluator"], DefaultParamsWritable):
+    """The perplexity of a fifth of each row's terms, given the rest. Lower is better.
+
+    It takes what `LDAModel.transform` returned in this process, while that model is alive.
+    """
+
+    def _evaluate(self, dataset: DataFrame) -> float:
+        keys = (field.metadata.get(MODEL_KEY, "") for field in reversed(dataset.schema.fields))
+        model = next((transformers[key] for key in keys if key in transformers), None)
+        if model is None:
+            raise InputError(
+                "No column comes from an LDAModel that is still alive. Keep the model in a "
+                "variable, and evaluate what its transform returns."
+            )
+        return math.exp(-model._mean_and_total(dataset, _completions)[0])
+
+    def isLargerBetter(self) -> bool:
+        return False

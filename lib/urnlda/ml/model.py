@@ -1,0 +1,201 @@
+"""The fitted model. Like MLlib's local one it lives in the driver, but it is sparse."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark import Broadcast
+from pyspark.ml import Model
+from pyspark.ml.functions import array_to_vector
+from pyspark.ml.linalg import DenseMatrix, DenseVector
+from pyspark.ml.util import (
+    DefaultParamsReader,
+    DefaultParamsWriter,
+    MLReadable,
+    MLReader,
+    MLWritable,
+    MLWriter,
+)
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from urnlda.contracts import MAX_DENSE_CELLS
+from urnlda.errors import InputError, ModelError
+from urnlda.kernels.arrays import Int64Array
+from urnlda.kernels.fold_in import Histories, ItemRows, TopicArrays, fold_in
+from urnlda.kernels.held_out import held_out_chances
+from urnlda.ml.params import LDAParams
+from urnlda.ml.vectors import as_histories, entries
+from urnlda.model.rankings import lists_from_rows
+from urnlda.model.stored import damaged, document_bytes, read_document
+from urnlda.model.summary import item_rows
+from urnlda.spark.bridge import column, list_column
+from urnlda.spark.files import Files
+
+MODEL_KEY = "urnlda_model"
+_DOCUMENT, _ITEMS = "model.json", "items.parquet"
+
+transformers: "weakref.WeakValueDictionary[str, LDAModel]" = weakref.WeakValueDictionary()
+"""Models by the MODEL_KEY in their output column's metadata, where an evaluator finds them."""
+
+
+class Topics(NamedTuple):
+    terms: Int64Array  # (rows,) the feature index of each row, rising
+    rows: ItemRows
+    arrays: TopicArrays
+    size: int  # of a feature vector
+
+    @classmethod
+    def of(cls, table: pa.Table, arrays: TopicArrays, size: int) -> "Topics":
+        """From item_id, topics and counts."""
+        table = table.sort_by("item_id")
+        return cls(column(table, "item_id", np.int64), item_rows(table), arrays, size)
+
+    def histories(self, indices: pd.Series, values: pd.Series) -> Histories:
+        row_of = np.full(self.size, -1)
+        row_of[self.terms] = np.arange(len(self.terms))
+        lists = pa.array(indices, pa.list_(pa.int32())), pa.array(values, pa.list_(pa.float64()))
+        return as_histories(*lists, row_of)
+
+
+def _distributions(topics: Topics, users: Histories) -> list[np.ndarray]:
+    """As in MLlib, a row with no known term gets zeros."""
+    return [
+        fold_in(users, user, topics.rows, topics.arrays, 1e18) * (length > 0)
+        for user, length in enumerate(np.diff(users.starts))
+    ]
+
+
+def log_chances(topics: Topics, known: Histories, held: Histories) -> list[np.ndarray]:
+    """For each user, the log-likelihood of `held` given `known`, and its tokens."""
+    chances = held_out_chances(known, held, topics.rows, topics.arrays, 1e18)
+    user = np.repeat(np.arange(len(held.starts) - 1), np.diff(held.starts))
+    terms = np.log(chances) * held.amounts, held.amounts
+    return list(np.column_stack([np.bincount(user, each, len(held.starts) - 1) for each in terms]))
+
+
+class LDAModel(Model, LDAParams, MLReadable["LDAModel"], MLWritable):
+    def __init__(self, topics: Topics) -> None:
+        super().__init__()
+        self._topics = topics
+        self._shared: Broadcast[Topics] | None = None
+
+    def _for_each_row(
+        self, dataset: DataFrame, work: Callable[[Topics, Histories], list[np.ndarray]]
+    ) -> Column:
+        """An array of doubles for each row."""
+        shared = self._shared = self._shared or dataset.sparkSession.sparkContext.broadcast(
+            self._topics
+        )
+
+        @F.pandas_udf("array<double>")  # type: ignore[call-overload]
+        def apply(indices: pd.Series, values: pd.Series) -> pd.Series:
+            return pd.Series(work(shared.value, shared.value.histories(indices, values)))
+
+        row = entries(dataset, self.getFeaturesCol())
+        return apply(row["indices"], row["values"])
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        name, key = self.given("topicDistributionCol"), f"{self.uid}-{id(self)}"
+        if name in dataset.columns:
+            raise InputError(f"The DataFrame already has '{name}'. Set topicDistributionCol.")
+        transformers[key] = self
+        weights = array_to_vector(self._for_each_row(dataset, _distributions))
+        return dataset.select("*", weights.alias(name, metadata={MODEL_KEY: key}))
+
+    def _mean_and_total(
+        self, dataset: DataFrame, work: Callable[[Topics, Histories], list[np.ndarray]]
+    ) -> tuple[float, float]:
+        """The log-likelihood of a token and of all, where `work` gives `log_chances`."""
+        sums = dataset.select(self._for_each_row(dataset, work).alias("sums"))
+        total, tokens = sums.agg(*(F.sum(F.col("sums")[at]) for at in (0, 1))).collect()[0]
+        if not tokens:
+            raise InputError("No row has enough terms that the model knows. Check featuresCol.")
+        return total / tokens, total
+
+    def logLikelihood(self, dataset: DataFrame) -> float:
+        """Of the known terms, given each row's own topic weights."""
+        return self._mean_and_total(dataset, lambda topics, all: log_chances(topics, all, all))[1]
+
+    def logPerplexity(self, dataset: DataFrame) -> float:
+        return -self._mean_and_total(dataset, lambda topics, all: log_chances(topics, all, all))[0]
+
+    def describeTopics(self, maxTermsPerTopic: int = 10) -> DataFrame:
+        """topic, termIndices, termWeights"""
+        terms, rows, arrays, _ = self._topics
+        lists = lists_from_rows(rows, arrays, maxTermsPerTopic, terms)
+        columns = (
+            np.split(each, lists.starts[1:-1])
+            for each in (lists.items[lists.places], lists.probabilities)
+        )
+        described = [
+            (topic, indices.tolist(), weights.tolist())
+            for topic, (indices, weights) in enumerate(zip(*columns, strict=True))
+        ]
+        schema = "topic int, termIndices array<int>, termWeights array<double>"
+        return SparkSession.active().createDataFrame(described, schema)
+
+    def topicsMatrix(self) -> DenseMatrix:
+        """(vocabSize, k), with columns that sum to 1."""
+        terms, rows, arrays, size = self._topics
+        if size * len(arrays.alpha) > MAX_DENSE_CELLS:
+            raise ModelError(f"The matrix has over {MAX_DENSE_CELLS:,} cells. Use describeTopics.")
+        matrix = np.zeros((size, len(arrays.alpha)))
+        matrix[terms] = arrays.floor
+        listed = (rows.counts.astype(np.float64) + arrays.beta) * arrays.scale[rows.topics]
+        matrix[np.repeat(terms, np.diff(rows.starts)), rows.topics] = listed
+        return DenseMatrix(*matrix.shape, matrix.ravel(order="F"))
+
+    def vocabSize(self) -> int:
+        return self._topics.size
+
+    def isDistributed(self) -> bool:
+        return False
+
+    def estimatedDocConcentration(self) -> DenseVector:
+        return DenseVector(self._topics.arrays.alpha)
+
+    def write(self) -> MLWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> "MLReader[LDAModel]":
+        return _Reader()
+
+
+class _Writer(MLWriter):
+    def __init__(self, model: LDAModel) -> None:
+        super().__init__()
+        self._model = model
+
+    def saveImpl(self, path: str) -> None:
+        DefaultParamsWriter.saveMetadata(self._model, path, self.sc)
+        terms, (starts, topics, counts), arrays, size = self._model._topics
+        lists = {"topics": list_column(starts, topics), "counts": list_column(starts, counts)}
+        sink, files = pa.BufferOutputStream(), Files(self.sparkSession)
+        pq.write_table(pa.table({"item_id": terms, **lists}), sink)
+        files.write(f"{path}/{_ITEMS}", sink.getvalue().to_pybytes())
+        numbers = {name: np.array(each).tolist() for name, each in arrays._asdict().items()}
+        files.write(f"{path}/{_DOCUMENT}", document_bytes({"size": size, **numbers}))
+
+
+class _Reader(MLReader[LDAModel]):
+    def load(self, path: str) -> LDAModel:
+        files = Files(self.sparkSession)
+        document: Any = read_document(files.read, f"{path}/{_DOCUMENT}")
+        try:
+            table = pq.read_table(pa.BufferReader(files.read(f"{path}/{_ITEMS}") or b""))
+            lists = (np.array(document[name]) for name in ("alpha", "scale", "floor"))
+            topics = Topics.of(
+                table, TopicArrays._make((*lists, document["beta"])), document["size"]
+            )
+        except (pa.ArrowException, OSError, KeyError, TypeError):
+            raise damaged(path, "it is not a whole LDAModel") from None
+        metadata = DefaultParamsReader.loadMetadata(path, self.sc)
+        model = LDAModel(topics)._resetUid(metadata["uid"])
+        DefaultParamsReader.getAndSetParams(model, metadata)
+        return model

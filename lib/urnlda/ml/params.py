@@ -1,0 +1,78 @@
+"""The parameters that the estimator and its model share. Their names are MLlib's."""
+
+from typing import Any
+
+from pyspark.ml.param import Param, Params, TypeConverters
+from pyspark.ml.param.shared import HasCheckpointInterval, HasFeaturesCol, HasMaxIter, HasSeed
+
+from urnlda.errors import SettingsError
+from urnlda.settings import Settings, resolve
+
+
+def _param(name: str, doc: str, converter: Any = TypeConverters.toString) -> "Param[Any]":
+    return Param(Params._dummy(), name, doc, converter)
+
+
+class LDAParams(HasFeaturesCol, HasMaxIter, HasSeed, HasCheckpointInterval):
+    k = _param("k", "The number of topics.", TypeConverters.toInt)
+    docConcentration = _param(
+        "docConcentration", "Alpha: one value, or k equal ones.", TypeConverters.toListFloat
+    )
+    topicConcentration = _param("topicConcentration", "Beta.", TypeConverters.toFloat)
+    optimizeDocConcentration = _param(
+        "optimizeDocConcentration", "Learn an alpha for each topic.", TypeConverters.toBoolean
+    )
+    optimizer = _param("optimizer", "Only tells how to read the priors: 'em' adds 1 to both.")
+    topicDistributionCol = _param("topicDistributionCol", "The output column of topic weights.")
+    edges = _param("edges", "A path or table:NAME of src, dst [, weight], as feature indices.")
+    settings = _param("settings", "More settings, by their dotted names.", dict)
+    workDir = _param("workDir", "A folder that all executors can write to, for checkpoints.")
+    # These steer MLlib's own optimisers. They are taken, so that its callers need no change.
+    learningOffset = _param("learningOffset", "Not used.", TypeConverters.toFloat)
+    learningDecay = _param("learningDecay", "Not used.", TypeConverters.toFloat)
+    subsamplingRate = _param("subsamplingRate", "Not used.", TypeConverters.toFloat)
+    keepLastCheckpoint = _param("keepLastCheckpoint", "Not used.", TypeConverters.toBoolean)
+
+    def __init__(self) -> None:
+        super().__init__()
+        training = Settings().training
+        self._setDefault(
+            k=10,
+            maxIter=training.sweeps,
+            seed=training.seed,
+            optimizer="online",
+            topicDistributionCol="topicDistribution",
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        """`getK`, `setK` and so on, for every parameter."""
+        verb, param = name[:3], name[3:4].lower() + name[4:]
+        if verb in ("get", "set") and isinstance(getattr(type(self), param, None), Param):
+            if verb == "get":
+                return lambda: self.getOrDefault(param)
+            return lambda value: self._set(**{param: value})
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def given(self, name: str) -> Any:
+        return self.getOrDefault(name) if self.isDefined(name) else None
+
+    def as_settings(self) -> Settings:
+        topics, alphas = self.given("k"), self.given("docConcentration")
+        shift = 1 if self.given("optimizer").lower() == "em" else 0
+        if alphas and (len(set(alphas)) > 1 or len(alphas) not in (1, topics)):
+            raise SettingsError(
+                f"docConcentration cannot be {alphas}: give one value. For an alpha for each "
+                "topic, set optimizeDocConcentration."
+            )
+        beta, interval = self.given("topicConcentration"), self.given("checkpointInterval")
+        values = {
+            "model.topics": topics,
+            "model.alpha_sum": (alphas[0] - shift) * topics if alphas else None,
+            "model.beta": None if beta is None else beta - shift,
+            "model.learn_alpha": self.given("optimizeDocConcentration"),
+            "training.sweeps": self.given("maxIter"),
+            "training.seed": self.given("seed") % 2**63,
+            "training.checkpoint_every": min(interval, 100) if (interval or 0) > 0 else None,
+        }
+        own = {name: value for name, value in values.items() if value is not None}
+        return resolve({"events.repeats": "count"}, self.given("settings"), own)

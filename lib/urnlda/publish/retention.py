@@ -1,0 +1,54 @@
+"""Removing old runs, old failures and dead attempts, and nothing that urnlda did not write."""
+
+import logging
+import time
+
+from urnlda.model.stored import LATEST, MANIFEST
+from urnlda.publish.failures import FAILED, STATUS
+from urnlda.publish.folder import REFUSED, STAGING, UNFINISHED, Folder
+from urnlda.publish.staging import ATTEMPT
+from urnlda.settings import OutputSettings
+
+log = logging.getLogger(__name__)
+
+
+def apply_retention(folder: Folder, settings: OutputSettings, run_id: str) -> None:
+    """`run_id` has just been published, and the caller holds the folder's lock."""
+    needed = {run_id, (folder.read(LATEST) or {}).get("run_id")}
+    for home in folder.subfolders(STAGING):
+        for attempt in folder.subfolders(home):
+            record = folder.read_if_ours(f"{attempt}/{ATTEMPT}")
+            if record and _is_idle(folder, attempt, settings.keep_staging_hours):
+                _remove(folder, attempt)
+            elif record:
+                needed.add(record.get("previous_run_id"))
+            elif (interim := folder.read_if_ours(f"{attempt}/{MANIFEST}")) and interim.get(
+                "run_id"
+            ) not in needed:
+                _remove(folder, attempt)
+    for top, marker in ((REFUSED, MANIFEST), (FAILED, STATUS)):
+        for name in folder.subfolders(top):
+            is_ours = folder.read_if_ours(f"{name}/{marker}")
+            if is_ours and _is_idle(folder, name, 24 * settings.keep_failures_days):
+                _remove(folder, name)
+    runs = [run["run_id"] for run in folder.runs()]
+    old = runs[: -settings.keep_runs] if settings.keep_runs else []
+    # With the lock held, no one else is filling or emptying a folder.
+    others = (name for name in folder.subfolders() if name not in runs and name[0] != "_")
+    broken = [name for name in others if folder.read_if_ours(f"{name}/{UNFINISHED}")]
+    for name in (*old, *broken):
+        if name not in needed:
+            folder.empty(name)
+            folder.delete(f"{name}/{UNFINISHED}")
+            folder.tidy(name)
+            log.info("Removed the old run %s.", name)
+
+
+def _is_idle(folder: Folder, name: str, hours: float) -> bool:
+    files = folder.files.walk(folder.files.entries(f"{folder.path}/{name}"))
+    return all(time.time() - each.modified > 3600 * hours for each in files)
+
+
+def _remove(folder: Folder, name: str) -> None:
+    folder.delete(name)
+    folder.tidy(name)
