@@ -13,6 +13,8 @@ from urnlda.model.rankings import heads, lists_from_rows
 from urnlda.settings import Settings
 from urnlda.training.in_memory import Fitted, Links, MemoryTrainer, Tokens
 
+_USUAL_ALPHA = 0.1  # what other libraries fold users in with
+
 
 class Scores(NamedTuple):
     perplexity: float
@@ -36,13 +38,16 @@ class Validation:
         row_of = np.zeros(fitted.items.max() + 1, np.int64)
         row_of[fitted.items] = np.arange(len(fitted.items))
         known, held = self._histories(self.train, row_of), self._histories(self.held, row_of)
-        chances = held_out_chances(known, held, fitted.rows, fitted.topics.arrays, 1e18)
-        top = heads(
-            lists_from_rows(fitted.rows, fitted.topics.arrays, coherence.TOP), coherence.TOP
-        )
+        model = fitted.topics.arrays
+        # Under its own prior alone, the search favours topics that suit no other reader of them.
+        usual = model._replace(alpha=np.full(len(model.alpha), _USUAL_ALPHA))
+        chances = [
+            held_out_chances(known, held, fitted.rows, each, 1e18) for each in (model, usual)
+        ]
+        top = heads(lists_from_rows(fitted.rows, model, coherence.TOP), coherence.TOP)
         shared = coherence.shared_users(self.train.users, row_of[self.train.items], top)
         npmi = coherence.mean(coherence.npmi(shared, top, len(np.unique(self.train.users))))
-        perplexity = np.exp(-np.average(np.log(chances), weights=held.amounts))
+        perplexity = np.exp(-np.average(np.log(chances).mean(axis=0), weights=held.amounts))
         return Scores(float(perplexity), npmi or 0.0, coherence.diversity(top))
 
     def _histories(self, tokens: Tokens, row_of: Int64Array) -> Histories:

@@ -35,7 +35,7 @@ class Offer(NamedTuple):
 
 
 class Mix(NamedTuple):
-    count: int
+    length: int
     graph_weight: float
     cooccurrence_weight: float
     allow_repeats: bool
@@ -71,7 +71,7 @@ def advise(
 ) -> Advice:
     """Profiles and recommendations. `numbers` are the model's for `rows`."""
     count = len(users.starts) - 1
-    leading, best = (count, min(LEADING, len(model.alpha))), (count, mix.count)
+    leading, best = (count, min(LEADING, len(model.alpha))), (count, mix.length)
     advice = Advice(
         np.empty(leading, np.int64),
         np.empty(leading),
@@ -104,7 +104,7 @@ def _advise(
         theta = fold_in(users, user, rows, model, cap)
         for rank, topic in enumerate(largest(theta, LEADING)):
             advice.topics[user, rank], advice.weights[user, rank] = topic, theta[topic]
-        if not mix.count:
+        if not mix.length:
             continue
         start, end = users.starts[user], users.starts[user + 1]
         size, total = 0, users.amounts[start:end].sum()
@@ -155,7 +155,7 @@ def _add_topics(
     last_place, size = 0.0, 0
     for k in range(len(theta)):
         # Measured past what the user may own, since those items cannot be offered.
-        depth = offer.starts[k] + owned + mix.count
+        depth = offer.starts[k] + owned + mix.length
         if depth < offer.starts[k + 1]:
             last_place = max(last_place, theta[k] * offer.gains[depth])
     for k in range(len(theta)):

@@ -22,6 +22,7 @@ from pyspark.ml.util import (
 )
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.functions import pandas_udf
 
 from urnlda.contracts import MAX_DENSE_CELLS
 from urnlda.errors import InputError, ModelError
@@ -92,7 +93,7 @@ class LDAModel(Model, LDAParams, MLReadable["LDAModel"], MLWritable):
             self._topics
         )
 
-        @F.pandas_udf("array<double>")  # type: ignore[call-overload]
+        @pandas_udf("array<double>")  # type: ignore[call-overload]
         def apply(indices: pd.Series, values: pd.Series) -> pd.Series:
             return pd.Series(work(shared.value, shared.value.histories(indices, values)))
 

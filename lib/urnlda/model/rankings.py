@@ -68,7 +68,8 @@ def unit_rows(lists: TopLists, items: Int64Array) -> sparse.csr_array:
     """(topics, len(items)) the lists at length 1. `items` rises, and has all of theirs."""
     columns = np.searchsorted(items, lists.items)[lists.places]
     shape = len(lists.starts) - 1, len(items)
-    rows = sparse.csr_array((lists.probabilities, columns, lists.starts), shape)
+    # A copy, since scipy sorts each row in place.
+    rows = sparse.csr_array((lists.probabilities, columns, lists.starts), shape, copy=True)
     return sparse.diags_array(1 / np.sqrt(rows.power(2).sum(axis=1)).clip(1e-300)) @ rows
 
 

@@ -32,7 +32,7 @@ def _advice(block: Block, summary: Summary, offer: Offer) -> pa.Table:
     topics, weights, fallback = ids[advice.topics], advice.weights, summary.fallback()
     known = np.diff(block.histories.starts)
     topics[known == 0], weights[known == 0] = list(fallback), list(fallback.values())
-    columns = topics, weights, advice.items, advice.scores, advice.sources, ids[advice.leaders]
+    columns: list[np.ndarray] = [topics, weights, *advice[2:-1], ids[advice.leaders]]
     lists = {
         name: list_column(np.arange(len(each) + 1) * each.shape[1], each.ravel())
         for name, each in zip(_LISTS, columns, strict=True)

@@ -52,7 +52,7 @@ def phase(number: int, sweeps: int, carried: int) -> Phase:
 
 
 def _item_totals(table: Cells, first: int, items: int) -> Float64Array:
-    return np.bincount(cells.items_of(table.keys) - first, table.values, items)
+    return np.bincount(cells.items_of(table.keys) - first, table.values, items).astype(np.float64)
 
 
 def _only(table: Cells, keep: np.ndarray) -> Cells:
