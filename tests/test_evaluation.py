@@ -5,13 +5,12 @@ import tomllib
 import numpy as np
 import pytest
 
-from helpers import dense_phi, fit, planted, ring
+from helpers import planted, ring
 from urnlda.evaluation import coherence
 from urnlda.evaluation.diagnostics import diagnose
 from urnlda.evaluation.search import Search
 from urnlda.evaluation.validation import Scores, Validation
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
-from urnlda.kernels.held_out import best_items
 from urnlda.model.rankings import heads, lists_from_rows
 from urnlda.model.summary import Summary
 from urnlda.pipelines.tune import search_settings
@@ -32,17 +31,6 @@ def test_coherence_follows_its_definitions():
     assert coherence.umass(shared, top)[0] == pytest.approx(umass)
     assert coherence.npmi(shared, top, 40)[0] == pytest.approx(np.mean(npmi))
     assert coherence.diversity(np.array([[1, 2, -1], [2, 3, 4]])) == 4 / 5
-
-
-def test_the_best_items_are_those_of_the_dense_product():
-    fitted = fit(planted(), ring(), model__topics=6, training__sweeps=100)
-    model, phi = fitted.topics.arrays, dense_phi(fitted)[:, fitted.items]
-    lists, scores = lists_from_rows(fitted.rows, model, 1000), np.zeros(100)
-    for theta in np.random.default_rng(0).dirichlet(np.full(6, 0.5), 20):
-        dense = theta @ phi
-        dense[[0, 5]] = 0
-        found = best_items(theta, model.floor, lists, np.array([0, 5]), scores)
-        np.testing.assert_allclose(dense[found], np.sort(dense)[::-1][:20], rtol=2e-3)
 
 
 def test_spare_junk_and_duplicate_topics_are_flagged():

@@ -44,6 +44,7 @@ def test_weights_and_probabilities_add_up_as_documented(run):
     [
         ("user_topics", "user_id", "weight", "topic_id"),
         ("topic_items", "topic_id", "probability", "item_id"),
+        ("recommendations", "user_id", "score", "item_id"),
     ],
 )
 def test_ranks_start_at_one_and_ties_break_by_id(run, name, group, value, tie):
@@ -77,7 +78,7 @@ def test_the_manifest_and_latest_describe_the_run(run, shop):
         "until": None,
     }
     assert json.loads((output / "latest.json").read_text()) == pointer
-    assert sorted(os.listdir(output)) == ["first", "latest.json"]
+    assert sorted(os.listdir(output)) == ["_topic_ids.json", "first", "latest.json"]
     events = json.loads((output / "first/manifest.json").read_text())["events"]
     assert (events["rows_read"], events["rows_dropped"]) == (
         len(shop.events),

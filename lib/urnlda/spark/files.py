@@ -156,11 +156,6 @@ class Files:
             raise
         self.delete(old)
 
-    def make_folder(self, path: str) -> None:
-        system, target = self._open(path)
-        if not system.mkdirs(target):
-            raise OSError(f"Could not make the folder {path}")
-
     def delete(self, path: str) -> None:
         system, target = self._open(path)
         system.delete(target, True)

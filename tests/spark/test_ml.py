@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from pyspark.ml import Pipeline, PipelineModel, clustering
+from pyspark.ml.feature import CountVectorizer
+from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
+
+from helpers import planted
+from urnlda import InputError, SettingsError
+from urnlda.ml import LDA, LDAEvaluator
+
+QUICK = {"maxIter": 60, "docConcentration": [0.2], "settings": {"training.engine": "local"}}
+
+
+@pytest.fixture(scope="module")
+def baskets(spark):
+    log = planted()
+    rows = [([str(item) for item in log.items[log.users == user]],) for user in range(300)]
+    return spark.createDataFrame(rows, "words array<string>").coalesce(1).localCheckpoint()
+
+
+@pytest.fixture(scope="module")
+def fitted(baskets):
+    stages = [CountVectorizer(inputCol="words", outputCol="counts"), LDA(k=4, **QUICK)]
+    stages[1].setFeaturesCol("counts")
+    return Pipeline(stages=stages).fit(baskets)
+
+
+def test_a_pipeline_finds_the_planted_topics_and_is_the_same_once_loaded(fitted, baskets, tmp_path):
+    words, model = np.array(fitted.stages[0].vocabulary, int), fitted.stages[1]
+    aisles = [set(words[row.termIndices] // 25) for row in model.describeTopics(5).collect()]
+    assert sorted(map(tuple, aisles)) == [(0,), (1,), (2,), (3,)]
+    np.testing.assert_allclose(model.topicsMatrix().toArray().sum(axis=0), 1, rtol=1e-6)
+    fitted.write().save(str(tmp_path / "model"))
+    loaded = PipelineModel.load(str(tmp_path / "model"))
+    rows = fitted.transform(baskets).collect()
+    assert loaded.transform(baskets).collect() == rows
+    for row in rows:
+        assert aisles[row.topicDistribution.toArray().argmax()] <= {int(w) // 25 for w in row.words}
+
+
+def test_the_outputs_have_the_shapes_of_mllibs(fitted, baskets):
+    counts, ours = fitted.stages[0].transform(baskets), fitted.stages[1]
+    theirs = clustering.LDA(k=4, maxIter=1, featuresCol="counts").fit(counts)
+    assert ours.describeTopics().dtypes == theirs.describeTopics().dtypes
+    assert ours.transform(counts).dtypes == theirs.transform(counts).dtypes
+    assert ours.vocabSize() == theirs.vocabSize()
+    assert 0 < ours.logPerplexity(counts) < theirs.logPerplexity(counts)
+    assert {param.name for param in clustering.LDA().params} <= {p.name for p in LDA().params}
+
+
+def test_cross_validation_picks_the_planted_number_of_topics(fitted, baskets, tmp_path):
+    lda = LDA(featuresCol="counts", **QUICK)
+    grid = ParamGridBuilder().addGrid(lda.k, [1, 4]).build()
+    CrossValidator(
+        estimator=lda, estimatorParamMaps=grid, evaluator=LDAEvaluator(), numFolds=2
+    ).save(str(tmp_path / "cv"))
+    chosen = CrossValidator.load(str(tmp_path / "cv")).fit(fitted.stages[0].transform(baskets))
+    assert chosen.bestModel.getK() == 4
+    assert chosen.avgMetrics[1] < 0.9 * chosen.avgMetrics[0]
+
+
+def test_wrong_parameters_and_negative_counts_are_refused(spark):
+    with pytest.raises(SettingsError, match="no parameter 'topics'"):
+        LDA(topics=3)
+    with pytest.raises(InputError, match="not negative"):
+        LDA(**QUICK).fit(spark.createDataFrame([([1.0, -2.0],)], "features array<double>"))

@@ -1,0 +1,127 @@
+"""`score`, recommendations, and the same answers from a loaded model."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import urnlda
+from helpers import table
+from urnlda.cli import main
+
+
+def rows_of(frame, user):
+    return frame[frame.user_id == user].sort_values("rank")
+
+
+def test_a_loaded_model_gives_the_published_recommendations(run, shop):
+    model, published = urnlda.load(run), table(run, "recommendations")
+    for user, events in shop.events.groupby("user_id"):
+        rows, found = (
+            rows_of(published, user),
+            model.recommend(events.item_id, weights=events.weight),
+        )
+        assert len(rows) == 20
+        assert [each[:3] for each in found] == list(
+            zip(rows.item_id, rows.score, rows.source, strict=True)
+        )
+        assert [each.topic_id for each in found if each.source == "topic"] == list(
+            rows.topic_id.dropna()
+        )
+        assert not set(rows.item_id) & set(events.item_id[events.weight > 0])
+    assert set(rows_of(published, 999).source) == {"popular"}
+    assert set(published.source) == {"topic", "graph", "cooccurrence", "popular"}
+
+
+def test_an_item_with_only_edges_counts_in_profiles_and_is_recommended(run):
+    model = urnlda.load(run)
+    assert next(iter(model.profile([500]))) in list(model.profile([0, 1]))[:3]
+    assert model.profile([500]) != model.profile([])
+    assert model.recommend([0, 1], candidates=[500, 99, "unknown"])[0].item_id == 500
+    assert 500 in [each.item_id for each in model.recommend([0, 1])]
+
+
+def test_explain_gives_each_interest_its_own_items(run):
+    model, items = urnlda.load(run), [0, 1, 2, 3, 75, 76, 77, 78]
+    explained = model.explain(items)
+    assert list(explained) == list(model.profile(items))
+    aisles = [
+        {item // 25 for item, share in support if share > 0.2} for support in explained.values()
+    ]
+    assert max(map(len, aisles)) == 1
+    assert set().union(*aisles) == {0, 3}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"item_ids": "12"}, "one string"),
+        ({"item_ids": [1, 2], "weights": [1]}, "differ in length"),
+        ({"item_ids": [1], "weights": [float("nan")]}, "finite"),
+        ({"item_ids": [1], "timestamps": ["01/02/2024"]}, "ISO"),
+    ],
+)
+def test_serving_refuses_what_it_would_misread(run, arguments, message):
+    with pytest.raises(urnlda.InputError, match=message):
+        urnlda.load(run).profile(**arguments)
+
+
+def test_score_gives_some_users_what_train_gave_them_and_fills_the_catalog(
+    spark, run, shop, tmp_path
+):
+    spark.sql("CREATE SCHEMA scored")
+    some = shop.events.query("user_id < 20 or user_id == 999")
+    for run_id, events in (("a", some[:30]), ("b", some), ("a", some[:3])):
+        scored = urnlda.score(
+            spark.createDataFrame(events),
+            Path(run.path).parent,
+            output=tmp_path,
+            run_id=run_id,
+            replace=True,
+            settings={"output.table": "spark_catalog.scored"},
+        )
+    assert (scored.manifest["kind"], scored.manifest["model_run_id"]) == ("score", "first")
+    assert "table:spark_catalog.scored.user_topics" in scored.manifest["user_data"]
+    for name in ("user_topics", "recommendations"):
+        expected = table(run, name).query("user_id in @some.user_id").reset_index(drop=True)
+        pd.testing.assert_frame_equal(table(tmp_path / "b", name), expected, check_exact=True)
+        partitions = spark.table(f"scored.{name}").groupBy("run_id").count().collect()
+        assert dict(partitions) == {"a": len(table(scored, name)), "b": len(expected)}
+    with pytest.raises(urnlda.ModelError, match="holds no model"):
+        urnlda.load(tmp_path)
+
+
+def test_score_counts_unknown_items_and_keeps_to_the_candidates(spark, run, tmp_path):
+    (tmp_path / "events.csv").write_text("user_id,item_id\n007,1\n007,2.0\n007,new\nbo,new\n")
+    (tmp_path / "stock.csv").write_text("item_id\n1\n3\n60\ngone\n")
+    flags = [f"--events={tmp_path}/events.csv", f"--candidates={tmp_path}/stock.csv", "--run-id=a"]
+    flags += [f"--model={run.path}", f"--output={tmp_path}", "--set=recommend.allow_repeats=true"]
+    assert main(["score", *flags]) == 0
+    manifest = json.loads((tmp_path / "a/manifest.json").read_text())
+    assert manifest["events"]["rows_dropped"] == {"unknown_item": 2}
+    profiles = table(tmp_path / "a", "user_topics").query("rank == 1")
+    assert profiles[["user_id", "n_items", "source"]].values.tolist() == [
+        ["007", 2, "model"],
+        ["bo", 0, "fallback"],
+    ]
+    assert list(table(tmp_path / "a", "recommendations").item_id) == [1, 3, 60] * 2
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--output={model}", "one folder holds one kind"),
+        ("--output-table=absent", "no schema absent"),
+        ("--output-table=a; DROP SCHEMA b", "letters, digits"),
+        ("--model=absent", "no finished run"),
+    ],
+)
+def test_a_wrong_target_exits_2(spark, run, shop, tmp_path, capsys, flag, message):
+    flags = [
+        f"--model={run.path}",
+        f"--events={shop.folder}/events.parquet",
+        f"--output={tmp_path}",
+    ]
+    assert main(["score", *flags, flag.format(model=Path(run.path).parent)]) == 2
+    assert message in capsys.readouterr().err

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from helpers import dense_phi, planted
+from urnlda.kernels.fold_in import TopicArrays
+from urnlda.model.rankings import top_lists
+from urnlda.publish.lineage import Named, trace
+from urnlda.settings import resolve
+from urnlda.training.in_memory import MemoryTrainer, Tokens
+
+
+def trained(log, topics, last=None, seed=0):
+    model = {"topics": topics, "alpha_sum": 1}
+    settings = resolve({"model": model, "training": {"sweeps": 200, "seed": seed}})
+    return MemoryTrainer(log, None, settings, last).fit()
+
+
+def aisles(fitted):
+    """For each topic, the aisle of 25 items that it is about."""
+    return (dense_phi(fitted).argmax(axis=1) // 25).tolist()
+
+
+def test_a_warm_start_keeps_topics_in_place_with_a_fifth_of_the_sweeps():
+    first = trained(planted(), 4)
+    second = trained(planted(seed=1), 4, first, seed=1)
+    assert (aisles(second), second.fit.sweeps) == (aisles(first), 40)
+    np.testing.assert_allclose(dense_phi(second).sum(axis=1), 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("topics", [3, 6])
+def test_a_warm_start_may_change_the_number_of_topics(topics):
+    found = aisles(trained(planted(), topics, trained(planted(), 4)))
+    assert (len(found), len(set(found))) == (topics, min(topics, 4))
+
+
+def test_after_many_warm_starts_a_new_interest_gets_a_topic():
+    log, last = planted(users=1000), None
+    for seed in range(10):
+        last = trained(log, 6, last, seed)
+    rng = np.random.default_rng(0)
+    items = np.concatenate([100 + rng.choice(25, 8, replace=False) for _ in range(60)])
+    new = np.repeat(np.arange(60), 8), items, np.ones_like(items)
+    grown = Tokens(*map(np.append, log, new))
+    assert dense_phi(trained(grown, 6, last))[:, 100:].sum(axis=1).max() > 0.9
+
+
+def lists(*topics):
+    """Each topic lists its items, the first with the most weight."""
+    cells = [
+        (k, item, 1 + 0.01 / (at + 1))
+        for k, its in enumerate(topics)
+        for at, item in enumerate(its)
+    ]
+    k, items, counts = (np.array(column) for column in zip(*cells, strict=True))
+    ones = np.ones(len(topics))
+    return top_lists(k, items, counts, TopicArrays(ones, ones, 0 * ones, 0.0), 100)
+
+
+def test_lineage_tells_kept_born_split_merged_and_retired():
+    before = Named(lists([0, 1], [2, 3, 4, 5, 6], [7, 8, 9], [10, 11], [12]), [3, 4, 5, 6, 7])
+    now = lists([20], [2, 3, 4], [5, 6], [7, 8, 9, 10, 11], [1, 0])
+    ids, links = trace(now, before, None, 50, 0.5)
+    assert ids.tolist() == [50, 4, 51, 5, 3]
+    assert {(link.change, link.topic_id, link.previous_topic_id) for link in links} == {
+        ("kept", 3, 3),
+        ("kept", 4, 4),
+        ("kept", 5, 5),
+        ("born", 50, None),
+        ("split", 51, 4),
+        ("merged", 5, 6),
+        ("retired", None, 7),
+    }
+
+
+def test_comparing_topics_leaves_their_lists_as_they_were():
+    now = lists([5, 1, 3])
+    trace(now, Named(lists([3, 5]), [0]), None, 1, 0.5)
+    np.testing.assert_equal(now, lists([5, 1, 3]))
+
+
+def test_a_replacement_gives_its_new_topics_the_ids_that_they_had():
+    before, replaced = Named(lists([0]), [0]), Named(lists([0], [1]), [0, 9])
+    assert trace(lists([1], [2], [0]), before, replaced, 10, 0.5).topic_ids.tolist() == [9, 10, 0]
+
+
+topics = st.lists(st.sets(st.integers(0, 8), min_size=1), min_size=1, max_size=6)
+
+
+@given(topics, topics)
+def test_every_topic_of_both_runs_has_a_link_and_no_id_is_used_twice(now, before):
+    old = list(range(len(before)))
+    ids, links = trace(lists(*now), Named(lists(*before), old), None, 100, 0.5)
+    assert len(set(ids)) == len(now)
+    assert {link.topic_id for link in links} - {None} == set(ids)
+    assert {link.previous_topic_id for link in links} - {None} == set(old)
+    assert {link.topic_id for link in links if link.change == "kept"} == set(ids) & set(old)
