@@ -187,6 +187,8 @@ class TrainingSettings(_Section):
     """Blocks of users, each one task. Unset, it follows the cores and the tokens."""
     threads: Whole | None = Field(default=None, ge=1, le=1024)
     """Threads in the driver. Unset, one for each of its cores."""
+    memory_gib: Real | None = Field(default=None, gt=0)
+    """What the driver's machine has to give. Unset, it is that machine's or container's memory."""
     checkpoint_every: Whole = Field(default=40, ge=1, le=100)
     """Sweeps between checkpoints, from which a rerun goes on. They also cut Spark's lineage."""
     warm_sweeps: Whole | None = Field(default=None, ge=MIN_WARM_SWEEPS, le=1_000_000)
@@ -345,7 +347,14 @@ class Settings(_Section):
         """The settings that can change a table, as JSON values. Tables go by their content."""
         passed_over: dict[str, Any] = {
             "events": {"exclude_items"},
-            "training": {"engine", "exchange", "blocks", "threads", "checkpoint_every"},
+            "training": {
+                "engine",
+                "exchange",
+                "blocks",
+                "threads",
+                "memory_gib",
+                "checkpoint_every",
+            },
             "gate": set(GateSettings.model_fields) - {"held_out"},
             "recommend": {"candidates"},
             **dict.fromkeys(["output", "build", "evaluate", "tune"], True),

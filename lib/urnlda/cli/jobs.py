@@ -107,21 +107,20 @@ _JOBS = {
 }
 
 
-def run_job(args: argparse.Namespace) -> None:
-    given = (
-        each
-        for value in vars(args).values()
-        for each in (value if isinstance(value, list) else [value])
-    )
-    needs_catalog = any(str(each).startswith("table:") for each in given)
-    with contextlib.suppress(SettingsError):  # It is raised again where it can be recorded.
+def _needs_catalog(args: argparse.Namespace) -> bool:
+    try:
         settings = resolve(*settings_layers(args))
-        tables = settings.events.exclude_items, settings.recommend.candidates
-        needs_catalog |= bool(settings.output.table) or any(
-            str(t).startswith("table:") for t in tables
-        )
+    except SettingsError:  # It is raised again where it can be recorded.
+        return False
+    tables = [getattr(args, name, None) for name in ("events", "items", "held_out")]
+    tables += [*getattr(args, "edges", ()), settings.events.exclude_items]
+    tables.append(settings.recommend.candidates)
+    return bool(settings.output.table) or any(str(each).startswith("table:") for each in tables)
+
+
+def run_job(args: argparse.Namespace) -> None:
     with (
-        job_session(needs_catalog=needs_catalog) as spark,
+        job_session(needs_catalog=_needs_catalog(args)) as spark,
         failure_recorded(args, Files(spark).write),
     ):
         _JOBS[args.job](spark, args, settings_layers(args))

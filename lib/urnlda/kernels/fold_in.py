@@ -4,8 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urnlda.kernels.arrays import Float32Array, Float64Array, Int, Int32Array, Int64Array
+from urnlda.kernels import lanes
+from urnlda.kernels.arrays import (
+    Float32Array,
+    Float64Array,
+    Int,
+    Int32Array,
+    Int64Array,
+    UInt32Array,
+)
 from urnlda.kernels.jit import inlined, kernel
+from urnlda.kernels.lanes import LANES
 
 ROUNDS = 30
 LEADING = 10
@@ -44,17 +53,76 @@ def histories(users: Int64Array, rows: Int64Array, amounts: Float64Array, count:
     )
 
 
+class _Excess(NamedTuple):
+    """phi less its floor, for one user's items: as lists, or as rows where that is quicker."""
+
+    ends: Int64Array  # (short,) where each list ends
+    topics: UInt32Array  # (cells,)
+    values: Float32Array  # (cells,)
+    dense: Float32Array  # (long * width,)
+    amounts: Float32Array  # (short + long,) in that order
+
+
+@kernel
+def _excess(
+    rows: Int64Array, amounts: Float64Array, items: ItemRows, model: TopicArrays, width: int
+) -> _Excess:
+    lengths = items.starts[rows + 1] - items.starts[rows]
+    is_long = lengths * LANES > width
+    short, long = np.flatnonzero(~is_long), np.flatnonzero(is_long)
+    cells, order = lengths[short].sum(), np.concatenate((short, long))
+    out = _Excess(
+        np.cumsum(lengths[short]),
+        np.empty(cells, np.uint32),
+        np.empty(cells, np.float32),
+        np.zeros(len(long) * width, np.float32),
+        amounts[order].astype(np.float32),
+    )
+    at = 0
+    for place, pair in enumerate(order):
+        for cell in range(items.starts[rows[pair]], items.starts[rows[pair] + 1]):
+            k = np.uint32(items.topics[cell])
+            value = (items.counts[cell] + model.beta) * model.scale[k] - model.floor[k]
+            if place < len(short):
+                out.topics[at], out.values[at] = k, value
+                at += 1
+            else:
+                out.dense[(place - len(short)) * width + k] = value
+    return out
+
+
 @inlined
-def _dot(left: Float64Array, right: Float64Array) -> float:
-    a = b = c = d = 0.0
-    for k in range(len(left) >> 2):
-        a += left[4 * k] * right[4 * k]
-        b += left[4 * k + 1] * right[4 * k + 1]
-        c += left[4 * k + 2] * right[4 * k + 2]
-        d += left[4 * k + 3] * right[4 * k + 3]
-    for k in range(len(left) & ~3, len(left)):
-        a += left[k] * right[k]
-    return (a + b) + (c + d)
+def _dot(theta: Float32Array, rows: Float32Array, first: int) -> np.float32:
+    even, odd = lanes.zeros(), lanes.zeros()
+    for k in range(0, len(theta), 2 * LANES):
+        even = lanes.add_product(even, lanes.load(theta, k), lanes.load(rows, first + k))
+        odd = lanes.add_product(
+            odd, lanes.load(theta, k + LANES), lanes.load(rows, first + k + LANES)
+        )
+    return lanes.last(lanes.running_sums(lanes.add_product(even, odd, lanes.full(1))))
+
+
+@inlined
+def _pull(theta: Float32Array, unlisted: np.float32, excess: _Excess, pull: Float32Array) -> float:
+    """Add each item's excess * amount / p(item) to `pull`. Returns the sum of amount / p(item)."""
+    spread, start, short = 0.0, np.uint64(0), len(excess.ends)
+    for pair in range(short):
+        p, end = unlisted, np.uint64(excess.ends[pair])
+        for cell in range(start, end):
+            p += theta[excess.topics[cell]] * excess.values[cell]
+        ratio = excess.amounts[pair] / p
+        spread += ratio
+        for cell in range(start, end):
+            pull[excess.topics[cell]] += ratio * excess.values[cell]
+        start = end
+    for pair in range(short, len(excess.amounts)):
+        first = (pair - short) * len(theta)
+        ratio = excess.amounts[pair] / (unlisted + _dot(theta, excess.dense, first))
+        spread += ratio
+        for k in range(0, len(theta), LANES):
+            row = lanes.load(excess.dense, first + k)
+            lanes.store(pull, k, lanes.add_product(lanes.load(pull, k), row, lanes.full(ratio)))
+    return spread
 
 
 @kernel
@@ -65,32 +133,20 @@ def fold_in(
     rows = users.rows[users.starts[user] : users.starts[user + 1]]
     amounts = users.amounts[users.starts[user] : users.starts[user + 1]]
     amounts = amounts * (cap / max(cap, amounts.sum()))
-    ends = np.cumsum(items.starts[rows + 1] - items.starts[rows])
-    cells = ends[-1] if len(ends) else 0
-    topics, excess = np.empty(cells, np.uint32), np.empty(cells)
-    at = 0
-    for row in rows:
-        for cell in range(items.starts[row], items.starts[row + 1]):
-            k = topics[at] = items.topics[cell]
-            excess[at] = (items.counts[cell] + model.beta) * model.scale[k] - model.floor[k]
-            at += 1
-    theta, pull = np.full(len(model.alpha), 1 / len(model.alpha)), np.zeros(len(model.alpha))
-    normaliser = 1 / (amounts.sum() + model.alpha.sum())
+    topics = len(model.alpha)
+    width = -(-topics // (2 * LANES)) * 2 * LANES
+    excess, padded = _excess(rows, amounts, items, model, width), np.zeros((4, width), np.float32)
+    theta, pull, alpha, floor = padded[0], padded[1], padded[2], padded[3]
+    for k in range(topics):
+        theta[k], alpha[k], floor[k] = 1 / topics, model.alpha[k], model.floor[k]
+    normaliser = np.float32(1 / (amounts.sum() + model.alpha.sum()))
     for _ in range(ROUNDS):
-        unlisted, spread, start = _dot(theta, model.floor), 0.0, np.uint64(0)
-        for pair in range(len(rows)):
-            p, end = unlisted, np.uint64(ends[pair])
-            for cell in range(start, end):
-                p += theta[topics[cell]] * excess[cell]
-            ratio = amounts[pair] / p
-            spread += ratio
-            for cell in range(start, end):
-                pull[topics[cell]] += ratio * excess[cell]
-            start = end
-        for k in range(len(theta)):
-            tokens = theta[k] * (pull[k] + spread * model.floor[k])
-            theta[k], pull[k] = (tokens + model.alpha[k]) * normaliser, 0.0
-    return theta
+        spread = np.float32(_pull(theta, _dot(theta, floor, 0), excess, pull))
+        for k in range(width):
+            theta[k] = (theta[k] * (pull[k] + spread * floor[k]) + alpha[k]) * normaliser
+            pull[k] = 0
+    weights = theta[:topics].astype(np.float64)
+    return weights / weights.sum()
 
 
 @kernel

@@ -59,6 +59,16 @@ def zeros(typing: Any) -> Lowering:
 
 
 @intrinsic
+def full(typing: Any, value: Any) -> Lowering:
+    """Eight floats of one value."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _splat(builder, args[0])
+
+    return _float_lanes(types.float32), lower
+
+
+@intrinsic
 def load(typing: Any, array: Any, at: Any) -> Lowering:
     """array[at : at + 8]"""
 

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 
 from urnlda.errors import InputError
 from urnlda.kernels.fold_in import Histories
-from urnlda.ml.model import MODEL_KEY, Topics, log_chances, transformers
+from urnlda.ml.model import MODEL_KEY, Topics, log_chances, mean_and_total, transformers
 
 _ONE_IN = 5
 
@@ -44,7 +44,7 @@ class LDAEvaluator(Evaluator, DefaultParamsReadable["LDAEvaluator"], DefaultPara
                 "No column comes from an LDAModel that is still alive. Keep the model in a "
                 "variable, and evaluate what its transform returns."
             )
-        return math.exp(-model._mean_and_total(dataset, _completions)[0])
+        return math.exp(-mean_and_total(model, dataset, _completions)[0])
 
     def isLargerBetter(self) -> bool:
         return False

@@ -63,6 +63,9 @@ class Topics(NamedTuple):
         return as_histories(*lists, row_of)
 
 
+RowWork = Callable[[Topics, Histories], list[np.ndarray]]
+
+
 def _distributions(topics: Topics, users: Histories) -> list[np.ndarray]:
     """As in MLlib, a row with no known term gets zeros."""
     return [
@@ -79,15 +82,26 @@ def log_chances(topics: Topics, known: Histories, held: Histories) -> list[np.nd
     return list(np.column_stack([np.bincount(user, each, len(held.starts) - 1) for each in terms]))
 
 
+def _own_chances(topics: Topics, users: Histories) -> list[np.ndarray]:
+    return log_chances(topics, users, users)
+
+
+def mean_and_total(model: "LDAModel", dataset: DataFrame, work: RowWork) -> tuple[float, float]:
+    """The log-likelihood of a token and of all, where `work` gives `log_chances`."""
+    sums = dataset.select(model._for_each_row(dataset, work).alias("sums"))
+    total, tokens = sums.agg(*(F.sum(F.col("sums")[at]) for at in (0, 1))).collect()[0]
+    if not tokens:
+        raise InputError("No row has enough terms that the model knows. Check featuresCol.")
+    return total / tokens, total
+
+
 class LDAModel(Model, LDAParams, MLReadable["LDAModel"], MLWritable):
     def __init__(self, topics: Topics) -> None:
         super().__init__()
         self._topics = topics
         self._shared: Broadcast[Topics] | None = None
 
-    def _for_each_row(
-        self, dataset: DataFrame, work: Callable[[Topics, Histories], list[np.ndarray]]
-    ) -> Column:
+    def _for_each_row(self, dataset: DataFrame, work: RowWork) -> Column:
         """An array of doubles for each row."""
         shared = self._shared = self._shared or dataset.sparkSession.sparkContext.broadcast(
             self._topics
@@ -108,22 +122,12 @@ class LDAModel(Model, LDAParams, MLReadable["LDAModel"], MLWritable):
         weights = array_to_vector(self._for_each_row(dataset, _distributions))
         return dataset.select("*", weights.alias(name, metadata={MODEL_KEY: key}))
 
-    def _mean_and_total(
-        self, dataset: DataFrame, work: Callable[[Topics, Histories], list[np.ndarray]]
-    ) -> tuple[float, float]:
-        """The log-likelihood of a token and of all, where `work` gives `log_chances`."""
-        sums = dataset.select(self._for_each_row(dataset, work).alias("sums"))
-        total, tokens = sums.agg(*(F.sum(F.col("sums")[at]) for at in (0, 1))).collect()[0]
-        if not tokens:
-            raise InputError("No row has enough terms that the model knows. Check featuresCol.")
-        return total / tokens, total
-
     def logLikelihood(self, dataset: DataFrame) -> float:
         """Of the known terms, given each row's own topic weights."""
-        return self._mean_and_total(dataset, lambda topics, all: log_chances(topics, all, all))[1]
+        return mean_and_total(self, dataset, _own_chances)[1]
 
     def logPerplexity(self, dataset: DataFrame) -> float:
-        return -self._mean_and_total(dataset, lambda topics, all: log_chances(topics, all, all))[0]
+        return -mean_and_total(self, dataset, _own_chances)[0]
 
     def describeTopics(self, maxTermsPerTopic: int = 10) -> DataFrame:
         """topic, termIndices, termWeights"""
@@ -177,9 +181,8 @@ class _Writer(MLWriter):
         DefaultParamsWriter.saveMetadata(self._model, path, self.sc)
         terms, (starts, topics, counts), arrays, size = self._model._topics
         lists = {"topics": list_column(starts, topics), "counts": list_column(starts, counts)}
-        sink, files = pa.BufferOutputStream(), Files(self.sparkSession)
-        pq.write_table(pa.table({"item_id": terms, **lists}), sink)
-        files.write(f"{path}/{_ITEMS}", sink.getvalue().to_pybytes())
+        files = Files(self.sparkSession)
+        files.write_parquet(f"{path}/{_ITEMS}", pa.table({"item_id": terms, **lists}))
         numbers = {name: np.array(each).tolist() for name, each in arrays._asdict().items()}
         files.write(f"{path}/{_DOCUMENT}", document_bytes({"size": size, **numbers}))
 

@@ -9,7 +9,6 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
 from urnlda.contracts import FORMAT_VERSION, MAX_GRAPH_ITEMS
@@ -133,9 +132,8 @@ def write_graph(files: Files, edges: pa.Table, path: str) -> None:
         draft = f"{parent}/_{name}-{secrets.token_hex(4)}"
         try:
             for part in range(math.ceil(len(edges) / _EDGES_A_FILE)):
-                sink = pa.BufferOutputStream()
-                pq.write_table(edges.slice(part * _EDGES_A_FILE, _EDGES_A_FILE), sink)
-                files.write(f"{draft}/new/part-{part:05}.parquet", sink.getvalue().to_pybytes())
+                some = edges.slice(part * _EDGES_A_FILE, _EDGES_A_FILE)
+                files.write_parquet(f"{draft}/new/part-{part:05}.parquet", some)
             files.write(f"{draft}/new/{_MARKER}", b'{"format_version": %d}\n' % FORMAT_VERSION)
             require_free(files, path)
             files.swap_in(f"{draft}/new", path)

@@ -33,7 +33,7 @@ from urnlda.settings import Settings
 from urnlda.spark.scratch import written
 from urnlda.training import warm
 from urnlda.training.checkpoints import Checkpoints
-from urnlda.training.plan import describe_plan, make_plan
+from urnlda.training.plan import make_plan
 from urnlda.training.trainer import Trained, fit_model
 
 log = logging.getLogger(__name__)
@@ -151,7 +151,6 @@ class _Training:
             log.info(
                 "Starting afresh: no earlier attempt has a checkpoint of this input and settings."
             )
-        log.info("Plan: %s.", describe_plan(checkpoints.plan, settings))
         return fit_model(corpus, graph, settings, checkpoints, self.attempt.scratch, last)
 
     def _key(self, start: StoredModel | None) -> str:

@@ -5,6 +5,8 @@ import uuid
 from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
@@ -124,6 +126,11 @@ class Files:
         except (Py4JJavaError, OSError):
             system.delete(draft, False)
             raise
+
+    def write_parquet(self, path: str, table: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink)
+        self.write(path, sink.getvalue().to_pybytes())
 
     def _overwrite(self, system: Any, source: Any, target: Any) -> None:
         rename = getattr(self._hadoop.fs, "Options$Rename")

@@ -1,10 +1,12 @@
 """Where a job keeps the tables that it uses more than once."""
 
 import itertools
+from collections.abc import Iterable
 
-from pyspark.sql import DataFrame
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
 
-from urnlda.spark.files import literal
+from urnlda.spark.files import Files, literal
 
 
 def written(frame: DataFrame, path: str) -> DataFrame:
@@ -27,3 +29,11 @@ class Scratch:
         if self._folder is None:
             return frame.localCheckpoint()
         return written(frame, f"{self._folder}/{next(self._numbers)}")
+
+    def receive(self, spark: SparkSession, tables: Iterable[pa.Table], schema: str) -> DataFrame:
+        """Keep the driver's tables, a file for each, so that the JVM never holds them all."""
+        assert self._folder is not None
+        path, files = f"{self._folder}/{next(self._numbers)}", Files(spark)
+        for number, table in enumerate(tables):
+            files.write_parquet(f"{path}/{number}.parquet", table)
+        return spark.read.schema(schema).parquet(literal(path))

@@ -12,6 +12,7 @@ from urnlda.kernels.cells import FIXED_POINT, SUM_UNIT, Cells
 from urnlda.kernels.urn import Balls, ball_totals, lend
 from urnlda.training import warm
 from urnlda.training.samplers import Evidence, sampler_of
+from urnlda.training.shuffles import Parcel, unwrap, wrap
 from urnlda.training.step import Phase, Purpose, Step
 
 
@@ -22,13 +23,14 @@ class Sums(NamedTuple):
     totals: Int64Array  # (topics,) pruned cells included
     tokens: Int64Array  # (topics,) own counts alone, and not in SUM_UNIT
 
-    def arrays(self) -> list[Int64Array]:
-        return [*self.cells, self.totals, self.tokens]
+    def arrays(self) -> list[np.ndarray]:
+        first, gaps, values = wrap(self.cells)
+        return [np.array(first), gaps, values, self.totals, self.tokens]
 
     @classmethod
-    def of(cls, keys: Int64Array, values: Int64Array, *totals: Int64Array) -> "Sums":
+    def of(cls, first: np.ndarray, gaps: np.ndarray, *rest: np.ndarray) -> "Sums":
         """The reverse of `arrays`."""
-        return cls(Cells(keys, values), *totals)
+        return cls(unwrap(Parcel(int(first), gaps, rest[0])), *rest[1:])
 
 
 class Drawn(NamedTuple):

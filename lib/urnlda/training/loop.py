@@ -18,6 +18,7 @@ from urnlda.training.step import Fit, Phase, Statistics, Step
 _MEASURE_EVERY = 10
 _SETTLED = 20  # sweeps before the priors are learnt from
 _PRUNE_EVERY = 20  # samples
+_LEAST_SAMPLES = 40  # A shorter run is pruned as if it had these, or it would keep all its noise.
 
 
 class Engine(Protocol):
@@ -79,7 +80,7 @@ def _next_step(settings: Settings, bounds: Int64Array, fit: Fit, carried: int) -
     is_averaged = number > sweeps // 2 and (sweeps - number) % stride == 0
     samples, floor = fit.samples + is_averaged, 0.0
     if number == sweeps:
-        floor = settings.model.min_count * samples
+        floor = settings.model.min_count * max(samples, _LEAST_SAMPLES)
     elif is_averaged and samples % _PRUNE_EVERY == 0:
         floor = settings.model.min_count * samples / 2
     phase, next_phase = (warm.phase(each, sweeps, carried) for each in (number, number + 1))

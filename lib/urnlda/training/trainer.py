@@ -1,5 +1,7 @@
 """From a corpus and a graph to a model's rows, on the engine that the settings name."""
 
+import functools
+import logging
 from contextlib import ExitStack
 from itertools import pairwise
 from typing import NamedTuple
@@ -24,11 +26,15 @@ from urnlda.spark.scratch import Scratch
 from urnlda.training import averaged, warm
 from urnlda.training.checkpoints import Checkpoints
 from urnlda.training.loop import run_sweeps
+from urnlda.training.memory import require_memory
 from urnlda.training.partial_views import PartialViews
+from urnlda.training.plan import describe_plan
 from urnlda.training.progress import watching
 from urnlda.training.spark_users import SparkUsers
 from urnlda.training.step import Fit
 from urnlda.training.whole_model import LocalUsers, Users, WholeModel, thread_map
+
+log = logging.getLogger(__name__)
 
 
 class Trained(NamedTuple):
@@ -56,6 +62,8 @@ def fit_model(
 ) -> Trained:
     """Train by `checkpoints.plan`, going on from `checkpoints.saved` if there is one."""
     spark, plan = corpus.tokens.sparkSession, checkpoints.plan
+    log.info("Plan: %s.", describe_plan(plan, settings))
+    require_memory(spark, plan, settings, corpus.sizes, graph.observed_rows if graph else 0)
     users = user_blocks(corpus.tokens, plan.user_blocks)
     items = _item_blocks(spark, graph, settings, plan.bounds)
     if last:
@@ -79,20 +87,15 @@ def fit_model(
         with watching(settings.training.sweeps) as watch:
             arrays = last.arrays if last else None
             fit = run_sweeps(engine, settings, plan.bounds, watch, arrays, checkpoints)
-        sums = engine.sums
+        sums, schema = engine.sums, averaged.ROWS_SCHEMA
+        as_table = functools.partial(averaged.rows_table, fit=fit)
         if isinstance(sums, list):
             summed = np.sum([averaged.topic_sums(each) for each in sums], axis=0)
-            sums = spark.sparkContext.parallelize(sums, len(sums))
+            rows = scratch.receive(spark, map(as_table, sums), schema)
         else:
             summed = sums.map(averaged.topic_sums).reduce(np.add)
-        rows = to_frame(
-            spark, sums.map(lambda each: averaged.rows_table(each, fit)), averaged.ROWS_SCHEMA
-        )
-        return Trained(
-            scratch.keep(rows),
-            averaged.summarise(summed, corpus.sizes.total_items, fit),
-            fit,
-        )
+            rows = scratch.keep(to_frame(spark, sums.map(as_table), schema))
+    return Trained(rows, averaged.summarise(summed, corpus.sizes.total_items, fit), fit)
 
 
 def _item_blocks(

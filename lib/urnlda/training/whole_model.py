@@ -84,14 +84,21 @@ class WholeModel:
 
     def sweep(self, step: Step) -> Statistics:
         lent = list(self._map(functools.partial(lend_balls, step=step), self._blocks, self.counts))
-        inputs = self._blocks, self.counts, _add_up(lent, self._map), self.sums
-        drawn: list[Drawn] = list(self._map(functools.partial(draw_items, step=step), *inputs))
-        self.sums = [each.sums for each in drawn]
+        borrowed = _add_up(lent, self._map)
+
+        def draw(index: int) -> Drawn:
+            held = self._blocks[index], self.counts[index], borrowed[index], self.sums[index]
+            drawn = draw_items(*held, step)
+            self.sums[index] = drawn.sums  # At once, so that the old sums are not all held too.
+            return drawn
+
+        drawn: list[Drawn] = list(self._map(draw, range(len(self._blocks))))
         totals = np.sum([each.totals for each in drawn], axis=0)
         material = Material([each.balls for each in drawn], totals, None, self.counts, self._blocks)
         packed = sampler_of(step).pack(material, step, self._map)
         items = np.sum([each.statistics for each in drawn], axis=0)
-        del inputs, drawn, lent, material
+        del drawn, lent, material
+        self.counts = borrowed = []
         self.counts, users = self._users.sweep(packed, step)
         return Statistics(users, items)
 
