@@ -1,5 +1,7 @@
 """What the benchmarks share: a data set's split, one way to score any model, and the machine."""
 
+import contextlib
+import io
 import os
 import platform
 import re
@@ -8,15 +10,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from urnlda import cli
 from urnlda.evaluation import coherence
 from urnlda.evaluation.completion import Judge, completion_scores, score_block
 from urnlda.kernels.fold_in import ItemRows, TopicArrays, histories
+from urnlda.kernels.held_out import held_out_chances
 from urnlda.kernels.recommend import no_neighbours
 from urnlda.model.rankings import Shelf, heads, lists_from_rows, make_offer
 from urnlda.scoring.histories import Block
 from urnlda.training.in_memory import Links, Tokens
 
 FOLD_IN_ALPHA = 0.1
+BETA = 0.01
+PLOTS = Path(__file__).parent.parent / "docs" / "plots"
 DEPTHS = (5, 10, 20, 30)
 
 
@@ -39,25 +45,49 @@ def fill_in(page, name, text):
     print(f"\n{name}\n{text}", flush=True)
 
 
+def job(*words, expect=0):
+    """Run a job in this process, and return what it printed."""
+    with contextlib.redirect_stdout(io.StringIO()) as said:
+        if (status := cli.main([str(word) for word in words])) != expect:
+            raise SystemExit(f"{words[0]} exited with {status}")
+    return said.getvalue()
+
+
+def by_user(tokens):
+    """Each user's items, from tokens that are ordered by user."""
+    return np.split(tokens.items, np.flatnonzero(np.diff(tokens.users)) + 1)
+
+
 def tomotopy_model(tokens, **options):
     """An untrained model of the same tokens, which must be ordered by user."""
     import tomotopy
 
     model = tomotopy.LDAModel(**options)
-    for items in np.split(tokens.items.astype(str), np.flatnonzero(np.diff(tokens.users)) + 1):
-        model.add_doc(items.tolist())
+    for items in by_user(tokens):
+        model.add_doc(items.astype(str).tolist())
     return model
 
 
 class Split:
-    """A folder of train.parquet and test.parquet (user_id, item_id), and edges.parquet."""
+    """Training and test pairs (user_id, item_id), and edges. Test pairs of new ids are left out."""
 
-    def __init__(self, folder):
-        train, test, edges = (
-            pd.read_parquet(Path(folder) / f"{name}.parquet") for name in ("train", "test", "edges")
-        )
+    @classmethod
+    def read(cls, folder):
+        names = ("train", "test", "edges")
+        return cls(*(pd.read_parquet(Path(folder) / f"{name}.parquet") for name in names))
+
+    @classmethod
+    def planted(cls, catalogue, tokens, degree=0):
+        """A fifth of the first 3,000 users' pairs are held out."""
+        log = pd.DataFrame(dict(zip(("user_id", "item_id"), catalogue.log(tokens), strict=True)))
+        test = log[log.user_id < 3000].sample(frac=0.2, random_state=0)
+        src, dst = catalogue.edges(degree)
+        return cls(log.drop(test.index), test, pd.DataFrame({"src": src, "dst": dst, "weight": 1}))
+
+    def __init__(self, train, test, edges):
         users, items = (pd.Index(sorted(train[name].unique())) for name in ("user_id", "item_id"))
-        self.users, self.items = len(users), len(items)
+        self.users, self.items, self.item_ids = len(users), len(items), items
+        test = test[test.user_id.isin(users) & test.item_id.isin(items)]
 
         def tokens(pairs):
             user, item = users.get_indexer(pairs.user_id), items.get_indexer(pairs.item_id)
@@ -75,6 +105,30 @@ class Split:
         names = np.random.default_rng(0).permutation(self.items)
         return self.links._replace(src=names[self.links.src], dst=names[self.links.dst])
 
+    def perplexity(self, counts, beta=BETA):
+        """Of sparse (items, topics) counts, with users folded in at an alpha of 5 / topics."""
+        items, topics = counts.shape
+        scale = 1 / (counts.sum(axis=0).astype(float) + beta * items)
+        model = TopicArrays(np.full(topics, 5 / topics), scale, beta * scale, beta)
+        cells = counts.indices.astype(np.int32), counts.data.astype(np.float32)
+        rows = ItemRows(counts.indptr.astype(np.int64), *cells)
+        chances = held_out_chances(*self._histories(np.arange(items)), rows, model, 1e18)
+        return float(np.exp(-np.log(chances).mean()))
+
+    def _histories(self, row_of):
+        return (
+            histories(each.users, row_of[each.items], each.counts.astype(float), self.users)
+            for each in (self.train, self.test)
+        )
+
+    def score_run(self, run):
+        """A published run's `topic_items`."""
+        listed = pd.read_parquet(Path(run) / "topic_items")
+        phi = listed.pivot(index="item_id", columns="topic_id", values="probability")
+        phi = phi.reindex(self.item_ids)
+        rest = (1 - phi.sum()).clip(lower=1e-12) / phi.isna().sum().clip(lower=1)
+        return self.score_dense(phi.fillna(rest).to_numpy().T)
+
     def score_dense(self, phi):
         """A peer's (topics, items) probabilities."""
         topics, ones = len(phi), np.ones(len(phi))
@@ -85,14 +139,9 @@ class Split:
 
     def score(self, items, rows, model):
         """As `urnlda evaluate` does, with one alpha for every model. `items` names the rows."""
-        model, row_of = (
-            model._replace(alpha=np.full(len(model.alpha), FOLD_IN_ALPHA)),
-            np.argsort(items),
-        )
-        known, held = (
-            histories(each.users, row_of[each.items], each.counts.astype(float), self.users)
-            for each in (self.train, self.test)
-        )
+        model = model._replace(alpha=np.full(len(model.alpha), FOLD_IN_ALPHA))
+        row_of = np.argsort(items)
+        known, held = self._histories(row_of)
         lists, numbers = lists_from_rows(rows, model, 3000), np.arange(self.items)
         tokens, alone = np.bincount(known.rows), (no_neighbours(self.items),) * 2
         offer = make_offer(lists, Shelf(numbers, tokens, tokens > 0), model)

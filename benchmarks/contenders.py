@@ -5,12 +5,12 @@ import time
 
 import numpy as np
 
-from common import Split, tomotopy_model
+from common import Split, by_user, tomotopy_model
 from urnlda.settings import resolve
 from urnlda.training.in_memory import MemoryTrainer
 
 TOPICS = 50
-load = functools.cache(Split)
+load = functools.cache(Split.read)
 
 
 def urnlda(split, seed, graph=None, **settings):
@@ -45,7 +45,7 @@ def mllib(split, seed, **options):
     builder = SparkSession.builder.master("local[1]").config("spark.driver.memory", "4g")
     spark = builder.config("spark.ui.showConsoleProgress", "false").getOrCreate()
     spark.sparkContext.setLogLevel("ERROR")
-    users = np.split(split.train.items, np.flatnonzero(np.diff(split.train.users)) + 1)
+    users = by_user(split.train)
     rows = [(SparseVector(split.items, items, np.ones(len(items))),) for items in users]
     documents = spark.createDataFrame(rows, ["features"]).coalesce(1).cache()
     with tempfile.TemporaryDirectory() as folder:

@@ -1,19 +1,15 @@
 """`build-graph --from embedding` on a large invented catalogue: time, memory and recall."""
 
 import argparse
-import contextlib
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from common import fill_in, machine
+from measure import URNLDA, measured
 
 WIDTH, LATENT, CLUSTERS, PART = 128, 32, 2000, 100_000
 
@@ -29,20 +25,6 @@ def parts(items):
             size=(size, LATENT)
         )
         yield first, (latent @ mixing + rng.normal(size=(size, WIDTH))).astype(np.float32)
-
-
-def measured(command):
-    """Seconds, and the most memory that the command and its children held at once, in GiB."""
-    began, peak, process = time.perf_counter(), 0, psutil.Popen(command)
-    while process.poll() is None:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            peak = max(
-                peak, sum(each.memory_info().rss for each in (process, *process.children(True)))
-            )
-        time.sleep(0.2)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return time.perf_counter() - began, peak / 2**30
 
 
 def recall(items, edges):
@@ -69,18 +51,11 @@ def main():
             vectors = pa.FixedSizeListArray.from_arrays(part.ravel(), WIDTH)
             table = pa.table({"item_id": np.arange(first, first + len(part)), "vector": vectors})
             pq.write_table(table, f"{folder}/items/{first}.parquet")
-        job = [
-            sys.executable,
-            "-m",
-            "urnlda",
-            "build-graph",
-            "--from=embedding",
-            "--feature-col=vector",
-        ]
-        seconds, memory = measured([*job, f"--items={folder}/items", f"--output={folder}/edges"])
+        flags = [f"--items={folder}/items", "--feature-col=vector", f"--output={folder}/edges"]
+        run = measured([*URNLDA, "build-graph", "--from=embedding", *flags])
         share = recall(items, f"{folder}/edges")
-    text = f"{items:,} items of {WIDTH} dimensions: {seconds / 60:.1f} minutes, "
-    text += f"{memory:.1f} GiB for all processes,\n"
+    text = f"{items:,} items of {WIDTH} dimensions: {run.seconds / 60:.1f} minutes, "
+    text += f"{run.peak:.1f} GiB for all processes,\n"
     fill_in(
         "results.md",
         "embeddings",

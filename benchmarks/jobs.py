@@ -1,8 +1,6 @@
 """The jobs themselves on each data set, as a user runs them, scored on the test split."""
 
 import argparse
-import contextlib
-import io
 import json
 import tempfile
 import time
@@ -11,17 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from common import FOLD_IN_ALPHA, fill_in, markdown
-from urnlda import cli
+from common import FOLD_IN_ALPHA, fill_in, job, markdown
 from urnlda.settings import resolve
 from urnlda.spark.session import job_session
-
-
-def job(*words):
-    with contextlib.redirect_stdout(io.StringIO()) as said:
-        if cli.main([str(word) for word in words]):
-            raise SystemExit(f"{words[0]} failed")
-    return said.getvalue()
 
 
 def shuffled(edges, path):

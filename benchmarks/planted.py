@@ -1,8 +1,13 @@
 """Long-tailed activity logs with known topics."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+_TOKENS_A_PART = 10_000_000
 
 
 class Log(NamedTuple):
@@ -26,8 +31,30 @@ class Catalogue:
         weight = popularity[item] * share / np.bincount(item, share)[item]
         order = np.argsort(topic, kind="stable")
         self._item, self._ends = item[order], np.cumsum(weight[order])
-        firsts = np.searchsorted(topic[order], np.arange(topics + 1))
-        self._topic_ends = np.concatenate([[0], self._ends])[firsts]
+        self._firsts = np.searchsorted(topic[order], np.arange(topics + 1))
+        self._topic_ends = np.concatenate([[0], self._ends])[self._firsts]
+
+    def edges(self, degree, first=0, end=None):
+        """src and dst, for the items [first, end): each borrows from items of one of its topics."""
+        rng, home = np.random.default_rng([1, first]), np.zeros(self.items, int)
+        home[self._item] = np.repeat(np.arange(self.topics), np.diff(self._firsts))
+        src = np.repeat(np.arange(first, min(end or self.items, self.items)), degree)
+        return src, self._item[rng.integers(self._firsts[home[src]], self._firsts[home[src] + 1])]
+
+    def write(self, folder, tokens, mean_length=70, degree=0, every_item=False):
+        """`folder`/events and `folder`/edges. With `every_item`, each also gets one random user."""
+        parts = -(-tokens // _TOKENS_A_PART)
+        for name in ("events", "edges"):
+            Path(folder, name).mkdir(parents=True)
+        for part in range(parts):
+            extra = np.arange(part, self.items if every_item else 0, parts)
+            users, items = self.log(tokens // parts - len(extra), part, mean_length)
+            users = np.append(users, np.random.default_rng(part).choice(users, len(extra)))
+            columns = {"user_id": users * parts + part, "item_id": np.append(items, extra)}
+            pq.write_table(pa.table(columns), f"{folder}/events/{part}.parquet")
+        for first in range(0, self.items if degree else 0, 10**6):
+            ends = dict(zip(("src", "dst"), self.edges(degree, first, first + 10**6), strict=True))
+            pq.write_table(pa.table(ends), f"{folder}/edges/{first}.parquet")
 
     def log(self, tokens, seed=0, mean_length=70):
         """At least `tokens` pairs. A user's interests follow a Dirichlet process of mass 5."""

@@ -11,10 +11,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import contenders
-from common import DEPTHS, fill_in, markdown
+from common import DEPTHS, PLOTS, fill_in, markdown
 
 SEEDS = (0, 1, 2)
-PLOTS = Path(__file__).parent.parent / "docs" / "plots"
 
 
 def ours(sampler="urn", graph=None, **settings):

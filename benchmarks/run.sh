@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# usage: benchmarks/run.sh speed | embeddings | quality DATA | jobs DATA
-# Each rewrites its own figures in docs/results.md.
+# usage: benchmarks/run.sh NAME [ARGUMENTS]
+# Each rewrites its own figures in docs/, where its command stands above them.
 set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 . "$ROOT/scripts/environment.sh"
-[[ -f $ROOT/benchmarks/${1:-}.py ]] || fail "Name a benchmark: speed, embeddings, quality or jobs."
+[[ -f $ROOT/benchmarks/${1:-}.py ]] || fail "Name a benchmark. docs/results.md and docs/speed.md list them."
 require_java
 require_environment run benchmarks
-PATH="$ROOT/.venv/bin:$PATH" exec python "$ROOT/benchmarks/$1.py" "${@:2}"
+export PATH="$ROOT/.venv/bin:$PATH" PYTHONPATH="$ROOT/tests"
+exec python "$ROOT/benchmarks/$1.py" "${@:2}"

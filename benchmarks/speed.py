@@ -1,67 +1,120 @@
-"""The whole sweep loop against tomotopy's, on one core, on a planted long-tailed log."""
+"""The sweep loop beside tomotopy's and MALLET's, and what a second core and a graph do to it."""
 
 import argparse
+import multiprocessing
+import shutil
 import time
+from pathlib import Path
 
+import matplotlib.pyplot as plt
+import numba
 import numpy as np
 
-from common import fill_in, machine, markdown, tomotopy_model
+import sweepers
+from common import PLOTS, Split, fill_in, machine, markdown
 from planted import Catalogue
-from urnlda.kernels import cells
-from urnlda.settings import resolve
-from urnlda.training.in_memory import MemoryTrainer, Tokens
+from sweepers import STOPS, timed_fit
 
-ALPHA_SUM, BETA = 5.0, 0.01
+TOKENS, ITEMS, NAMES = 3_000_000, 50_000, ("urnlda", "tomotopy", "MALLET")
 
 
-def ours(tokens, topics, sweeps):
-    """Seconds from the random start to the averaged model, and the topics of a token's item."""
-    model = {"topics": topics, "alpha_sum": ALPHA_SUM, "beta": BETA}
-    settings = resolve({"model": model, "training": {"sweeps": sweeps, "threads": 1, "blocks": 1}})
-    trainer = MemoryTrainer(tokens, None, settings)
+def race(split, topics, axes):
+    """A row for each sampler. The goal is the worse of the peers' last perplexities."""
+    stops, curves = {}, {}
+    for name in NAMES:
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            stops[name] = pool.apply(sweepers.run, (name, split.train, topics))
+        curves[name] = [(each.seconds, split.perplexity(each.counts)) for each in stops[name]]
+        axes.plot(*zip(*curves[name], strict=True), marker="o", label=name)
+        print(name, curves[name], flush=True)
+    goal = max(curves[name][-1][1] for name in NAMES[1:])
+    for name in NAMES:
+        seconds, perplexity = curves[name][-1]
+        reached = next((f"{at:.1f}" for at, value in curves[name] if value <= goal), "never")
+        rate, ratio = (
+            len(split.train.items) * STOPS[-1] / seconds,
+            seconds / curves["urnlda"][-1][0],
+        )
+        peak = stops[name][-1].peak
+        yield [
+            name,
+            f"{rate / 1e6:.2f}",
+            f"{ratio:.1f}×",
+            f"{peak:.1f}",
+            round(perplexity),
+            reached,
+        ]
+
+
+def spread(block, z):
+    """The mean number of topics that a token's item has, and that its user has."""
+    users = np.repeat(np.arange(len(block.keys)), np.diff(block.starts))
+    owners = (each.astype(np.int64) for each in (block.rows, users))
+    return [np.bincount(np.unique(each << 16 | z) >> 16)[each].mean() for each in owners]
+
+
+@numba.njit
+def _chase(table, rows):
+    total = 0
+    for row in rows:
+        total = table[row * 16 + (total & 1)]
+    return total
+
+
+def row_read(block, items):
+    """Nanoseconds to read one cache line for each token, where each read waits for the last."""
+    table, rows = np.ones(16 * items, np.int32), np.random.default_rng(0).permutation(items)
+    _chase(table, rows[:1])
+    rows = rows[block.rows]
     began = time.perf_counter()
-    trainer.fit()
-    seconds, counts = time.perf_counter() - began, cells.join(trainer.engine.counts)
-    items = cells.items_of(counts.keys)
-    return seconds, np.average(np.bincount(items), weights=np.bincount(items, counts.values))
+    _chase(table, rows)
+    return (time.perf_counter() - began) / len(rows) * 1e9
 
 
-def theirs(tokens, topics, sweeps):
-    model = tomotopy_model(tokens, k=topics, alpha=ALPHA_SUM / topics, eta=BETA, seed=0)
-    model.optim_interval = 0
-    model.train(0, workers=1)
-    began = time.perf_counter()
-    model.train(sweeps, workers=1)
-    return time.perf_counter() - began
+def own_figures(split, topics, links):
+    timed_fit(split.train, links, topics, 2)
+    alone, _, trainer = timed_fit(split.train, None, topics, STOPS[-1])
+    two = timed_fit(split.train, None, topics, STOPS[-1], threads=2)[0]
+    linked = timed_fit(split.train, links, topics, STOPS[-1])[0]
+    block, nanoseconds = trainer.users.blocks[0], alone / len(split.train.items) / STOPS[-1] * 1e9
+    return [
+        *(f"{each:.0f}" for each in spread(block, trainer.users.z[0])),
+        f"{nanoseconds:.0f} ({row_read(block, split.items):.1f})",
+        f"{alone / two:.2f}×",
+        f"{alone / linked:.0%}",
+    ]
+
+
+def cases(data):
+    for name in ("lastfm", "retail") if data else ():
+        split = Split.read(data / name)
+        yield f"{name}, 100", split, 100, split.links
+    for topics in (100, 1000):
+        catalogue = Catalogue(ITEMS, topics)
+        split = Split.planted(catalogue, TOKENS, degree=50)
+        yield f"planted, {topics:,}", split, topics, split.links
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tokens", type=int, default=3_000_000)
-    parser.add_argument("--items", type=int, default=50_000)
-    parser.add_argument("--sweeps", type=int, default=100)
-    args = parser.parse_args()
-    rows = []
-    for topics in (100, 1000):
-        log = Catalogue(args.items, topics).log(args.tokens)
-        tokens = Tokens(*log, np.ones(len(log.items), np.int64))
-        ours(tokens, topics, 2)  # Loads or compiles the kernels.
-        (mine, spread), other = (
-            ours(tokens, topics, args.sweeps),
-            theirs(tokens, topics, args.sweeps),
-        )
-        rates = (f"{len(log.items) * args.sweeps / each / 1e6:.2f}" for each in (mine, other))
-        rows.append([f"{topics:,}", *rates, f"{other / mine:.1f}×", f"{spread:.0f}"])
-        print(*rows[-1], flush=True)
-    header = [
-        "topics",
-        "urnlda, M tokens/s",
-        "tomotopy, M tokens/s",
-        "ratio",
-        "topics of a token's item",
-    ]
-    method = f"{args.tokens:,} tokens, {args.items:,} items, {args.sweeps} sweeps. {machine()}."
-    fill_in("results.md", "speed", f"{markdown(header, rows)}\n\n{method}")
+    parser.add_argument("data", type=Path, nargs="?", help="holds the real data sets")
+    data, peers, own = parser.parse_args().data, [], []
+    if not shutil.which("mallet"):
+        raise SystemExit("MALLET is not on the PATH. conda-forge has it, as `mallet`.")
+    figure, grid = plt.subplots(1 + bool(data), 2, figsize=(9, 6), layout="constrained")
+    for (label, split, topics, links), axes in zip(cases(data), grid.flat, strict=True):
+        own.append([label, *own_figures(split, topics, links)])
+        print(own[-1], flush=True)
+        peers += [[label, *row] for row in race(split, topics, axes)]
+        axes.set(title=f"{label} topics", xlabel="seconds", ylabel="perplexity", xscale="log")
+        axes.legend(frameon=False)
+    PLOTS.mkdir(exist_ok=True)
+    figure.savefig(PLOTS / "race.png", dpi=90)
+    header = ["data, topics", "sampler", "M tokens/s", "time over ours", "peak GiB", "perplexity"]
+    table = markdown([*header, "seconds to the goal"], peers)
+    fill_in("speed.md", "peers", f"{table}\n\n{machine()}.")
+    header = ["data, topics", "topics an item", "topics a user", "ns a token (one row read)"]
+    fill_in("speed.md", "own", markdown([*header, "two cores", "rate with a graph"], own))
 
 
 if __name__ == "__main__":

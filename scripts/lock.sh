@@ -9,3 +9,9 @@ lock -o requirements/run.txt "$@"
 for extra in dev benchmarks; do
     lock --extra "$extra" -c requirements/run.txt -o "requirements/$extra.txt" "$@"
 done
+
+pin() {
+    printf '%s\n' "${@:2}" | uv pip compile --quiet --python-version 3.11 --no-header --no-annotate - -o "requirements/$1.txt"
+}
+pin airflow 'apache-airflow-core>=3' apache-airflow-providers-apache-spark
+pin spark3.5 'pyspark==3.5.*'

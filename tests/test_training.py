@@ -100,6 +100,9 @@ def test_a_plain_processor_with_bounds_checks_gives_the_same_model():
     script = (
         "import hashlib; from helpers import *\n"
         "fitted = fit(planted(users=2000), ring(), model__topics=40, training__sweeps=30)\n"
+        "from urnlda.kernels.fold_in import Histories, fold_in\n"
+        "user = Histories(np.array([0, 100]), np.arange(100), np.ones(100))\n"
+        "print(fold_in(user, 0, fitted.rows, fitted.topics.arrays, 1e9).tolist())\n"
         "print(hashlib.sha256(dense_phi(fitted)).hexdigest(), fitted.fit.trace)"
     )
     command, options = [sys.executable, "-c", script], {"cwd": ROOT / "tests", "text": True}
@@ -107,3 +110,18 @@ def test_a_plain_processor_with_bounds_checks_gives_the_same_model():
     assert subprocess.check_output(command, env=plain, **options) == subprocess.check_output(
         command, **options
     )
+
+
+def test_a_hub_may_borrow_from_and_lend_to_a_million_items():
+    items = np.arange(10**6)
+    ends = np.stack([items, 0 * items])
+    links = Links(np.zeros(2 * 10**6, int), ends.ravel(), ends[::-1].ravel(), np.ones(2 * 10**6))
+    log = Tokens(items // 10, items, np.ones_like(items))
+    fitted = fit(log, links, model__topics=2, training__sweeps=2)
+    np.testing.assert_allclose(dense_phi(fitted).sum(axis=1), 1, rtol=1e-6)
+
+
+def test_a_short_run_publishes_no_cell_that_it_saw_only_once_but_an_items_best():
+    fitted = fit(planted(), model__topics=30, training__sweeps=10)
+    is_alone = np.repeat(np.diff(fitted.rows.starts) == 1, np.diff(fitted.rows.starts))
+    assert fitted.rows.counts[~is_alone].min() == pytest.approx(2 / 5)

@@ -160,13 +160,6 @@ def test_a_finished_run_id_is_not_trained_again(run, shop, shop_frames):
         urnlda.train(shop_frames[0], **again)
 
 
-def test_one_user_with_one_item_gives_a_whole_run(spark, tmp_path):
-    events = spark.createDataFrame([("ann", "mug")], "user_id string, item_id string")
-    tiny = urnlda.train(events, output=tmp_path, settings={"model.topics": 3, "training.sweeps": 2})
-    assert table(tiny, "user_topics").weight.sum() == pytest.approx(1)
-    np.testing.assert_allclose(table(tiny, "topic_items").probability, 1, rtol=1e-6)
-
-
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

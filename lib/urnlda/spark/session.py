@@ -73,6 +73,9 @@ def _start(spark_log: IO[bytes], needs_catalog: bool) -> SparkSession:
     try:
         with _stderr_to(spark_log):
             SparkContext._ensure_initialized()  # Starts the JVM, which holds the site's options.
+            # PySpark reads this option only where spark-submit has started Python.
+            if python := SparkConf().get("spark.pyspark.python"):
+                os.environ["PYSPARK_PYTHON"] = python
             builder = SparkSession.builder.appName("urnlda")
             # Spark's default catalog is forgotten when the job ends.
             if needs_catalog and not SparkConf().contains("spark.sql.catalogImplementation"):

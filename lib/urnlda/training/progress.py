@@ -38,6 +38,7 @@ class _Lines:
 
     def __call__(self, sweep: int, log_likelihood: float) -> None:
         now, self._done = time.monotonic(), self._done + 1
+        log.debug("Swept %d", sweep)
         is_tenth = sweep % max(10, self._sweeps // 10) == 0 or sweep == self._sweeps
         if is_tenth or now - self._spoke > _QUIET_SECONDS:
             self._spoke = now

@@ -50,22 +50,22 @@ def _add_up(pieces: Sequence[Sequence[Cells]], mapper: Mapper) -> list[Cells]:
 
 class LocalUsers:
     def __init__(self, blocks: Sequence[UserBlock], mapper: Mapper, threads: int) -> None:
-        self._blocks, self._map, self._threads = blocks, mapper, threads
+        self.blocks, self._map, self._threads = blocks, mapper, threads
 
     def start(self, step: Step) -> Counted:
-        return self._keep(list(self._map(lambda block: start_users(block, step), self._blocks)))
+        return self._keep(list(self._map(lambda block: start_users(block, step), self.blocks)))
 
     def sweep(self, packed: Any, step: Step) -> Counted:
         ready = sampler_of(step).unpack(packed, self._map, self._threads)
-        swept = self._map(lambda block, z: sweep_users(block, z, ready, step), self._blocks, self.z)
+        swept = self._map(lambda block, z: sweep_users(block, z, ready, step), self.blocks, self.z)
         return self._keep(list(swept))
 
     def save(self, checkpoints: Checkpoints, step: Step) -> None:
         checkpoints.save_from_driver(step.number, "users", ([z] for z in self.z))
 
     def resume(self, checkpoints: Checkpoints, step: Step) -> Counted:
-        saved = checkpoints.load_in_driver(step.number, "users", len(self._blocks))
-        pairs = zip(self._blocks, saved, strict=True)
+        saved = checkpoints.load_in_driver(step.number, "users", len(self.blocks))
+        pairs = zip(self.blocks, saved, strict=True)
         return self._keep([recount(block, z, step) for block, (z,) in pairs])
 
     def _keep(self, swept: list[Swept]) -> Counted:

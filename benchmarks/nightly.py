@@ -1,0 +1,133 @@
+"""Months of nightly runs on a shop's log: lasting topics, a new interest, and the gate."""
+
+import argparse
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import contenders
+from common import Split, fill_in, job, markdown
+from urnlda.spark.session import job_session
+
+DAY, WINDOW = pd.Timedelta(days=1), pd.Timedelta(days=180)
+STEPS = [1] * 14 + [7] * 20
+PLANTED_AFTER = 20
+
+
+def within(events, until, length=WINDOW):
+    return events[(events.timestamp >= until - length) & (events.timestamp < until)]
+
+
+def flags(events, edges, output, until):
+    """One night's `train`, whose run id is its date."""
+    path = output.with_suffix(".parquet")
+    within(events, until).to_parquet(path, index=False)
+    files = [f"--events={path}", f"--edges={edges}", f"--output={output}"]
+    window = [f"--since={until - WINDOW}", f"--until={until}", f"--run-id={until.date()}"]
+    return ["train", *files, *window, "--topics=50", "--warm-start=latest", "--engine=local"]
+
+
+def night(events, edges, output, until, expect=0):
+    no_offers = ["--set=recommend.count=0", "--set=recommend.neighbours=0"]
+    job(*flags(events, edges, output, until), *no_offers, expect=expect)
+    return output / str(until.date())
+
+
+def stability(events, runs, ends):
+    """Between two runs: the shares of ids kept, of top items kept, and of leading topics kept."""
+    tops, leads, baskets = [], [], []
+    for run, until in zip(runs, ends, strict=True):
+        listed = pd.read_parquet(run / "topic_items").query("rank <= 20")
+        tops.append(listed.groupby("topic_id").item_id.agg(set))
+        profiles = pd.read_parquet(run / "user_topics").query("rank == 1")
+        leads.append(profiles.set_index("user_id").topic_id)
+        rows = pd.util.hash_pandas_object(within(events, until), index=False)
+        baskets.append(rows.groupby(events.user_id).sum())
+    kept = tops[0].index.intersection(tops[1].index)
+    same = baskets[0].index.intersection(baskets[1].index)
+    same = same[baskets[0][same] == baskets[1][same]]
+    overlap = np.mean([len(tops[0][k] & tops[1][k]) / 20 for k in kept])
+    return len(kept) / len(tops[0]), overlap, (leads[0][same] == leads[1][same]).mean()
+
+
+def against_cold(events, edges, run, until):
+    """The warm run's perplexity on the next week, over that of a cold fit."""
+    pairs = (within(events, until), within(events, until + 7 * DAY, 7 * DAY))
+    distinct = (each[["user_id", "item_id"]].drop_duplicates() for each in pairs)
+    split = Split(*distinct, pd.read_parquet(edges))
+    return split.score_run(run)["perplexity"] / contenders.urnlda(split, 0, "given")["perplexity"]
+
+
+def planted_interest(events, edges, output, until):
+    """3% of the users take up ten each of 50 new items. Says when those have a topic."""
+    rng, users = np.random.default_rng(0), within(events, until).user_id.unique()
+    fans = rng.choice(users, round(0.03 * len(users)), replace=False)
+    rows = [(fan, f"new-{n}", until) for fan in fans for n in rng.choice(50, 10, replace=False)]
+    events = pd.concat([events, pd.DataFrame(rows, columns=events.columns)])
+    first_new = json.loads((output / f"{until.date()}/manifest.json").read_text())["next_topic_id"]
+    found = []
+    for day in (1, 2, 3):
+        listed = pd.read_parquet(night(events, edges, output, until + day * DAY) / "topic_items")
+        mass = listed[listed.item_id.str.startswith("new-")].groupby("topic_id").probability.sum()
+        age = "new" if mass.idxmax() >= first_new else "old"
+        found.append(f"{mass.max():.0%} of topic {mass.idxmax()} ({age})")
+    return f"In the next three runs, the planted items are {', '.join(found)}."
+
+
+def bad_nights(events, edges, output, until):
+    spoilt = {
+        "90% of the rows missing": events.sample(frac=0.1, random_state=0),
+        "the last week missing": events[events.timestamp < until - 7 * DAY],
+        "item ids shuffled": events.assign(item_id=events.item_id.sample(frac=1).to_numpy()),
+    }
+    for fault, rows in spoilt.items():
+        night(rows, edges, output, until, expect=3)
+        refused = json.loads((output / f"_refused/{until.date()}/manifest.json").read_text())
+        failed = [check["name"] for check in refused["gate"]["checks"] if not check["passed"]]
+        yield f"{fault} (`{'`, `'.join(failed)}`)"
+
+
+def read_shop(description):
+    """The events, the path of the edges, and the end of the first window."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="holds events.parquet and edges.parquet")
+    data = parser.parse_args().data
+    events = pd.read_parquet(data / "events.parquet")[["user_id", "item_id", "timestamp"]]
+    events["timestamp"] = pd.to_datetime(events.timestamp, utc=True)
+    return events, data / "edges.parquet", events.timestamp.min().normalize() + WINDOW + 2 * DAY
+
+
+def main():
+    events, edges, first = read_shop(__doc__)
+    ends = [first + days * DAY for days in np.cumsum([0, *STEPS])]
+    with job_session(), tempfile.TemporaryDirectory() as temporary:
+        output, runs, figures = Path(temporary, "out"), [], []
+        for number, until in enumerate(ends):
+            runs.append(night(events, edges, output, until))
+            if number:
+                lasting = stability(events, runs[-2:], ends[number - 1 : number + 1])
+                figures.append([*lasting, against_cold(events, edges, runs[-1], until) - 1])
+                print(number, figures[-1], flush=True)
+            if number == PLANTED_AFTER:
+                branch = shutil.copytree(output, Path(temporary, "branch"))
+                planted = planted_interest(events, edges, branch, until)
+        sweeps = json.loads((runs[-1] / "manifest.json").read_text())["metrics"]["sweeps"]
+        refused = "; ".join(bad_nights(events, edges, output, ends[-1] + DAY))
+    rows = []
+    for step, name in ((1, "a day"), (7, "a week")):
+        some = np.array(figures)[np.array(STEPS) == step]
+        shares = [f"{each.mean():.1%} (least {each.min():.1%})" for each in some.T[:3]]
+        rows.append([name, len(some), *shares, f"{some[:, 3].mean():+.2%}"])
+    header = ["step", "runs", "ids kept", "top 20 items kept", "leading topic kept"]
+    table = markdown([*header, "perplexity against cold"], rows)
+    gate = f"The gate passed all {len(STEPS)} warm runs. It refused: {refused}."
+    notes = f"- A warm run took {sweeps} sweeps.\n- {planted}\n- {gate}"
+    fill_in("results.md", "nightly", f"{table}\n\n{notes}")
+
+
+if __name__ == "__main__":
+    main()

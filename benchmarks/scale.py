@@ -1,0 +1,122 @@
+"""Whole jobs on large planted logs: their time, their memory, and the job's own estimate of it."""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from common import fill_in, machine, markdown
+from measure import URNLDA, measured, sweep_clock
+from planted import Catalogue
+from standalone import standalone
+from urnlda.pipelines.reading import Sources, read_inputs
+from urnlda.settings import resolve
+from urnlda.spark.scratch import Scratch
+from urnlda.spark.session import job_session
+from urnlda.training.checkpoints import Checkpoints
+from urnlda.training.plan import make_plan
+from urnlda.training.trainer import fit_model
+
+M = 1_000_000
+HEADER = ["", "minutes to read, train, write", "seconds a sweep", "peak GiB", "estimate"]
+HEADER += ["driver's peak"]
+
+
+def train(label, folder, topics, sweeps, *flags, **options):
+    """A row under HEADER, and the whole measurement."""
+    files = [f"--events={folder}/events", f"--output={folder}/out", "--run-id=a"]
+    sizes = [f"--topics={topics}", f"--sweeps={sweeps}"]
+    run = measured([*URNLDA, "train", *files, *sizes, *flags], **options)
+    timings = json.loads((folder / "out/a/manifest.json").read_text())["timings"]
+    minutes = ", ".join(f"{timings[name] / 60:.1f}" for name in ("read", "train", "write"))
+    pace, estimate = np.diff(run.sweeps[:, 0]).mean(), re.search(r"about (\S+) GiB", run.said)[1]
+    return [
+        label,
+        minutes,
+        f"{pace:.2f}",
+        f"{run.peak:.1f}",
+        estimate,
+        f"{run.driver_peak:.1f}",
+    ], run
+
+
+def tokens(work):
+    Catalogue(M, 2000).write(work, 100 * M, every_item=True)
+    return markdown(HEADER, [train("100M tokens, 1M items", work, 2000, 20)[0]])
+
+
+def items(work):
+    Catalogue(10 * M, 2000).write(work, 50 * M, degree=10, every_item=True)
+    with standalone(work, "5g") as (master, workers):
+        options = f"--master {master} --driver-memory 768m --executor-memory 5g"
+        options += " --conf spark.sql.shuffle.partitions=64 pyspark-shell"
+        environment = {**os.environ, "PYSPARK_SUBMIT_ARGS": options}
+        label, edges = "50M tokens, 10M items, 100M edges", f"--edges={work}/edges"
+        row, _ = train(label, work, 2000, 4, edges, others=workers, env=environment)
+    return markdown(HEADER, [row])
+
+
+def users(work):
+    rows, runs = [], []
+    for count in (100_000, M):
+        Catalogue(50_000, 100).write(work / str(count), 20 * count, mean_length=22)
+        row, run = train(f"{20 * count // M}M tokens", work / str(count), 100, 40)
+        rows, runs = [*rows, row], [*runs, run]
+    ratio = f"Ten times the users took {runs[1].seconds / runs[0].seconds:.1f} times as long."
+    return f"{markdown(HEADER, rows)}\n\n{ratio}"
+
+
+def long(work):
+    def megabytes():
+        said = subprocess.run(["du", "-sk", work], capture_output=True, text=True).stdout
+        return int(said.split()[0]) / 1024
+
+    Catalogue(50_000, 100).write(work, 2 * M)
+    environment = {**os.environ, "SPARK_LOCAL_DIRS": str(work)}
+    sweeps, rows = train("", work, 100, 500, probe=megabytes, env=environment)[1].sweeps, []
+    for first in range(0, 500, 100):
+        times, memory, disk = sweeps[first : first + 100].T
+        figures = f"{np.diff(times).mean():.2f}", f"{memory.max():.1f}", f"{disk.max():.0f}"
+        rows.append([f"{first + 1} to {first + 100}", *figures])
+    return markdown(["sweeps", "seconds a sweep", "peak GiB", "peak scratch MB"], rows)
+
+
+def sweep_seconds(spark, events, work, *choices):
+    """The mean time of a sweep after the first, under each of some settings."""
+    scratch = Scratch(f"{work}/tables")
+    corpus = read_inputs(spark, Sources(events), resolve(), scratch).corpus
+    for number, settings in enumerate(map(resolve, choices)):
+        plan = make_plan(settings, corpus.sizes, spark.sparkContext.defaultParallelism)
+        with sweep_clock() as ends:
+            fit_model(corpus, None, settings, Checkpoints(spark, f"{work}/{number}", plan), scratch)
+        yield np.diff(ends).mean()
+
+
+def engines(work):
+    Catalogue(200_000, 1000).write(work, 50 * M)
+    common = {"model.topics": 1000, "training.sweeps": 100}
+    choices = ({**common, "training.engine": engine} for engine in ("local", "spark"))
+    with job_session() as spark:
+        local, on_spark = sweep_seconds(spark, f"{work}/events", work, *choices)
+    return (
+        f"A sweep took {local:.2f} s on the local engine and {on_spark:.2f} s on Spark, which so "
+        f"ran at {local / on_spark:.0%} of its rate."
+    )
+
+
+def main():
+    cases = {case.__name__: case for case in (tokens, items, users, long, engines)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="+", choices=cases)
+    for name in parser.parse_args().cases:
+        with tempfile.TemporaryDirectory() as work:
+            fill_in("sizing.md", name, f"{cases[name](Path(work))}\n\n{machine()}.")
+
+
+if __name__ == "__main__":
+    main()

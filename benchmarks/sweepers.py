@@ -1,0 +1,87 @@
+"""Each sampler on one core, with the same fixed priors, stopped after each of STOPS sweeps."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from subprocess import PIPE
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from common import BETA, by_user, tomotopy_model
+from urnlda.settings import resolve
+from urnlda.training.in_memory import MemoryTrainer
+
+STOPS = (10, 25, 50, 100)
+
+
+class Stop(NamedTuple):
+    seconds: float
+    counts: sparse.csr_array  # (items, topics)
+    peak: float  # GiB
+
+
+def _peak(process="self"):
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 2**20
+
+
+def timed_fit(tokens, links, topics, sweeps, threads=1):
+    """Seconds from the random start to the averaged model, the model, and its trainer."""
+    training = {"sweeps": sweeps, "threads": threads, "blocks": threads}
+    settings = resolve({"model.topics": topics, "training": training})
+    trainer = MemoryTrainer(tokens, links, settings)
+    began = time.perf_counter()
+    fitted = trainer.fit()
+    return time.perf_counter() - began, fitted, trainer
+
+
+def urnlda(tokens, topics):
+    """A run averages its later half, so each stop is a run of its own."""
+    timed_fit(tokens, None, topics, 2)  # Loads or compiles the kernels.
+    for sweeps in STOPS:
+        seconds, fitted = timed_fit(tokens, None, topics, sweeps)[:2]
+        starts, columns, counts = fitted.rows
+        rows = sparse.csr_array((counts, columns, starts), (len(fitted.items), topics))
+        yield Stop(seconds, rows[np.argsort(fitted.items)], _peak())
+
+
+def tomotopy(tokens, topics):
+    model, seconds = tomotopy_model(tokens, k=topics, alpha=5 / topics, eta=BETA, seed=0), 0
+    model.optim_interval = 0
+    model.train(0, workers=1)
+    order = np.argsort(np.array(model.used_vocabs, int))
+    for sweeps in np.diff(STOPS, prepend=0):
+        began = time.perf_counter()
+        model.train(int(sweeps), workers=1)
+        seconds += time.perf_counter() - began
+        lists = (model.get_topic_word_dist(k, normalize=False)[order] for k in range(topics))
+        counts = sparse.vstack([sparse.csr_array(np.rint(each - BETA)[None]) for each in lists])
+        yield Stop(seconds, counts.T.tocsr(), _peak())
+
+
+def mallet(tokens, topics):
+    home, seconds = Path(shutil.which("mallet")).resolve().parent.parent, 0
+    with tempfile.TemporaryDirectory() as folder:
+        users, listed = Path(folder, "users"), Path(folder, "counts")
+        users.write_text("\n".join(" ".join(map(str, each)) for each in by_user(tokens)))
+        command = ["java", "-Xmx2g", "-cp", f"{home}/class:{home}/lib/*"]
+        command += [Path(__file__).with_name("MalletRun.java"), users, str(topics), listed]
+        with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, bufsize=1) as java:
+            for sweeps in np.diff(STOPS, prepend=0):
+                print(sweeps, file=java.stdin)
+                seconds += float(java.stdout.readline())
+                lines = (line.split()[1:] for line in listed.read_text().splitlines())
+                cells = [(item, *cell.split(":")) for item, *rest in lines for cell in rest]
+                items, columns, counts = np.array(cells, int).T
+                table = sparse.csr_array((counts, (items, columns)), (items.max() + 1, topics))
+                yield Stop(seconds, table, _peak(java.pid))
+
+
+def run(name, tokens, topics):
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    return list(globals()[name.lower()](tokens, topics))

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# usage: tests/platforms.sh cluster | airflow | spark3.5 | bounds [PYTEST OPTIONS]
+# The tests that need an environment of their own, and take too long for every change.
+set -euo pipefail
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+. "$ROOT/scripts/environment.sh"
+require_environment run dev
+cd "$ROOT"
+pip=(.venv/bin/python -m pip --quiet --disable-pip-version-check)
+
+case ${1:-} in
+cluster)
+    scripts/pack.sh
+    exec tests/run.sh tests/platforms/test_cluster.py "${@:2}"
+    ;;
+airflow)
+    .venv/bin/python -m venv --without-pip .venv-airflow
+    "${pip[@]}" --python .venv-airflow install --no-deps -r requirements/airflow.txt
+    exec tests/run.sh tests/platforms/test_airflow.py "${@:2}"
+    ;;
+spark3.5)
+    [[ -d .venv-spark3.5 ]] ||
+        "${pip[@]}" install --no-deps --use-pep517 --target .venv-spark3.5 -r requirements/spark3.5.txt
+    PYTHONPATH=$ROOT/.venv-spark3.5 exec tests/run.sh "${@:2}"
+    ;;
+bounds)
+    NUMBA_BOUNDSCHECK=1 exec tests/run.sh --ignore tests/spark "${@:2}"
+    ;;
+*) fail "Name a platform: cluster, airflow, spark3.5 or bounds." ;;
+esac

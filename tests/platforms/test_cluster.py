@@ -1,0 +1,48 @@
+"""The packed environment, on workers whose Python has neither urnlda nor numba."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from helpers import ROOT, assert_same_tables
+from standalone import kill_tree, standalone
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "bare"], check=True)
+    for module in ("urnlda", "numba"):
+        tried = subprocess.run([folder / "bare/bin/python", "-c", f"import {module}"])
+        assert tried.returncode
+    with standalone(folder, PATH=f"{folder}/bare/bin:{os.environ['PATH']}") as started:
+        yield started
+
+
+@pytest.mark.parametrize("exchange", ["broadcast", "partial"])
+def test_a_cluster_that_loses_an_executor_gives_the_local_tables(
+    cluster, exchange, run, shop, tmp_path
+):
+    master, workers = cluster
+    command = [ROOT / "spark-submit.sh", "--master", master, "--executor-memory", "1g"]
+    command += ["--archives", f"{ROOT}/dist/environment.tar.gz#environment"]
+    command += ["--conf", "spark.pyspark.python=./environment/bin/python"]
+    command += ["--conf", "spark.sql.shuffle.partitions=4", "--", "train"]
+    command += [f"--{name}={shop.folder}/{name}.parquet" for name in ("events", "edges", "items")]
+    command += [f"--set={name}={value}" for name, value in shop.settings.items()]
+    command += [f"--set=training.exchange={exchange}", "--set=training.checkpoint_every=6"]
+    command += ["--blocks=4", f"--output={tmp_path}", "--run-id=a"]
+    pythons = []
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job:
+        for line in job.stderr:
+            print(line, end="")
+            if line.startswith("Sweep 10/"):
+                (executor,) = workers[0].children()
+                pythons = [each.cmdline()[0] for each in executor.children()]
+                kill_tree(executor)
+    assert job.returncode == 0
+    assert pythons
+    assert all("/bare/" in each or "/" not in each for each in pythons)
+    assert_same_tables(run, tmp_path / "a")
