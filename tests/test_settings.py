@@ -33,7 +33,7 @@ def test_flags_win_over_set_which_wins_over_the_file(tmp_path):
     ("flags", "message"),
     [
         (["--set", "model.topcs=5"], "Did you mean 'model.topics'?"),
-        (["--set", "sweeps=5"], "Did you mean 'training.sweeps'?"),
+        (["--set", "sweeps=5"], "Did you mean 'training.sweeps' or 'tune.sweeps'?"),
         (["--set", "model.topics"], "has no value"),
         (["--topics", "0"], "model.topics cannot be '0'"),
         (["--topics", "many"], "model.topics cannot be 'many'"),

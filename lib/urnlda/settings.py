@@ -417,5 +417,6 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 def _suggest(name: str, known: list[str]) -> str:
     name = name.lower().replace("-", "_")
     same_key = [each for each in known if each.split(".")[1] == name.split(".")[-1]]
-    close = difflib.get_close_matches(name, same_key or known, n=1, cutoff=0 if same_key else 0.5)
-    return f"Did you mean '{close[0]}'?" if close else "docs/settings.md lists them all."
+    close = same_key or difflib.get_close_matches(name, known, n=1, cutoff=0.5)
+    choices = " or ".join(f"'{each}'" for each in close)
+    return f"Did you mean {choices}?" if close else "docs/settings.md lists them all."

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 
 from browser import chromium
 from helpers import planted, table
@@ -75,9 +76,8 @@ def test_search_finds_titles_in_any_script_and_markup_stays_text(page, typed, it
 def test_markup_stays_text_on_the_map(page):
     for point in range(8):
         page.evaluate(f"Plotly.Fx.hover('map', [{{curveNumber: 0, pointNumber: {point}}}])")
-        assert page.evaluate(f"nameOf(ranked(topics[{point}], 0)[0].item)") in page.text_content(
-            ".hovertext"
-        )
+        name = page.evaluate(f"nameOf(ranked(topics[{point}], 0)[0].item)")
+        expect(page.locator(".hovertext")).to_contain_text(name)  # Plotly throttles hovers.
 
 
 def test_it_works_by_keyboard(page):

@@ -42,15 +42,21 @@ def test_an_item_with_only_edges_counts_in_profiles_and_is_recommended(run):
     assert 500 in [each.item_id for each in model.recommend([0, 1])]
 
 
-def test_explain_gives_each_interest_its_own_items(run):
+def test_explain_shares_each_item_among_the_topics_by_bayes_rule(run):
     model, items = urnlda.load(run), [0, 1, 2, 3, 75, 76, 77, 78]
     explained = model.explain(items)
     assert list(explained) == list(model.profile(items))
-    aisles = [
-        {item // 25 for item, share in support if share > 0.2} for support in explained.values()
-    ]
-    assert max(map(len, aisles)) == 1
-    assert set().union(*aisles) == {0, 3}
+    phi = table(run, "topic_items").set_index(["topic_id", "item_id"]).probability
+    chances = {}  # of each item under the whole profile, which every topic must agree on
+    for topic, weight in model.profile(items).items():
+        shares = [share for _, share in explained[topic]]
+        assert shares == sorted(shares, reverse=True)
+        for item, share in explained[topic]:
+            chances.setdefault(item, []).append(weight * phi[topic, item] / share)
+    assert sorted(chances) == items
+    assert max(map(len, chances.values())) > 1
+    for each in chances.values():
+        assert each == pytest.approx([each[0]] * len(each), rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,8 @@ from pyspark.ml.evaluation import Evaluator
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
-from urnlda.errors import InputError
 from urnlda.kernels.fold_in import Histories
-from urnlda.ml.model import MODEL_KEY, Topics, log_chances, mean_and_total, transformers
+from urnlda.ml.model import Topics, log_chances, mean_and_total, transformer_of
 
 _ONE_IN = 5
 
@@ -37,14 +36,7 @@ class LDAEvaluator(Evaluator, DefaultParamsReadable["LDAEvaluator"], DefaultPara
     """
 
     def _evaluate(self, dataset: DataFrame) -> float:
-        keys = (field.metadata.get(MODEL_KEY, "") for field in reversed(dataset.schema.fields))
-        model = next((transformers[key] for key in keys if key in transformers), None)
-        if model is None:
-            raise InputError(
-                "No column comes from an LDAModel that is still alive. Keep the model in a "
-                "variable, and evaluate what its transform returns."
-            )
-        return math.exp(-mean_and_total(model, dataset, _completions)[0])
+        return math.exp(-mean_and_total(transformer_of(dataset), dataset, _completions)[0])
 
     def isLargerBetter(self) -> bool:
         return False

@@ -1,5 +1,6 @@
 """The fitted model. Like MLlib's local one it lives in the driver, but it is sparse."""
 
+import uuid
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -37,11 +38,10 @@ from urnlda.model.summary import item_rows
 from urnlda.spark.bridge import column, list_column
 from urnlda.spark.files import Files
 
-MODEL_KEY = "urnlda_model"
+_MODEL_KEY, _FEATURES_KEY = "urnlda_model", "urnlda_features"
 _DOCUMENT, _ITEMS = "model.json", "items.parquet"
 
-transformers: "weakref.WeakValueDictionary[str, LDAModel]" = weakref.WeakValueDictionary()
-"""Models by the MODEL_KEY in their output column's metadata, where an evaluator finds them."""
+_alive: "weakref.WeakValueDictionary[str, LDAModel]" = weakref.WeakValueDictionary()
 
 
 class Topics(NamedTuple):
@@ -95,17 +95,30 @@ def mean_and_total(model: "LDAModel", dataset: DataFrame, work: RowWork) -> tupl
     return total / tokens, total
 
 
+def transformer_of(dataset: DataFrame) -> "LDAModel":
+    """The model that added the last column of topic weights, which says so in its metadata."""
+    for field in reversed(dataset.schema.fields):
+        if model := _alive.get(field.metadata.get(_MODEL_KEY, "")):
+            return model.copy({model.featuresCol: field.metadata[_FEATURES_KEY]})
+    raise InputError(
+        "No column comes from an LDAModel that is still alive. Keep the model in a "
+        "variable, and evaluate what its transform returns."
+    )
+
+
 class LDAModel(Model, LDAParams, MLReadable["LDAModel"], MLWritable):
     def __init__(self, topics: Topics) -> None:
         super().__init__()
         self._topics = topics
         self._shared: Broadcast[Topics] | None = None
+        # `transform` with parameters works on a passing copy, which shares all of this.
+        self._original, self._key = self, uuid.uuid4().hex
+        _alive[self._key] = self
 
     def _for_each_row(self, dataset: DataFrame, work: RowWork) -> Column:
         """An array of doubles for each row."""
-        shared = self._shared = self._shared or dataset.sparkSession.sparkContext.broadcast(
-            self._topics
-        )
+        original, context = self._original, dataset.sparkSession.sparkContext
+        shared = original._shared = original._shared or context.broadcast(self._topics)
 
         @pandas_udf("array<double>")  # type: ignore[call-overload]
         def apply(indices: pd.Series, values: pd.Series) -> pd.Series:
@@ -115,12 +128,12 @@ class LDAModel(Model, LDAParams, MLReadable["LDAModel"], MLWritable):
         return apply(row["indices"], row["values"])
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        name, key = self.given("topicDistributionCol"), f"{self.uid}-{id(self)}"
+        name = self.given("topicDistributionCol")
         if name in dataset.columns:
             raise InputError(f"The DataFrame already has '{name}'. Set topicDistributionCol.")
-        transformers[key] = self
+        origin = {_MODEL_KEY: self._key, _FEATURES_KEY: self.getFeaturesCol()}
         weights = array_to_vector(self._for_each_row(dataset, _distributions))
-        return dataset.select("*", weights.alias(name, metadata={MODEL_KEY: key}))
+        return dataset.select("*", weights.alias(name, metadata=origin))
 
     def logLikelihood(self, dataset: DataFrame) -> float:
         """Of the known terms, given each row's own topic weights."""

@@ -75,7 +75,7 @@ def require_memory(
     spark: SparkSession, plan: Plan, settings: Settings, sizes: Sizes, edges: int
 ) -> None:
     needs, context = estimate(plan, settings, sizes, edges), spark.sparkContext
-    is_one_machine = context.master.partition("[")[0] == "local"
+    is_one_machine = str(context.master).partition("[")[0] == "local"
     heap = _option_bytes(spark, "spark.driver.memory", "1g")
     traffic = 50 * (sizes.total_tokens + edges) if is_one_machine else 0
     jvm = _BARE_JVM + min(heap, GIB + traffic)

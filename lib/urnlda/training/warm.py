@@ -19,7 +19,7 @@ from urnlda.training.step import Fit, Phase, Statistics, Step
 _SEEDING_SWEEPS = 4
 _TOPICS_A_CHALLENGER = 50
 _GROWTH = 1.5  # of an item's counts, past which the rest seeds the first new topic
-_INCUMBENT = 2.0  # A new topic must be worth this many times the one that it displaces.
+_HANDICAP = 2.0  # of a topic that starts with random users, which may be only another's twin
 
 
 def shortened(settings: Settings) -> Settings:
@@ -82,7 +82,7 @@ def worth(counts: Cells, topics: int) -> Int64Array:
 
 def close_weakest(fit: Fit, statistics: Statistics, step: Step) -> Fit:
     bids = statistics.items[step.topics : 2 * step.topics].astype(np.float64)
-    bids[: step.carried] *= _INCUMBENT
+    bids[step.carried + 1 :] /= _HANDICAP
     alpha = fit.alpha.copy()
     alpha[np.argsort(-bids, kind="stable")[step.settings.model.topics :]] = CLOSED
     return fit._replace(alpha=alpha)
