@@ -3,13 +3,14 @@
 Copy it to your DAG folder. It needs apache-airflow-providers-apache-spark, a Spark connection, and
 these environment variables, or your own values in their place:
 
-    URNLDA_HOME     a checkout, for jobs/ and conf/
+    URNLDA_HOME     a checkout, for jobs/
     URNLDA_EVENTS   the activity log
     URNLDA_ITEMS    the catalogue, with item_id and text
     URNLDA_OUTPUT   the folder of runs. The graph goes beside it.
     URNLDA_ARCHIVE  the file from scripts/pack.sh, unless Spark's Python has urnlda
     URNLDA_DRIVER_PYTHON  with an archive in client mode: the driver's Python, which has urnlda
-    URNLDA_CONFIG   a TOML file of settings, if any
+    URNLDA_CONFIG   a TOML file of settings, if any, at a path that the driver can read
+    URNLDA_SPARK_CONF  Spark's properties, such as conf/spark-defaults.conf, in place of the site's
 """
 
 import json
@@ -47,7 +48,7 @@ class UrnldaOperator(SparkSubmitOperator):
         super().__init__(
             application=f"{HOME}/jobs/{job}.py",
             application_args=[*flags, *([f"--config={CONFIG}"] if CONFIG else [])],
-            properties_file=f"{HOME}/conf/spark-defaults.conf",
+            properties_file=os.environ.get("URNLDA_SPARK_CONF"),
             name=f"urnlda {job}",
             **options,
         )

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import gammaln
 
 from helpers import ROOT, dense_phi, fit, planted, ring
+from urnlda import SettingsError
 from urnlda.corpus.tokens import Sizes
 from urnlda.kernels import cells
 from urnlda.settings import resolve
@@ -125,3 +126,9 @@ def test_a_short_run_publishes_no_cell_that_it_saw_only_once_but_an_items_best()
     fitted = fit(planted(), model__topics=30, training__sweeps=10)
     is_alone = np.repeat(np.diff(fitted.rows.starts) == 1, np.diff(fitted.rows.starts))
     assert fitted.rows.counts[~is_alone].min() == pytest.approx(2 / 5)
+
+
+def test_a_block_past_the_limit_is_refused():
+    sizes = Sizes(np.array([1000]), np.array([100_001]))
+    with pytest.raises(SettingsError, match=r"limit of 100,000,000 a block\. Raise --blocks"):
+        make_plan(resolve({"training.blocks": 1}), sizes)

@@ -126,6 +126,8 @@ class CsvSettings(_Section):
     """What stands before a quote inside quotes. Spark's own CSV writer uses a backslash."""
     trust_quotes: bool = False
     """Accept a quoted field with a line in it that looks like a whole row."""
+    trust_encoding: bool = False
+    """Accept U+FFFD, which is what wrongly decoded bytes become, anywhere but in an id."""
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark. Needed only where a number like 1,234 can be read both ways."""
 

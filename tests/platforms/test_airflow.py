@@ -53,6 +53,7 @@ def run_dag(folder):
         "URNLDA_EVENTS": f"{folder}/events.parquet",
         "URNLDA_ITEMS": f"{folder}/items.parquet",
         "URNLDA_OUTPUT": f"{folder}/out",
+        "URNLDA_SPARK_CONF": f"{ROOT}/conf/spark-defaults.conf",
         "URNLDA_CONFIG": f"{folder}/settings.toml",
     }
     subprocess.run([AIRFLOW / "airflow", "db", "migrate"], env=environment, check=True)

@@ -10,6 +10,7 @@ import urnlda
 from helpers import ROOT, table
 from urnlda.cli import main
 from urnlda.ml import LDAModel
+from urnlda.publish.folder import Folder
 
 STORED = ROOT / "tests/format-1"
 
@@ -36,3 +37,20 @@ def test_its_folder_takes_a_warm_start_and_a_new_report(spark, tmp_path):
 def test_its_ml_model_loads(spark):
     matrix = LDAModel.load(str(STORED / "ml")).topicsMatrix().toArray()
     np.testing.assert_allclose(np.sort(matrix.max(axis=0)), [0.5, 1], atol=0.02)
+
+
+def test_a_replacement_that_is_cut_short_still_keeps_its_topic_ids(spark, tmp_path, monkeypatch):
+    output = shutil.copytree(STORED / "runs", tmp_path / "runs")
+    flags = [f"--events={STORED}/events.csv", f"--output={output}", "--topics=3", "--engine=local"]
+    command, empty = ["train", *flags, "--run-id=one", "--replace"], Folder.empty
+
+    def dying(*arguments):
+        empty(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "empty", dying)
+        assert main(command) == 130
+    assert urnlda.load(output).run_id == "one"
+    assert main(command) == 0
+    assert list(table(output / "one", "topics").topic_id) == [0, 1, 2]

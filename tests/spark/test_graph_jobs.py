@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 
 from helpers import table
-from urnlda import InputError
+from urnlda import InputError, OutputError
 from urnlda.cli import main
-from urnlda.pipelines.build_graph import from_items
+from urnlda.pipelines.build_graph import from_items, require_free
 from urnlda.settings import resolve
+from urnlda.spark.files import Files
 
 
 def test_evaluate_agrees_with_a_dense_computation(spark, run, shop, tmp_path, capsys):
@@ -101,3 +102,15 @@ def test_vectors_of_two_lengths_are_refused(spark):
     items = spark.createDataFrame([(1, [1.0]), (2, [1.0, 2.0])], "item_id int, v array<double>")
     with pytest.raises(InputError, match=r"differ in length: \[1, 2\]"):
         from_items(spark, items, "embedding", "v", resolve())
+
+
+def test_a_folder_of_hidden_files_is_not_free(spark, tmp_path):
+    (tmp_path / ".git").mkdir()
+    with pytest.raises(OutputError, match="did not write"):
+        require_free(Files(spark), str(tmp_path))
+
+
+def test_a_catalogue_past_the_limit_is_refused(spark):
+    items = spark.range(20_000_001).selectExpr("id item_id", "'a' text")
+    with pytest.raises(InputError, match="holds up to 20,000,000"):
+        from_items(spark, items, "text", "text", resolve())

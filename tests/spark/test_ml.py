@@ -64,3 +64,10 @@ def test_wrong_parameters_and_negative_counts_are_refused(spark):
         LDA(topics=3)
     with pytest.raises(InputError, match="not negative"):
         LDA(**QUICK).fit(spark.createDataFrame([([1.0, -2.0],)], "features array<double>"))
+
+
+def test_settings_win_over_defaults_and_parameters_over_settings():
+    settings = {"model.topics": 50, "training.sweeps": 1000, "training.seed": 7}
+    for params, expected in (({}, (50, 1000, 7)), ({"k": 3, "maxIter": 9, "seed": 0}, (3, 9, 0))):
+        chosen = LDA(settings=settings, **params).as_settings()
+        assert (chosen.model.topics, chosen.training.sweeps, chosen.training.seed) == expected

@@ -35,6 +35,9 @@ def usable(spark, path, settings=None):
         "Sales export,,,\nMade on Monday\n\n" + CLEAN,
         CLEAN.replace('tall"', 'tall",,').replace("title", "title,note"),
         "sep=;\n" + SEMICOLONS,
+        CLEAN.replace("\n", "\r\n", 1),
+        CLEAN.replace('"\n', '"\r\n'),
+        CLEAN.replace('"\n', '"\r').replace("title\n", "title\r"),
         CLEAN.replace("\nNA", "\n\n,,,\nNA") + "\n\n",
         '{"user_id": "007", "item_id": "1e5", "weight": 1.5, "title": "Mug, 6\\" tall"}\n'
         '{"user_id": "NA", "item_id": "null", "weight": 2, "title": "Café\\nset"}\n',
@@ -49,12 +52,13 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(spark, tmp_path, text):
 def test_partitions_may_be_gzipped_and_order_their_columns_differently(spark, tmp_path):
     for day, text in enumerate(
         [
-            'user_id,item_id,weight,title\n007,1e5,1.5,"Mug, 6"" tall"',
+            'user_id,item_id,weight,title,Tax,Tax %\n007,1e5,1.5,"Mug, 6"" tall",1,2',
             'Title;weight;item_id;user_id\n"Café\nset";2;null;NA',
         ]
     ):
         (tmp_path / f"day={day}").mkdir()
         (tmp_path / f"day={day}/part.csv.gz").write_bytes(gzip.compress(text.encode()))
+    (tmp_path / "day=0/empty.csv.gz").write_bytes(gzip.compress(b""))
     (tmp_path / "_SUCCESS").write_text("done")
     assert usable(spark, tmp_path) == ROWS
 
@@ -93,9 +97,9 @@ TIMES = {
     "202403051430|5 Mar 2024 14:30|"
     "March 5, 2024 2:30 PM|Tue, 05 Mar 2024 14:30:00 GMT|05/03/2024 02:30:00 pm|5.3.24 14:30|"
     "2024-03-05 14:30:00 UTC|1709649000|1709649000.0|1709649000000|1709649000000000000|1.709649E9",
-    MIDNIGHT: "2024-03-05|20240305|05-Mar-24|5/3/2024|5/3/2024 12:00 AM",
+    MIDNIGHT: "2024-03-05|20240305|20240305.0|05-Mar-24|5/3/2024|5/3/2024 12:00 AM",
     to_micros(datetime(1999, 12, 31, tzinfo=UTC)): "31/12/99",
-    None: "soon|2024|45356|2024-13-05|14:30|now",
+    None: "soon|2024|45356|2024-13-05|14:30|now|05032024|2024-06-01 14:30:00 BST",
 }
 
 
@@ -159,6 +163,10 @@ def test_numbers_are_read_in_any_common_spelling(spark, decimal, comma, point):
         (b"user_id,item_id,timestamp\n1,2,2024-05-01,extra\n", "malformed"),
         (b"user_id,item_id,timestamp\n1," + b"x" * 5000 + b",2024-05-01\n", "more than 4096"),
         (b'user_id,timestamp,item_id\n1,2024-05-01,"a\n2,2024-05-01,b\n', "swallow the rows"),
+        (b'user_id,item_id,timestamp,weight\n1,2,2024-05-01,"(1,234)"\n', "csv.decimal"),
+        (b"user_id,item_id,timestamp\n1,2,soon\n", r"(?s)unreadable time.*soon"),
+        (b'{"user_id": 1, "item_id": 2, "timestamp": "2024-05-01"}\n{"cut', r"(?s)malformed.*cut"),
+        (b'{"user_id": 1, "item_id": 2, "timestamp": "2024-05-01"}\n{"\xe9t": 1}', "csv.encoding"),
         (b"PAR1 and then nothing", "Cannot read"),
         (b"PK\3\4", "workbook"),
     ],
@@ -172,22 +180,58 @@ def test_a_bad_file_is_refused_with_its_cause(spark, scratch, tmp_path, content,
 
 
 def test_a_delta_table_is_never_read_as_bare_parquet(spark, tmp_path):
-    (tmp_path / "_delta_log").mkdir()
-    (tmp_path / "day=1").mkdir()
-    pd.DataFrame({"user_id": [1], "item_id": [2]}).to_parquet(tmp_path / "day=1/0-a.parquet")
-    for path in (tmp_path, tmp_path / "day=1", tmp_path / "*/*.parquet"):
+    sales = tmp_path / "sales"
+    (sales / "_delta_log").mkdir(parents=True)
+    (sales / "day=1").mkdir()
+    pd.DataFrame({"user_id": [1], "item_id": [2]}).to_parquet(sales / "day=1/0-a.parquet")
+    for path in (tmp_path, sales, sales / "day=1", sales / "*/*.parquet"):
         with pytest.raises(InputError, match="Delta table"):
             read_events(spark, path, resolve())
 
 
 @pytest.mark.parametrize("pattern", ["", "*"])
-def test_parts_in_plain_subfolders_are_read(spark, tmp_path, pattern):
-    (tmp_path / "2024").mkdir()
+@pytest.mark.parametrize("folders", [("", "2024"), ("", "day=1"), ("y=1/m=1", "y=2/m=1")])
+def test_no_part_is_missed_whatever_the_folders(spark, tmp_path, pattern, folders):
     (tmp_path / "._SUCCESS.crc").write_text("crc")
-    for user, name in enumerate(["a.parquet", "2024/b.parquet"]):
-        pd.DataFrame({"user_id": [user], "item_id": [2]}).to_parquet(tmp_path / name)
+    for user, folder in enumerate(folders):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        pd.DataFrame({"user_id": [user], "item_id": [2]}).to_parquet(
+            tmp_path / folder / "a.parquet"
+        )
     rows = read_events(spark, tmp_path / pattern, resolve()).rows.collect()
     assert sorted(row.user_id for row in rows) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("setting", "text", "title"),
+    [
+        ({"delimiter": "~"}, "user_id~item_id~title\n1~2~a,b", "a,b"),
+        ({"escape": "backslash"}, 'user_id,item_id,title\n1,2,"6\\", tall"', '6", tall'),
+        ({"trust_quotes": True}, 'user_id,item_id,title\n1,2,"a\nb,c,d"', "a\nb,c,d"),
+        ({"trust_encoding": True}, "user_id,item_id,title\n1,2,caf\ufffd", "caf\ufffd"),
+    ],
+)
+def test_a_setting_settles_what_a_file_leaves_open(spark, tmp_path, setting, text, title):
+    (tmp_path / "events.csv").write_bytes(text.encode())
+    assert usable(spark, tmp_path, {"csv": setting}) == [("1", "2", 1.0, title)]
+
+
+def test_unreadable_values_are_counted_and_mixed_spellings_warned_of(
+    spark, scratch, tmp_path, caplog
+):
+    rows = [f"{user},7,2024-05-01,1" for user in range(20)] + ["1.0,7,2024-05-01,1", "1,7,soon,1"]
+    rows += [f"1,7,2024-05-01,{weight}" for weight in ("NaN", "inf", "two")]
+    (tmp_path / "events.csv").write_text("\n".join(["user_id,item_id,timestamp,weight", *rows]))
+    settings = resolve({"events.since": "2024-01-01"})
+    pairs = read_pairs(read_events(spark, tmp_path, settings), settings, scratch)
+    assert pairs.rows_dropped == {"unreadable_time": 1, "unreadable_weight": 3}
+    assert "user ids like both '0' and '1.0'" in caplog.text
+
+
+def test_a_date_that_became_a_float_is_still_a_date(spark):
+    frame = spark.createDataFrame([(20240305.0,)], "time double")
+    assert values.with_micros(frame, "time", resolve().events).first().micros == MIDNIGHT
+    assert event_time(20240305.0, resolve().events) == MIDNIGHT
 
 
 def test_serving_reads_times_as_training_does():

@@ -100,10 +100,11 @@ def test_score_gives_some_users_what_train_gave_them_and_fills_the_catalog(
 
 def test_score_counts_unknown_items_and_keeps_to_the_candidates(spark, run, tmp_path):
     (tmp_path / "events.csv").write_text("user_id,item_id\n007,1\n007,2.0\n007,new\nbo,new\n")
-    (tmp_path / "stock.csv").write_text("item_id\n1\n3\n60\ngone\n")
+    (tmp_path / "stock.csv").write_text("item_id\n1\n3\n4\n60\ngone\n")
+    (tmp_path / "recalled.csv").write_text("item_id\n4\n")
     flags = [f"--events={tmp_path}/events.csv", f"--candidates={tmp_path}/stock.csv", "--run-id=a"]
     flags += [f"--model={run.path}", f"--output={tmp_path}", "--set=recommend.allow_repeats=true"]
-    assert main(["score", *flags]) == 0
+    assert main(["score", *flags, f"--exclude-items={tmp_path}/recalled.csv"]) == 0
     manifest = json.loads((tmp_path / "a/manifest.json").read_text())
     assert manifest["events"]["rows_dropped"] == {"unknown_item": 2}
     profiles = table(tmp_path / "a", "user_topics").query("rank == 1")
@@ -131,3 +132,20 @@ def test_a_wrong_target_exits_2(spark, run, shop, tmp_path, capsys, flag, messag
     ]
     assert main(["score", *flags, flag.format(model=Path(run.path).parent)]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_scores_do_not_overwrite_a_trained_run_in_the_catalog(spark, run, shop_frames, tmp_path):
+    spark.sql("CREATE SCHEMA trained")
+    run.topics.write.saveAsTable("trained.topics")
+    settings = {"output.table": "trained"}
+    with pytest.raises(urnlda.OutputError, match="holds the trained run first"):
+        urnlda.score(shop_frames[0], run, output=tmp_path, run_id="first", settings=settings)
+
+
+def test_unknown_candidates_stop_a_run_before_its_sweeps(spark, shop, tmp_path, capsys):
+    (tmp_path / "stock.csv").write_text("item_id\nSKU-1\n")
+    flags = [f"--events={shop.folder}/events.parquet", f"--candidates={tmp_path}/stock.csv"]
+    assert main(["train", *flags, f"--output={tmp_path}/out"]) == 2
+    said = capsys.readouterr().err
+    assert "ids like 'SKU-1'" in said
+    assert "Sweep" not in said

@@ -15,22 +15,34 @@ import pytest
 from urnlda import OutputError, TemporaryError
 from urnlda.pipelines.publishing import Target, publish_run
 from urnlda.publish import lock
-from urnlda.publish.folder import Folder
+from urnlda.publish.folder import Folder, writing
 from urnlda.settings import resolve
 from urnlda.spark.files import Files
 
 PARTS = ("topics", "user_topics")
 
 
-def publish(spark, folder, run_id, content="a", *, replace=False, during=None, ids=0, **settings):
+def publish(
+    spark,
+    folder,
+    run_id,
+    content="a",
+    *,
+    replace=False,
+    during=None,
+    ids=0,
+    newest=None,
+    **settings,
+):
     def prepare(attempt, manifest):
-        manifest.update(input_fingerprint=content, events={"newest": None})
+        manifest.update(input_fingerprint=content, events={"newest": newest})
 
         def build():
             first = attempt.folder.next_topic_id()
             manifest.update(first_new_topic_id=first, next_topic_id=first + ids)
             for name in PARTS:
                 attempt.write_document(f"{name}/part", {"content": content})
+                manifest["tables"].append(name)
             if during:
                 during(attempt)
 
@@ -198,3 +210,29 @@ def test_a_failed_swap_keeps_what_was_there(spark, tmp_path):
         Files(spark).swap_in(f"{tmp_path}/absent", f"{tmp_path}/run")
     assert Path(tmp_path, "run/table").read_text() == "old"
     assert os.listdir(tmp_path) == ["run"]
+
+
+def test_a_stray_future_event_does_not_hold_latest_for_good(spark, tmp_path):
+    publish(spark, tmp_path, "open", newest="2999-01-01T00:00:00+00:00")
+    publish(spark, tmp_path, "tonight", events__until="2900-01-01")
+    assert latest(tmp_path) == ("tonight", "a")
+
+
+def test_an_attempt_whose_files_were_cleared_replaces_nothing(spark, tmp_path):
+    publish(spark, tmp_path, "old", events__until="2024-01-01")
+    publish(spark, tmp_path, "new", events__until="2024-02-01")
+
+    def rival(attempt):
+        publish(spark, tmp_path, "old", "b", replace=True, events__until="2024-01-01")
+        attempt.folder.files.write(f"{attempt.checkpoints}/users", b"users' data")
+
+    publish(spark, tmp_path, "old", "b", replace=True, during=rival, events__until="2024-01-01")
+    assert set(os.listdir(tmp_path / "old")) == {*PARTS, "manifest.json"}
+    assert not (tmp_path / "_staging").exists()
+
+
+def test_an_outage_is_not_blamed_on_the_path():
+    with pytest.raises(OutputError), writing("out"):
+        raise OSError("org.apache.hadoop.security.AccessControlException")
+    with pytest.raises(OSError, match="Standby"), writing("out"):
+        raise OSError("org.apache.hadoop.ipc.StandbyException")

@@ -172,3 +172,11 @@ def test_odd_edges_are_ordinary_and_counted(spark):
 def test_a_graph_that_matches_no_item_shows_an_id_from_each_side(spark):
     with pytest.raises(InputError, match=r"graph has ids like 'sku-1'.*events have ids like '1'"):
         graph_of(spark, [("sku-1", "sku-2")], "src string, dst string")
+
+
+def test_an_edge_from_an_id_that_no_item_could_have_is_counted(spark):
+    events = spark.createDataFrame([("ann", 1)], "user_id string, item_id int")
+    edges = spark.createDataFrame([("2.0", "1"), ("gift", "1")], "src string, dst string")
+    read = read_edges(spark, edges, resolve())
+    graph = match_graph([read], corpus_of(events).catalogue, resolve().csv, Scratch(None))
+    assert (graph.cold_rows, graph.rows_dropped) == (1, {"id_of_another_type": 1})

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import sys
 import tempfile
 from pathlib import Path
 
@@ -33,9 +34,11 @@ _TOPICS_SHOWN = 50
 
 def _print_topics(run: Run) -> None:
     topics = sorted(run.topics.collect(), key=lambda row: (-row.share, row.topic_id))
+    encoding = sys.stdout.encoding or "utf-8"
     print("\ntopic  share  top items")
     for row in topics[:_TOPICS_SHOWN]:
         label = "".join(letter if letter.isprintable() else "?" for letter in row.label)
+        label = label.encode(encoding, "replace").decode(encoding)
         flag = f"  [{row.flag}]" if row.flag else ""
         print(f"{row.topic_id:5} {row.share:6.1%}  {label}{flag}")
     if len(topics) > _TOPICS_SHOWN:

@@ -1,5 +1,6 @@
 """Events summed for each user and item. `model.amounts` is the same rule for one user."""
 
+import logging
 from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame, Window
@@ -15,12 +16,15 @@ from urnlda.model.amounts import (
     MAX_PAIR_TOKENS,
     MICROS_A_DAY,
     WEIGHT_DIGITS,
+    WHOLE_FLOAT,
     to_micros,
 )
 from urnlda.model.summary import Summary
 from urnlda.settings import EventSettings, Settings
 from urnlda.spark.bridge import digest
 from urnlda.spark.scratch import Scratch
+
+log = logging.getLogger(__name__)
 
 # Rows dropped for these reasons still show that their user exists, and so needs a profile.
 _USER_IS_KNOWN = ("excluded_item", "return_ignored", "unreadable_weight", "no_item")
@@ -97,6 +101,13 @@ def _repeats(net: Column, settings: EventSettings) -> Column:
     return F.greatest(F.lit(1), F.round(F.least(net, F.lit(MAX_PAIR_TOKENS))).cast("bigint"))
 
 
+def _both_spellings(frame: DataFrame, name: str) -> Column:
+    """An aggregate: an id like 17850 and one like 17850.0, or null for each that there is not."""
+    text = F.col(name) if dict(frame.dtypes)[name] == "string" else F.lit("")
+    examples = (F.min(F.when(text.rlike(each), text)) for each in (r"^-?\d+$", WHOLE_FLOAT))
+    return F.array(*examples).alias(name)
+
+
 def read_pairs(
     events: Events, settings: Settings, scratch: Scratch, model: Summary | None = None
 ) -> Pairs:
@@ -122,6 +133,7 @@ def read_pairs(
             F.count("item_id").alias("pairs"),
             F.max("newest").alias("newest"),
             digest(*ids, F.col("rows"), F.col("amount"), F.col("newest")).alias("digest"),
+            *(_both_spellings(frame, each) for each in ("user_id", "item_id")),
         )
         by_reason = {row.reason: row for row in totals.collect()}
         rows = {reason: row.rows for reason, row in by_reason.items()}
@@ -139,6 +151,12 @@ def read_pairs(
         f"{reason} {row.digest}" for reason, row in by_reason.items() if reason != "outside_window"
     )
     kept = by_reason.get(None)
+    for column in ("user_id", "item_id"):
+        if kept and all(kept[column]):
+            log.warning(
+                f"{name} has {column.replace('_', ' ')}s like both {kept[column][0]!r} and "
+                f"{kept[column][1]!r}. An id that is spelt both ways counts as two."
+            )
     newest = kept.newest if kept else None
     return Pairs(
         frame.drop("newest"),

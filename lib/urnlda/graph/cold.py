@@ -3,21 +3,20 @@
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from urnlda.inputs.values import id_text, other_spelling
+from urnlda.inputs.values import id_text, without_point
 
 _UNIT = 1 << 30  # Shares are summed as whole numbers, so that their order cannot matter.
 _TOPICS_KEPT = 20
 
 
-def with_item_ids(cold: DataFrame, id_type: str) -> DataFrame:
-    """Add `item_id`, of the events' type, to the edges whose `src_key` can be such an id."""
+def with_item_ids(edges: DataFrame, id_type: str) -> DataFrame:
+    """Add `item_id`, of the events' type, and `item_key`: null if `src_key` is no such id."""
     key = F.col("src_key")
-    plain = F.when(key.rlike(r"^-?\d+\.0$"), other_spelling(key)).otherwise(key)
-    typed = cold.withColumn("text", key if id_type == "string" else plain).withColumn(
+    typed = edges.withColumn("text", key if id_type == "string" else without_point(key)).withColumn(
         "item_id", F.expr(f"try_cast(text AS {id_type})")
     )
-    keyed = typed.withColumn("item_key", id_text(typed, "item_id", "the edges"))
-    return keyed.where(F.col("item_key") == F.col("text")).drop("text", "src_key")
+    again = id_text(typed, "item_id", "the edges")
+    return typed.withColumn("item_key", F.when(again == F.col("text"), again)).drop("text")
 
 
 def neighbour_mix(edges: DataFrame, observed: DataFrame) -> DataFrame:

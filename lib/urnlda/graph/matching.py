@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from urnlda.errors import InputError
+from urnlda.graph.cold import with_item_ids
 from urnlda.inputs.edges import Edges
 from urnlda.inputs.faults import describe, first_reason, stop_if_unreadable
 from urnlda.inputs.source import reading
@@ -39,13 +40,16 @@ def with_spellings(catalogue: DataFrame) -> DataFrame:
     return own.unionByName(others.join(own.select("key"), "key", "left_anti"))
 
 
-def match_ends(rows: DataFrame, names: DataFrame) -> DataFrame:
+def match_ends(rows: DataFrame, names: DataFrame, id_type: str) -> DataFrame:
     """Add each end's item and tokens from `with_spellings`, and the reasons that these give."""
     for end in ("src", "dst"):
         known = names.select("key", "item", "tokens").toDF(f"{end}_key", end, f"{end}_tokens")
         rows = rows.join(known, f"{end}_key", "left")
+    rows = with_item_ids(rows, id_type)
     unmatched = first_reason(
-        ("lender_has_no_events", F.col("dst").isNull()), ("self_loop", F.col("src") == F.col("dst"))
+        ("lender_has_no_events", F.col("dst").isNull()),
+        ("self_loop", F.col("src") == F.col("dst")),
+        ("id_of_another_type", F.col("src").isNull() & F.col("item_key").isNull()),
     )
     return rows.select(
         F.when(F.col("src").isNull(), F.col("src_key")).alias("src_key"),
@@ -62,11 +66,12 @@ def match_graph(
     graphs: Sequence[Edges], catalogue: DataFrame, csv: CsvSettings, scratch: Scratch
 ) -> Graph:
     names = scratch.keep(with_spellings(catalogue.select("item", "item_key", "tokens")))
+    id_type = catalogue.schema["item_id"].dataType.simpleString()
     counts: Counter[str] = Counter()
     frames, digests = [], []
     for number, edges in enumerate(graphs):
         with reading(edges.source.name):
-            matched = scratch.keep(match_ends(edges.rows, names))
+            matched = scratch.keep(match_ends(edges.rows, names, id_type))
         kind = F.coalesce("reason", F.when(F.col("src").isNull(), "cold").otherwise("observed"))
         content = digest(*(F.col(name) for name in ("src_key", "src", "dst", "weight")))
         totals = matched.groupBy(kind).agg(F.count("*"), content, F.count("src")).collect()

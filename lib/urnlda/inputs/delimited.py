@@ -7,6 +7,7 @@ import functools
 import io
 import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
@@ -26,14 +27,15 @@ _SPARE_FIELDS = 8
 
 class Layout(NamedTuple):
     delimiter: str
+    newline: str
     header: tuple[str, ...]
     above: tuple[tuple[str, ...], ...]  # titles and notes above the header
 
 
-def wrong_encoding(name: str, encoding: str) -> InputError:
+def wrong_encoding(name: str, encoding: str, more: str = "") -> InputError:
     return InputError(
         f"{name} is not {encoding} text. Name its encoding, as in --set csv.encoding=windows-1252 "
-        "or --set csv.encoding=UTF-16."
+        f"or --set csv.encoding=UTF-16.{more}"
     )
 
 
@@ -50,14 +52,17 @@ def java_encoding(spark: SparkSession, name: str) -> str:
 
 def find_layout(text: str, name: str, wanted: Sequence[Wanted], settings: CsvSettings) -> Layout:
     """The header is the first row that holds the most of the wanted columns."""
-    candidates = []
+    # Spark's own guess would glue rows together where only some lines end in CRLF.
+    candidates, newline = [], "\r" if re.match(r"[^\n]*?\r(?!\r*\n)", text) else "\n"
     for delimiter in settings.delimiter or _DELIMITERS:
         reader = csv.reader(
             io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
         )
         filled = (tuple(map(str.strip, row)) for row in reader if "".join(row).strip())
         rows = list(itertools.islice(filled, _ROWS_ABOVE_HEADER))
-        candidates += [Layout(delimiter, row, tuple(rows[:at])) for at, row in enumerate(rows)]
+        candidates += [
+            Layout(delimiter, newline, row, tuple(rows[:at])) for at, row in enumerate(rows)
+        ]
     if not candidates:
         raise InputError(f"{name} is empty. Give a file with a header and at least one row.")
 
@@ -89,9 +94,15 @@ def read_delimited(
     frames = [_read(spark, paths, layout, root, settings) for layout, paths in groups.items()]
     if len(frames) > 1:
         spelling = {fold(each): each for frame in reversed(frames) for each in frame.columns}
-        frames = [frame.toDF(*(spelling[fold(each)] for each in frame.columns)) for frame in frames]
+        frames = [frame.toDF(*_respelt(frame.columns, spelling)) for frame in frames]
     whole = functools.reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
     return Source(whole, name, is_text=True, delimiters="".join(each.delimiter for each in groups))
+
+
+def _respelt(names: list[str], spelling: dict[str, str]) -> list[str]:
+    """`Price` and `Price %` in one file are two columns, so they keep their names."""
+    alike = Counter(map(fold, names))
+    return [spelling[fold(each)] if alike[fold(each)] == 1 else each for each in names]
 
 
 def _read(
@@ -112,6 +123,7 @@ def _read(
         list(map(literal, paths)),
         encoding=java_encoding(spark, settings.encoding),
         multiLine=True,
+        lineSep=layout.newline,
         columnNameOfCorruptRecord=MALFORMED,
     )
     # Spark can skip only a first line, so the header and the rows above it go by their content.

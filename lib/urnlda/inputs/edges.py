@@ -33,7 +33,7 @@ def read_edges(spark: SparkSession, table: Table, settings: Settings) -> Edges:
     )
     no_src, no_dst = F.col("src_key").isNull(), F.col("dst_key").isNull()
     reason = first_reason(
-        *id_faults(source, *keys),
+        *id_faults(source, settings.csv, *keys),
         ("empty_row", no_src & no_dst),
         ("missing_end", no_src | no_dst),
         *weight_reasons,

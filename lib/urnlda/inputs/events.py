@@ -57,7 +57,7 @@ def check_events(source: Source, given: DataFrame, settings: Settings) -> DataFr
     rows, weight_reasons = _with_weights(rows, source, settings)
     no_user, no_item = F.col("user_key").isNull(), F.col("item_key").isNull()
     reason = first_reason(
-        *id_faults(source, "user_key", "item_key"),
+        *id_faults(source, settings.csv, "user_key", "item_key"),
         ("empty_row", no_user & no_item),
         # The window comes first, so that what else is dropped speaks of this window alone.
         *time_reasons,

@@ -29,13 +29,14 @@ def first_reason(*reasons: tuple[str, Column]) -> Column:
     return F.coalesce(*(F.when(condition, name) for name, condition in reasons))
 
 
-def id_faults(source: Source, *keys: str) -> list[tuple[str, Column]]:
+def id_faults(source: Source, csv: CsvSettings, *keys: str) -> list[tuple[str, Column]]:
     """The reasons that every table of ids shares."""
     longest = F.greatest(F.lit(0), *(F.length(key) for key in keys))
     # Spark decodes what it cannot as U+FFFD, which would make two ids one.
-    undecoded = F.lit(source.is_text) & F.col("shown").contains("\ufffd")
+    text = F.concat_ws("", *keys) if csv.trust_encoding else F.col("shown")
+    is_undecoded = text.contains("\ufffd") | F.col("malformed").rlike("\ufffd")
     return [
-        ("wrong_encoding", undecoded),
+        ("wrong_encoding", F.lit(source.is_text) & is_undecoded),
         ("unclosed_quote", F.col("malformed") == UNCLOSED),
         ("long_id", longest > MAX_ID_LENGTH),
         ("malformed", F.col("malformed").isNotNull()),
@@ -52,7 +53,10 @@ def stop_if_unreadable(
         return "".join(f"\n  {row.shown[:200]!r}" for row in found)
 
     if "wrong_encoding" in counts:
-        raise wrong_encoding(source.name, csv.encoding)
+        more = (
+            " If it really has U+FFFD outside its ids, --set csv.trust_encoding=true. For example:"
+        )
+        raise wrong_encoding(source.name, csv.encoding, more + examples("wrong_encoding"))
     for reason, message in _FATAL.items():
         if reason in counts:
             raise InputError(f"{source.name} {message}. For example:{examples(reason)}")
@@ -74,7 +78,8 @@ def describe(counts: Mapping[str, int]) -> str:
 
 def shown(frame: DataFrame) -> Column:
     """A row as it was given, for a message."""
-    given = [name for name in frame.columns if name != "malformed"]
-    return F.concat_ws(
-        " | ", *(F.coalesce(F.col(name).cast("string"), F.lit("")) for name in given)
-    )
+    given = [F.col(name).cast("string") for name in frame.columns if name != "malformed"]
+    fields = F.concat_ws(" | ", *(F.coalesce(each, F.lit("")) for each in given))
+    is_unsplit = F.col("malformed").isNotNull() & F.coalesce(*given).isNull()
+    # Through a pattern, which makes text of the raw bytes that broken JSON is kept as.
+    return F.when(is_unsplit, F.regexp_replace("malformed", "^", "")).otherwise(fields)

@@ -1,15 +1,18 @@
 """The catalogue, and lists of item ids."""
 
+import logging
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from urnlda.inputs.faults import first_reason, id_faults, shown, stop_if_unreadable
+from urnlda.inputs.faults import describe, first_reason, id_faults, shown, stop_if_unreadable
 from urnlda.inputs.source import Wanted, optional, reading
 from urnlda.inputs.tables import Table, open_table
 from urnlda.inputs.values import id_text, other_spelling
 from urnlda.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 class Items(NamedTuple):
@@ -31,13 +34,18 @@ def read_items(
     keyed = given.withColumns(
         {"shown": shown(given), "item_key": id_text(given, "item_id", source.name)}
     )
-    reason = first_reason(*id_faults(source, "item_key"), ("no_item", F.col("item_key").isNull()))
+    reason = first_reason(
+        *id_faults(source, settings.csv, "item_key"), ("no_item", F.col("item_key").isNull())
+    )
     rows = keyed.withColumn("reason", reason)
     with reading(source.name):
         counts = {row.reason: row["count"] for row in rows.groupBy("reason").count().collect()}
     stop_if_unreadable(source, rows, counts, settings.csv)
     kept = rows.where(F.col("reason").isNull()).drop("reason", "shown", "malformed")
-    return Items(kept, counts.pop(None, 0), counts)
+    size = counts.pop(None, 0)
+    if counts:
+        log.info("Rows dropped from the %s: %s.", role, describe(counts))
+    return Items(kept, size, counts)
 
 
 def read_titles(spark: SparkSession, table: Table, settings: Settings) -> Items:

@@ -1,8 +1,9 @@
 """Open a path, a catalog table or a DataFrame as a `Source`."""
 
+import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
@@ -49,10 +50,21 @@ def _open_path(
         raise InputError(f"{path} is empty. Give Parquet, CSV or JSON lines with at least one row.")
     if hidden := [part.name for part in parts if part.name[0] in "._"]:
         raise InputError(f"Spark skips {hidden[0]}, as it starts with '{hidden[0][0]}'. Rename it.")
-    first, paths = files.head(parts[0].path, _HEAD_BYTES), [literal(top.path) for top in tops]
-    # Spark looks into folders that are not partitions only if it is told to.
-    inside = (part.path.removeprefix(top).split("/")[1:-1] for top in found for part in found[top])
-    is_nested = any("=" not in folder for folders in inside for folder in folders)
+    inside = {
+        (top, *part.path.removeprefix(top).split("/")[1:-1]) for top in found for part in found[top]
+    }
+    below = {"/".join(each[:end]) for each in inside for end in range(2, len(each) + 1)}
+    if delta := _delta_root(files, below):
+        return _open_delta(spark, path, delta, is_whole=False)
+    # Spark finds every file only in one even tree of partitions, unless it is told to look.
+    trees = {tuple(name.partition("=")[0] for name in each[1:]) for each in inside}
+    is_plain = any("=" not in name for each in inside for name in each[1:])
+    is_nested = is_plain or len(trees) > 1 or (len(tops) > 1 and any(trees))
+    # A gzipped part with no rows still has a size.
+    heads = ((part.path, files.head(part.path, _HEAD_BYTES)) for part in parts)
+    filled = ((name, head) for name, head in heads if head.strip())
+    name, first = next(filled, (parts[0].path, b""))
+    paths = [literal(top.path) for top in tops]
     reader = spark.read.option("recursiveFileLookup", is_nested)
     if first.startswith(b"PAR1"):
         return Source(reader.option("mergeSchema", True).parquet(*paths), path)
@@ -65,17 +77,19 @@ def _open_path(
     text = _decode(first, settings.encoding)
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
         is_array = text.lstrip().startswith("[")
+        if not is_array and encoding.startswith(("UTF-16", "UTF-32")):
+            raise InputError(f"Spark cannot split {path} into lines of JSON. Save it as UTF-8.")
         if encoding != "UTF-8":
             reader = reader.option("encoding", encoding).option("lineSep", "\n")
         return Source(reader.json(paths, multiLine=is_array), path, is_text=True)
     layouts = {
-        part.path: find_layout(
-            _decode(files.head(part.path, _HEAD_BYTES), settings.encoding),
-            path if len(parts) == 1 else part.path.removeprefix("file:"),
+        part: find_layout(
+            _decode(head, settings.encoding),
+            path if len(parts) == 1 else part.removeprefix("file:"),
             wanted,
             settings,
         )
-        for part in parts
+        for part, head in itertools.chain([(name, first)], filled)
     }
     root = tops[0].path if len(tops) == 1 and tops[0].is_folder and not is_nested else None
     return read_delimited(spark, path, layouts, root, settings)
@@ -85,7 +99,7 @@ def _decode(head: bytes, encoding: str) -> str:
     return head.decode(encoding, "replace").removeprefix("\ufeff")
 
 
-def _delta_root(files: Files, paths: list[str]) -> str | None:
+def _delta_root(files: Files, paths: Collection[str]) -> str | None:
     """A Delta table that one of `paths` is, or is a partition or a file of."""
     folders = set(paths)
     for path in paths:

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from urnlda.errors import InputError
-from urnlda.model.amounts import EPOCH_NUMBER, EPOCH_UNITS, MAX_WEIGHT
+from urnlda.model.amounts import EPOCH_NUMBER, EPOCH_UNITS, MAX_WEIGHT, WHOLE_FLOAT
 from urnlda.settings import EventSettings
 
 _EXACT_WHOLE = 2.0**53
@@ -58,10 +58,15 @@ def id_text(frame: DataFrame, name: str, table: str) -> Column:
     return F.when(F.trim(value.cast("string")) != "", value.cast("string"))
 
 
+def without_point(text: Column) -> Column:
+    """17850 for 17850.0, and any other text as it is."""
+    return F.when(text.endswith(".0"), F.regexp_replace(text, WHOLE_FLOAT, "$1")).otherwise(text)
+
+
 def other_spelling(key: Column) -> Column:
-    """17850 for 17850.0, which is what pandas makes of an id, and the reverse. Else null."""
+    """17850 for 17850.0, and the reverse. Else null."""
     return F.when(key.rlike(r"^-?\d+$"), F.concat(key, F.lit(".0"))).when(
-        key.rlike(r"^-?\d+\.0$"), F.substring_index(key, ".", 1)
+        key.rlike(WHOLE_FLOAT), without_point(key)
     )
 
 
@@ -69,7 +74,8 @@ def is_ambiguous_number(frame: DataFrame, name: str, *, semicolons: bool) -> Col
     """1,234 may be a thousand or one. So may 1.234, in a file split by semicolons."""
     if not isinstance(frame.schema[name].dataType, T.StringType):
         return F.lit(False)
-    return F.trim(name).rlike(rf"^[-+]?[1-9]\d{{0,2}}[,{'.' if semicolons else ''}]\d{{3}}$")
+    marks = ",." if semicolons else ","
+    return F.trim(name).rlike(rf"^[-+\u2212(]? ?[1-9]\d{{0,2}}[{marks}]\d{{3}}[-)]?$")
 
 
 def let(value: Column, use: Callable[[Column], Column]) -> Column:
@@ -115,7 +121,9 @@ def with_micros(frame: DataFrame, name: str, settings: EventSettings) -> DataFra
     kind = frame.schema[name].dataType
     if isinstance(kind, T.TimestampType):
         return frame.withColumn("micros", _in_range(F.unix_micros(F.col(name))))
-    text = F.trim(F.col(name).cast("string"))
+    is_float = isinstance(kind, T.FloatType | T.DoubleType)
+    given = id_text(frame, name, "the events") if is_float else F.col(name).cast("string")
+    frame, text = frame.withColumn("text", without_point(F.trim(given))), F.col("text")
     frame = _try_cast(frame, "epoch", F.when(text.rlike(EPOCH_NUMBER), text), "decimal(30,6)")
     iso = F.when(F.col("epoch").isNull(), let(text, lambda each: _iso(each, settings)))
     frame, epoch = _try_cast(frame, "moment", iso, "timestamp"), F.col("epoch")
@@ -124,7 +132,7 @@ def with_micros(frame: DataFrame, name: str, settings: EventSettings) -> DataFra
         for bound, unit in EPOCH_UNITS
     )
     micros = let(F.coalesce(F.unix_micros("moment"), *scaled), _in_range)
-    return frame.withColumn("micros", micros).drop("epoch", "moment")
+    return frame.withColumn("micros", micros).drop("text", "epoch", "moment")
 
 
 def _in_range(micros: Column) -> Column:
@@ -151,7 +159,8 @@ def _iso(text: Column, settings: EventSettings) -> Column:
         return (
             F.when(iso.rlike(rf"{day}[ T][\d:.]+$"), F.concat(iso, zone))
             .when(iso.rlike(f"{day}$"), F.concat(iso, F.lit(" 00:00:00"), zone))
-            .when(iso.rlike(rf"{day}[ T]\d"), iso)
+            # Not zones' letters: Java takes BST for Bangladesh.
+            .when(iso.rlike(rf"{day}[ T][\d:.]+ ?(Z|(UTC?|GMT)? ?([+-][\d:]+)?)$"), iso)
         )
 
     return let(F.when(text.rlike(_USUAL_TIME), text).otherwise(other), zoned)

@@ -57,7 +57,13 @@ class LDAParams(HasFeaturesCol, HasMaxIter, HasSeed, HasCheckpointInterval):
         return self.getOrDefault(name) if self.isDefined(name) else None
 
     def as_settings(self) -> Settings:
-        topics, alphas = self.given("k"), self.given("docConcentration")
+        usual = {"events.repeats": "count", "model.topics": self.getK()}
+        asked = {
+            name: self.given(name) if self.isSet(name) else None
+            for name in ("k", "maxIter", "seed")
+        }
+        base, alphas = resolve(usual, self.given("settings")), self.given("docConcentration")
+        topics = base.model.topics if asked["k"] is None else asked["k"]
         shift = 1 if self.given("optimizer").lower() == "em" else 0
         if alphas and (len(set(alphas)) > 1 or len(alphas) not in (1, topics)):
             raise SettingsError(
@@ -70,9 +76,9 @@ class LDAParams(HasFeaturesCol, HasMaxIter, HasSeed, HasCheckpointInterval):
             "model.alpha_sum": (alphas[0] - shift) * topics if alphas else None,
             "model.beta": None if beta is None else beta - shift,
             "model.learn_alpha": self.given("optimizeDocConcentration"),
-            "training.sweeps": self.given("maxIter"),
-            "training.seed": self.given("seed") % 2**63,
+            "training.sweeps": asked["maxIter"],
+            "training.seed": asked["seed"] and asked["seed"] % 2**63,
             "training.checkpoint_every": min(interval, 100) if (interval or 0) > 0 else None,
         }
         own = {name: value for name, value in values.items() if value is not None}
-        return resolve({"events.repeats": "count"}, self.given("settings"), own)
+        return resolve(base, own)

@@ -15,9 +15,12 @@ WEIGHT_DIGITS = 9
 MAX_WEIGHT = 1e18
 MAX_PAIR_TOKENS = 10_000_000
 EPOCH_NUMBER = (
-    r"^(?!(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?$)(\d{7,}(\.\d*)?|\d\.\d+[eE]\+?(0?[6-9]|1\d))$"
+    r"^(?!(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?$|[0-3]?\d[0-3]\d(19|20)\d\d$)"
+    r"(\d{7,}(\.\d*)?|\d\.\d+[eE]\+?(0?[6-9]|1\d))$"
 )
-"""Neither a date like 20240331, nor a number so small that it is a year or a spreadsheet's day."""
+"""Not a date like 20240331 or 31032024, nor so small that it is a year or a spreadsheet's day."""
+WHOLE_FLOAT = r"^(-?\d+)\.0$"
+"""What pandas makes of a whole number, in a column that has a gap."""
 EPOCH_UNITS = ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0), (math.inf, 1e-3))
 """(bound, microseconds in the unit): a number's size tells seconds, ms, µs and ns apart."""
 MICROS_A_DAY = 86_400e6
@@ -45,14 +48,14 @@ def spellings(item_id: object) -> list[str]:
 def event_time(value: object, settings: EventSettings) -> int:
     """Microseconds since 1970, from a datetime, a date, ISO text or an epoch number."""
     try:
-        if re.match(EPOCH_NUMBER, str(value)):
-            number = float(str(value))
-            return round(number * next(unit for bound, unit in EPOCH_UNITS if abs(number) < bound))
         if isinstance(value, date) and not isinstance(value, datetime):
             value = datetime.combine(value, time())
-        return to_micros(
-            settings.instant(datetime.fromisoformat(re.sub(r"^(\d{8})(?=\d)", r"\1T", str(value))))
-        )
+        text = re.sub(WHOLE_FLOAT, r"\1", str(value))
+        if re.match(EPOCH_NUMBER, text):
+            number = float(text)
+            return round(number * next(unit for bound, unit in EPOCH_UNITS if abs(number) < bound))
+        iso = re.sub(r"^(\d{8})(?=\d)", r"\1T", text)
+        return to_micros(settings.instant(datetime.fromisoformat(iso)))
     except (ValueError, StopIteration):
         raise InputError(
             f"Cannot read the timestamp {value!r}. Give a datetime, ISO text or an epoch number."

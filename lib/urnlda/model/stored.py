@@ -12,8 +12,9 @@ ReadBytes = Callable[[str], bytes | None]
 
 LATEST = "latest.json"
 MANIFEST = "manifest.json"
-MODEL = "_model/model.json"
-MODEL_ITEMS = "_model/items"
+MODEL_FOLDER = "_model"
+MODEL = f"{MODEL_FOLDER}/model.json"
+MODEL_ITEMS = f"{MODEL_FOLDER}/items"
 REPORT = "report.html"
 
 

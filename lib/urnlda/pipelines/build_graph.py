@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 _EDGES_A_FILE = 4_000_000
 _PART = re.compile(r"part-\d{5}\.parquet")
+_LITTER = re.compile(r"\..+\.crc|\.DS_Store")
 _MARKER = "_urnlda_graph.json"
 
 
@@ -52,7 +53,7 @@ def from_items(
         )
     order = pc.sort_indices(rows["item_key"]).to_numpy()
     order = order[usable[order]]
-    keys = rows["item_key"].take(order).to_numpy()
+    keys = _roomy(rows["item_key"]).take(order).to_numpy()
     repeats = np.flatnonzero(keys[1:] == keys[:-1])
     for at in repeats:
         if rows["feature"][order[at]] != rows["feature"][order[at + 1]]:
@@ -63,8 +64,8 @@ def from_items(
     left_out = +Counter({**dropped, f"no_{kind}": int((~usable).sum()), "repeated": len(repeats)})
     log.info(f"Items: read {len(order) + left_out.total():,} rows and kept {len(order):,}.")
     if left_out:
-        log.info("  Rows dropped: %s.", describe(left_out))
-    ids, features = rows["item_id"].take(order), rows["feature"].take(order)
+        log.info("  Rows dropped in all: %s.", describe(left_out))
+    ids, features = (_roomy(rows[each]).take(order) for each in ("item_id", "feature"))
     del rows
     count, threads = settings.build.neighbours, driver_threads(settings)
     if kind != "embedding":
@@ -72,6 +73,17 @@ def from_items(
     vectors = _matrix(features, name)
     del features
     return _edges(ids, neighbours.by_embedding(vectors, count, settings.build.recall, threads))
+
+
+def _roomy(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """With 64-bit offsets, since `take` makes one array, which may pass 2 GiB."""
+
+    def large(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_list(kind):
+            return pa.large_list(large(kind.value_type))
+        return pa.large_string() if pa.types.is_string(kind) else kind
+
+    return values.cast(large(values.type))
 
 
 def _require_room(size: int) -> None:
@@ -110,6 +122,7 @@ def _edges(ids: pa.ChunkedArray, found: Neighbours) -> pa.Table:
         raise InputError("No two items have anything in common. Check --from and the input.")
     covered = len(np.unique(found.src)) / len(ids)
     log.info(f"Found {len(found.src):,} edges. {covered:.1%} of the items kept have a neighbour.")
+    ids = _roomy(ids)
     return pa.table(
         {"src": ids.take(found.src), "dst": ids.take(found.dst), "weight": found.weight}
     )
@@ -118,7 +131,7 @@ def _edges(ids: pa.ChunkedArray, found: Neighbours) -> pa.Table:
 def require_free(files: Files, path: str) -> None:
     """A graph that this job wrote is replaced, and nothing else is."""
     with writing(path):
-        names = {entry.name for entry in files.entries(path) if not entry.name.startswith(".")}
+        names = {entry.name for entry in files.entries(path) if not _LITTER.fullmatch(entry.name)}
         if names and {each for each in names if not _PART.fullmatch(each)} != {_MARKER}:
             raise OutputError(
                 f"{path} holds files that build-graph did not write. Give another --output."

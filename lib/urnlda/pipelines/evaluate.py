@@ -14,7 +14,7 @@ from urnlda.evaluation import coherence
 from urnlda.evaluation.completion import CONTENDERS, Judge, completion_scores, score_block
 from urnlda.inputs.events import read_events
 from urnlda.inputs.tables import Table
-from urnlda.inputs.values import id_text
+from urnlda.inputs.values import id_text, without_point
 from urnlda.kernels.arrays import Int64Array
 from urnlda.model.rankings import heads
 from urnlda.model.summary import NEIGHBOUR_COLUMNS
@@ -127,7 +127,7 @@ def _mark_held(read: dict[str, Pairs], observed: DataFrame, settings: Settings) 
     for name, pairs in read.items():
         usable = pairs.frame.where(F.col("reason").isNull())
         is_held = F.lit(name == "held_out") if len(read) > 1 else _is_held(usable, settings)
-        user = F.regexp_replace(id_text(usable, "user_id", "the events"), r"^(-?\d+)\.0$", "$1")
+        user = without_point(id_text(usable, "user_id", "the events"))
         frames.append(
             known_pairs(usable.withColumns({"is_held": is_held, "user_id": user}), observed)
         )

@@ -13,7 +13,7 @@ from pyspark.sql import SparkSession
 from urnlda.contracts import FORMAT_VERSION, USER_TABLES
 from urnlda.errors import OutputError, TemporaryError, UrnldaError
 from urnlda.model.stored import LATEST, MANIFEST
-from urnlda.publish.catalog import require_schema, write_to_catalog
+from urnlda.publish.catalog import require_schema, require_untrained, write_to_catalog
 from urnlda.publish.folder import Document, Folder, is_disk_full
 from urnlda.publish.lock import locked
 from urnlda.publish.retention import apply_retention
@@ -57,6 +57,8 @@ def publish_run(
     _require_kind(attempt.folder, kind)
     if settings.output.table:
         require_schema(spark, settings.output.table)
+        if kind == "score":
+            require_untrained(spark, settings.output.table, attempt.run_id)
     try:
         with attempt.running():
             with timed(manifest, "read"):
@@ -64,9 +66,9 @@ def publish_run(
             if target.replace or not finished:
                 build()
             manifest = _publish(spark, attempt, manifest, settings, replace=target.replace)
-    except UrnldaError:
-        raise
     except Exception as error:
+        if isinstance(error, UrnldaError) and not isinstance(error, TemporaryError):
+            raise
         if is_disk_full(error):
             raise TemporaryError(
                 f"A disk is full: that of {attempt.folder.path}, or Spark's scratch space. "
@@ -77,6 +79,7 @@ def publish_run(
         if winner in (None, finished) or _difference(winner, manifest):
             raise
         log.info("Another attempt has published %s.", attempt.run_path)
+        attempt.discard()
         manifest = winner
     return Run(spark, attempt.run_path, manifest)
 
@@ -135,6 +138,7 @@ def _publish(
                 folder.write(f"{attempt.run_id}/{MANIFEST}", finished)
             attempt.settle(finished)
             return finished
+        attempt.require_whole(manifest)
         _require_kind(folder, manifest["kind"])
         first_id = manifest.get("first_new_topic_id", 0)
         if manifest.get("next_topic_id", 0) > first_id < folder.next_topic_id():
@@ -144,6 +148,7 @@ def _publish(
             )
         manifest["user_data"] = [name for name in manifest["tables"] if name in USER_TABLES]
         _copy_to_catalog(spark, attempt.draft_path, manifest, settings.output.table)
+        _note_stale_copies(attempt.finished() or {}, manifest)
         attempt.publish(manifest, require_lock)
         log.info("Published %s", attempt.run_path)
         try:
@@ -167,3 +172,11 @@ def _copy_to_catalog(
     manifest["catalog_tables"] += [f"{schema}.{name}" for name in names]
     manifest["user_data"] += [f"table:{schema}.{name}" for name in names if name in USER_TABLES]
     return True
+
+
+def _note_stale_copies(replaced: Document, manifest: Document) -> None:
+    """What the replaced run put in a catalog stays there unless this one wrote over it."""
+    copies = (each for each in replaced.get("user_data", ()) if each.startswith("table:"))
+    if stale := [each for each in copies if each not in manifest["user_data"]]:
+        log.warning("The replaced run's rows are still in %s. Drop them.", ", ".join(stale))
+        manifest["user_data"] += stale

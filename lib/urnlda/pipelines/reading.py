@@ -63,8 +63,6 @@ def read_inputs(
             "rows_kept": kept,
             "rows_dropped": dropped,
         }
-        if dropped:
-            log.info("Items: dropped %s.", describe(dropped))
     if events.has_titles:
         titles.append(events.rows)
 
@@ -139,6 +137,8 @@ def _edges_account(graph: Graph, corpus: Corpus) -> dict[str, Any]:
     log.info(f"Edges: read {graph.rows_read:,} rows and kept {kept:,}.")
     if graph.rows_dropped:
         log.info("  Rows dropped: %s.", describe(graph.rows_dropped))
+    if not kept:
+        log.warning("  No edge is of use, so the run goes on without a graph.")
     log.info(f"  The graph covers {items:.1%} of the items, which have {tokens:.1%} of the tokens.")
     return {
         "rows_read": graph.rows_read,

@@ -15,7 +15,7 @@ from urnlda.pipelines.stored import StoredModel
 from urnlda.publish.folder import Document
 from urnlda.publish.run import Run
 from urnlda.publish.staging import Attempt
-from urnlda.scoring.candidates import with_candidates
+from urnlda.scoring.candidates import require_known, with_allowed
 from urnlda.scoring.histories import known_pairs
 from urnlda.scoring.profiles import user_tables
 from urnlda.settings import Settings
@@ -32,21 +32,25 @@ def score(
 
     def prepare(attempt: Attempt, manifest: Document) -> Build:
         events, candidates = read_events(spark, table, settings), read_candidates(spark, settings)
+        if candidates is not None:
+            require_known(candidates, stored.items)
         pairs = read_pairs(events, settings, attempt.scratch, summary)
         known = known_pairs(pairs.frame, stored.items)
         unknown = known.where(F.col("reason").isNull() & F.col("item").isNull())
         rows, count = unknown.agg(F.sum("rows"), F.count("*")).collect()[0]
         if count and count == pairs.size:
             log.warning("The model knows none of these items. Check --item-col and --model.")
+        lists = candidates, events.excluded
         manifest.update(
             model_run_id=summary.run_id,
-            input_fingerprint=fingerprint([pairs.fingerprint, stored.identity], [candidates]),
+            input_fingerprint=fingerprint([pairs.fingerprint, stored.identity], lists),
             events=events_account(pairs, "unknown_item", rows, count),
         )
 
         def build() -> None:
             with timed(manifest, "write"):
-                write_users(attempt, manifest, known, pairs.size, stored.items, summary, candidates)
+                offered = with_allowed(stored.items, *lists)
+                write_users(attempt, manifest, known, pairs.size, offered, summary)
 
         return build
 
@@ -60,15 +64,13 @@ def write_users(
     size: int,
     items: DataFrame,
     summary: Summary,
-    candidates: DataFrame | None,
 ) -> None:
     """The tables that hold users' data, from about `size` rows of `known_pairs`."""
-    items, known = with_candidates(items, candidates)
     tables = user_tables(pairs, size, items, summary, attempt.scratch)
     written = {name: attempt.write_table(name, frame) for name, frame in tables.items()}
     firsts = written["user_topics"].where(F.col("rank") == 1)
     users, fallbacks = firsts.agg(F.count("*"), F.count_if(F.col("n_items") == 0)).collect()[0]
     log.info(f"  Profiles for {users:,} users, of whom {fallbacks:,} have no known item.")
     manifest["tables"] += tables
-    metrics = {"profiles": users, "fallback_profiles": fallbacks, "known_candidates": known}
+    metrics = {"profiles": users, "fallback_profiles": fallbacks}
     manifest["metrics"] = {**manifest.get("metrics", {}), **metrics}

@@ -28,6 +28,7 @@ from urnlda.publish.model_items import model_items, with_cold_items, with_neighb
 from urnlda.publish.run import Run
 from urnlda.publish.staging import Attempt
 from urnlda.report.page import write_report
+from urnlda.scoring.candidates import require_known, with_allowed
 from urnlda.scoring.histories import known_pairs
 from urnlda.settings import Settings
 from urnlda.spark.scratch import written
@@ -73,6 +74,10 @@ class _Training:
         attempt, manifest, inputs = self.attempt, self.manifest, self.inputs
         previous, start = self._earlier_models()
         self._gate(previous, is_final=False)
+        if inputs.candidates is not None:  # Now, and not after all the sweeps.
+            keys = inputs.corpus.catalogue.select("item_key")
+            cold = inputs.graph and inputs.graph.cold.select("src_key")
+            require_known(inputs.candidates, keys if cold is None else keys.union(cold))
         with timed(manifest, "train"):
             trained = self._fit(start)
         log.info("Writing the tables.")
@@ -85,7 +90,8 @@ class _Training:
             ):
                 self._write(name, table(items, summary))
             pairs, size = known_pairs(inputs.pairs.frame, items), inputs.pairs.size
-            write_users(attempt, manifest, pairs, size, items, summary, inputs.candidates)
+            offered = with_allowed(items, inputs.candidates, None)
+            write_users(attempt, manifest, pairs, size, offered, summary)
 
     def _write(self, name: str, frame: DataFrame) -> None:
         self.attempt.write_table(name, frame)
@@ -201,8 +207,9 @@ class _Training:
         return items, summary
 
     def _replaced(self) -> StoredModel | None:
-        with contextlib.suppress(ModelError):  # It is not there, or is replaced for its damage.
-            return open_model(self.spark, self.attempt.run_path)
+        for path in (self.attempt.run_path, self.attempt.replaced_path):
+            with contextlib.suppress(ModelError):  # It is not there, or is replaced for its damage.
+                return open_model(self.spark, path)
         return None
 
     def _model_items(self, trained: Trained) -> DataFrame:

@@ -98,7 +98,10 @@ def search_settings(validation: Validation, settings: Settings) -> Tuned:
 
 def _verdict(search: Search) -> str:
     if not search.start.strength:
-        return "No graph was tried. Make one with build-graph, and give it as --edges."
+        return (
+            "No graph was tried. That needs --edges, which build-graph can make, a strength above "
+            "0, and the sampler urn or graph-mh."
+        )
     better, plain = search.with_and_without_graph()
     gain = 1 - better / plain
     verdict = (

@@ -22,6 +22,18 @@ def require_schema(spark: SparkSession, schema: str) -> None:
         ) from None
 
 
+def require_untrained(spark: SparkSession, schema: str, run_id: str) -> None:
+    """Some users' scores must not take the place of a trained run's tables of all users."""
+    table = _quoted(f"{schema}.topics")
+    if spark.catalog.tableExists(table):
+        topics = spark.table(table)
+        if not topics.where(topics["run_id"] == run_id).isEmpty():
+            raise OutputError(
+                f"{schema} holds the trained run {run_id}, which this would overwrite. "
+                "Give `score` another --run-id or --output-table."
+            )
+
+
 def write_to_catalog(schema: str, run_id: str, tables: Mapping[str, DataFrame]) -> None:
     """Replace this run's partitions, and leave the others. `run_id` has been checked."""
     for name, frame in tables.items():

@@ -11,8 +11,15 @@ from pyspark.sql import SparkSession
 
 from urnlda.contracts import TABLES
 from urnlda.errors import ModelError, OutputError
-from urnlda.model.stored import LATEST, MANIFEST, REPORT, document_bytes, read_document
-from urnlda.spark.files import Files, java_cause
+from urnlda.model.stored import (
+    LATEST,
+    MANIFEST,
+    MODEL_FOLDER,
+    REPORT,
+    document_bytes,
+    read_document,
+)
+from urnlda.spark.files import Files, is_outage, java_cause
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +29,7 @@ STAGING, REFUSED = "_staging", "_refused"
 UNFINISHED = "_unfinished.json"
 """Marks a run's folder while it is filled or emptied, so that what a crash leaves is known."""
 _TOPIC_IDS = "_topic_ids.json"
-_OWN_NAMES = {*TABLES, "_model", REPORT, MANIFEST, UNFINISHED}
+_OWN_NAMES = {*TABLES, MODEL_FOLDER, REPORT, MANIFEST, UNFINISHED}
 
 
 @contextmanager
@@ -31,7 +38,7 @@ def writing(path: str) -> Iterator[None]:
     try:
         yield
     except (Py4JJavaError, PySparkException, OSError) as error:
-        if is_disk_full(error):
+        if is_disk_full(error) or is_outage(str(error)):
             raise
         raise OutputError(
             f"Cannot write to {path!r}: {java_cause(error).rstrip('.')}. "

@@ -14,18 +14,17 @@ log = logging.getLogger(__name__)
 
 def apply_retention(folder: Folder, settings: OutputSettings, run_id: str) -> None:
     """`run_id` has just been published, and the caller holds the folder's lock."""
-    needed = {run_id, (folder.read(LATEST) or {}).get("run_id")}
+    latest = folder.read(LATEST) or {}
+    needed = {run_id, latest.get("run_id")}
     for home in folder.subfolders(STAGING):
         for attempt in folder.subfolders(home):
             record = folder.read_if_ours(f"{attempt}/{ATTEMPT}")
-            if record and _is_idle(folder, attempt, settings.keep_staging_hours):
+            if not record or attempt == latest.get("path"):
+                continue
+            if _is_idle(folder, attempt, settings.keep_staging_hours):
                 _remove(folder, attempt)
-            elif record:
+            else:
                 needed.add(record.get("previous_run_id"))
-            elif (interim := folder.read_if_ours(f"{attempt}/{MANIFEST}")) and interim.get(
-                "run_id"
-            ) not in needed:
-                _remove(folder, attempt)
     for top, marker in ((REFUSED, MANIFEST), (FAILED, STATUS)):
         for name in folder.subfolders(top):
             is_ours = folder.read_if_ours(f"{name}/{marker}")

@@ -9,7 +9,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from urnlda.errors import OutputError, TemporaryError, UrnldaError
-from urnlda.model.stored import LATEST, MANIFEST, REPORT
+from urnlda.model.stored import LATEST, MANIFEST, MODEL_FOLDER, REPORT
 from urnlda.publish import tables
 from urnlda.publish.failures import FAILED
 from urnlda.publish.folder import REFUSED, STAGING, UNFINISHED, Document, Folder, writing
@@ -33,6 +33,8 @@ class Attempt:
         self.draft_path = f"{folder.path}/{self._name}/run"
         self.checkpoints = f"{folder.path}/{self._name}/checkpoints"
         self.scratch = Scratch(f"{folder.path}/{self._name}/tables")
+        self.replaced_path = f"{folder.path}/{self._home}/_replaced"
+        """Has the model that this run id had, from when its folder is emptied until it is whole."""
 
     def finished(self) -> Document | None:
         """The manifest of this run id, if it has been published."""
@@ -58,11 +60,26 @@ class Attempt:
             may_go_on = isinstance(error, TemporaryError) or not isinstance(error, UrnldaError)
             raise
         finally:
-            for part in ("/run", "/tables") if may_go_on else ("",):
-                folder.delete(self._name + part)
-            folder.tidy(self._home)
+            self.discard(keep_checkpoint=may_go_on)
             if is_new:
                 folder.files.delete_if_empty(folder.path)
+
+    def discard(self, *, keep_checkpoint: bool = False) -> None:
+        for part in ("/run", "/tables") if keep_checkpoint else ("",):
+            self.folder.delete(self._name + part)
+        self.folder.tidy(self._home)
+
+    def require_whole(self, manifest: Document) -> None:
+        """An attempt that publishes this run id clears the staging of all the others."""
+        has_record = ATTEMPT in self.folder.names_in(self._name)
+        if not (has_record and set(manifest["tables"]) <= self._drafted()):
+            raise TemporaryError(
+                f"Another attempt at {self.run_path} has cleared this one's files. "
+                "Run the same command again."
+            )
+
+    def _drafted(self) -> set[str]:
+        return self.folder.names_in(f"{self._name}/run")
 
     def other_checkpoints(self) -> list[str]:
         others = (each for each in self.folder.subfolders(self._home) if each != self._name)
@@ -99,22 +116,32 @@ class Attempt:
         """Move the draft into place, write its manifest, and then move `latest.json`."""
         folder, run_id = self.folder, self.run_id
         # An open window ends now, so it comes after all that is published.
-        ends = [manifest["events"]["newest"] or "", *(run["order"] for run in folder.runs())]
+        newest = min(manifest["events"]["newest"] or "", now())
+        ends = [newest, *(run["order"] for run in folder.runs())]
         manifest.update(created=now(), order=manifest["until"] or max(ends))
+        if MODEL_FOLDER in folder.names_in(run_id) and (old := self.finished()):
+            self._set_aside(f"{self._home}/_replaced", self.run_path, {MODEL_FOLDER}, old)
         if (folder.read(LATEST) or {}).get("run_id") == run_id:
             # Readers need a whole run while this one's folder is emptied and filled.
-            interim = f"{STAGING}/{run_id}/_interim-{secrets.token_hex(4)}"
-            folder.files.copy(self.draft_path, f"{folder.path}/{interim}")
-            folder.write(f"{interim}/{MANIFEST}", manifest)
+            interim = f"{self._home}/_interim-{secrets.token_hex(4)}"
+            self._set_aside(interim, self.draft_path, self._drafted(), manifest)
             folder.point_latest(manifest, interim)
         require_lock()
         folder.empty(run_id)
-        for name in folder.names_in(f"{self._name}/run"):
+        for name in self._drafted():
             require_lock()
             folder.files.move(f"{self.draft_path}/{name}", f"{self.run_path}/{name}")
         require_lock()
         folder.write(f"{run_id}/{MANIFEST}", manifest)
         self.settle(manifest)
+
+    def _set_aside(self, name: str, source: str, parts: set[str], manifest: Document) -> None:
+        """Copy part of a run. The record lets retention remove a copy that was cut short."""
+        self.folder.delete(name)
+        self.folder.write(f"{name}/{ATTEMPT}", {"started": now()})
+        for part in parts:
+            self.folder.files.copy(f"{source}/{part}", f"{self.folder.path}/{name}/{part}")
+        self.folder.write(f"{name}/{MANIFEST}", manifest)
 
     def settle(self, manifest: Document) -> None:
         """All that follows the manifest. A retry does it again, in case that was cut short."""
@@ -132,6 +159,6 @@ class Attempt:
         self.folder.delete(name)
         self.folder.write(f"{name}/{MANIFEST}", {**manifest, "created": now()})
         path = f"{self.folder.path}/{name}"
-        for each in self.folder.names_in(f"{self._name}/run") & {"topics", "topic_lineage", REPORT}:
+        for each in self._drafted() & {"topics", "topic_lineage", REPORT}:
             self.folder.files.move(f"{self.draft_path}/{each}", f"{path}/{each}")
         return path

@@ -10,18 +10,27 @@ from urnlda.errors import InputError
 log = logging.getLogger(__name__)
 
 
-def with_candidates(items: DataFrame, keys: DataFrame | None) -> tuple[DataFrame, int | None]:
-    """`_model/items` with `is_allowed`, and how many of the candidates `keys` the model knows."""
-    if keys is None:
-        return items.withColumn("is_allowed", F.lit(True)), None
-    joined = items.join(keys.withColumn("is_allowed", F.lit(True)), "item_key", "left")
-    marked = joined.withColumn("is_allowed", F.col("is_allowed").isNotNull())
-    known = marked.where("is_allowed").count()
+def with_allowed(
+    items: DataFrame, candidates: DataFrame | None, excluded: DataFrame | None
+) -> DataFrame:
+    """`_model/items` with `is_allowed`. The others are lists of item_key."""
+    items = items.withColumn("is_allowed", F.lit(True))
+    for keys, wanted in ((candidates, True), (excluded, False)):
+        if keys is not None:
+            marked = items.join(keys.withColumn("listed", F.lit(True)), "item_key", "left")
+            is_allowed = F.col("is_allowed") & (F.col("listed").isNotNull() == wanted)
+            items = marked.withColumn("is_allowed", is_allowed).drop("listed")
+    return items
+
+
+def require_known(candidates: DataFrame, items: DataFrame) -> None:
+    """Both have `item_key`."""
+    known = candidates.join(items, "item_key", "left_semi").count()
     if not known:
-        theirs, ours = (each.agg(F.min("item_key")).collect()[0][0] for each in (keys, items))
+        theirs, ours = (each.agg(F.min("item_key")).collect()[0][0] for each in (candidates, items))
+        found = "There are none" if theirs is None else f"They have ids like {theirs!r}"
         raise InputError(
-            f"The model knows none of the candidates. They have ids like {theirs!r}, and the model "
-            f"has ids like {ours!r}. Give both the same ids, or leave out --candidates."
+            f"The model knows none of the candidates. {found}, and the model has ids like "
+            f"{ours!r}. Give both the same ids, or leave out --candidates."
         )
     log.info(f"Candidates: the model knows {known:,}.")
-    return marked, known

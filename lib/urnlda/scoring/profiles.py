@@ -49,7 +49,7 @@ def _nothing_on_offer(summary: Summary) -> Offer:
 def user_tables(
     pairs: DataFrame, size: int, items: DataFrame, summary: Summary, scratch: Scratch
 ) -> dict[str, DataFrame]:
-    """`pairs` is about `size` rows of `known_pairs`, and `items` is from `with_candidates`."""
+    """`pairs` is about `size` rows of `known_pairs`, and `items` is from `with_allowed`."""
     spark, recommends = items.sparkSession, summary.recommend.count > 0
     offer = spark.sparkContext.broadcast(
         read_offer(items, summary.arrays) if recommends else _nothing_on_offer(summary)

@@ -36,6 +36,15 @@ def java_cause(error: BaseException) -> str:
     return str((causes[-1] if causes else text).strip().split("\n")[0][:300])
 
 
+def is_outage(said: str) -> bool:
+    """Whether an error speaks of a service that is down or busy, and so is worth a retry."""
+    signs = (
+        r"(Connect|ConnectTimeout|SocketTimeout|NoRouteToHost|Standby|SafeMode|Retriable)Exception|"
+        r"Status Code: (429|5\d\d)|masters are unresponsive"
+    )
+    return bool(re.search(signs, said))
+
+
 class Files:
     """The file systems that a Spark session can reach."""
 
@@ -110,8 +119,8 @@ class Files:
         """Replace a file, so that a reader sees the old content or the new, never a part."""
         system, target = self._open(path)
         scheme = system.getUri().getScheme()
-        # An object store shows an object only once it is whole, and its rename is a copy.
-        renames = scheme in ("file", "hdfs", "viewfs", "webhdfs")
+        # S3 or GCS shows an object only once it is whole, and its rename is a copy.
+        renames = scheme in ("file", "hdfs", "viewfs", "webhdfs", "abfs", "abfss")
         draft = self._path_class(target.getParent(), f".{target.getName()}.{uuid.uuid4().hex}")
         try:
             stream = system.create(draft if renames else target, True)

@@ -15,7 +15,8 @@ from typing import IO
 from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
-from urnlda.errors import PlatformError, UrnldaError
+from urnlda.errors import PlatformError, TemporaryError, UrnldaError
+from urnlda.spark.files import is_outage
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +85,7 @@ def _start(spark_log: IO[bytes], needs_catalog: bool) -> SparkSession:
     except Exception as error:
         said = Path(spark_log.name).read_text(errors="replace") or str(error)
         causes = re.findall(r"^.*(?:Error|Exception).*$", said, re.MULTILINE) or [said]
-        raise PlatformError(
+        raise (TemporaryError if is_outage(said) else PlatformError)(
             f"Spark did not start: {causes[0].strip()[:400]} Check the Spark options."
         ) from None
     require_rdds(spark)
@@ -113,8 +114,9 @@ def job_session(*, needs_catalog: bool = False) -> Iterator[SparkSession]:
         except UrnldaError:
             raise
         except Exception:
-            kept = shutil.copy(spark_log.name, f"{spark_log.name}.failed")
-            log.error("Spark's log is in %s", kept)
+            if "PYSPARK_GATEWAY_PORT" not in os.environ:  # Else spark-submit has the log.
+                kept = shutil.copy(spark_log.name, f"{spark_log.name}.failed")
+                log.error("Spark's log is in %s", kept)
             raise
         finally:
             spark.stop()
