@@ -4,6 +4,8 @@ import tomllib
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from helpers import planted, ring
 from urnlda.evaluation import coherence
@@ -11,7 +13,7 @@ from urnlda.evaluation.diagnostics import diagnose
 from urnlda.evaluation.search import Search
 from urnlda.evaluation.validation import Scores, Validation
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
-from urnlda.model.rankings import heads, lists_from_rows
+from urnlda.model.rankings import heads, is_leading, lists_from_rows
 from urnlda.model.summary import Summary
 from urnlda.pipelines.tune import search_settings
 from urnlda.settings import resolve
@@ -81,3 +83,10 @@ def test_tuning_keeps_a_true_graph_and_drops_a_shuffled_one(is_shuffled):
     assert tuned.findings[0].startswith("The graph helped") != is_shuffled
     assert (tuned.settings.graph.strength >= 0.25) != is_shuffled
     assert resolve(tomllib.loads(tuned.as_toml())).shaping() == tuned.settings.shaping()
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(1, 6)), min_size=1), st.integers(1, 4))
+def test_a_cell_leads_unless_enough_of_its_topic_beat_it(cells, depth):
+    topics, scores = np.array(cells).T
+    better = [((topics == topic) & (scores > score)).sum() for topic, score in cells]
+    assert is_leading(topics, scores / 7, depth).tolist() == [each < depth for each in better]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from urnlda.kernels.arrays import BoolArray, Float64Array, Int64Array
+from urnlda.kernels.arrays import BoolArray, Float64Array, Int32Array, Int64Array
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
 from urnlda.kernels.recommend import Mix, Offer
 from urnlda.settings import RecommendSettings
@@ -55,6 +55,15 @@ def lists_from_rows(
     return top_lists(
         rows.topics.astype(np.int64), items, rows.counts.astype(np.float64), model, depth
     )
+
+
+def is_leading(topics: Int32Array, scores: np.ndarray, depth: int) -> BoolArray:
+    """Whether each cell is among the `depth` of its topic with the highest scores, or ties."""
+    # The bits of a positive float sort as it does, so one plain sort does for all topics.
+    keys = topics.astype(np.int64) << 32 | scores.astype(np.float32).view(np.uint32)
+    ends = np.cumsum(np.bincount(topics))
+    is_kept: BoolArray = keys >= np.sort(keys)[(ends - depth).clip(0)][topics]
+    return is_kept
 
 
 def heads(lists: TopLists, depth: int) -> Int64Array:

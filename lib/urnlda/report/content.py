@@ -5,12 +5,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Row, Window
 from pyspark.sql import functions as F
 from scipy import sparse
 
+from urnlda.kernels.arrays import BoolArray
+from urnlda.kernels.fold_in import ItemRows
+from urnlda.model.rankings import is_leading
 from urnlda.model.summary import Summary
 from urnlda.publish.tables import listed_cells
+from urnlda.scoring.rankings import thinned
 
 _RANKED_CELLS = 40_000
 _SEARCHABLE_ITEMS = 20_000  # the most popular; the rest are found only if a topic lists them
@@ -32,13 +37,25 @@ def shown_cells(items: DataFrame, summary: Summary) -> list[Row]:
         F.array_max("counts").alias("most"),
     )
 
+    def may_be_shown(table: pa.Table, rows: ItemRows) -> BoolArray:
+        item, tokens, most = (
+            np.repeat(table[name].to_numpy(), np.diff(rows.starts))
+            for name in ("item", "tokens", "most")
+        )
+        lifts = (rows.counts.astype(float) + summary.beta) / tokens**_DISTINCTIVE_POWER
+        likely, distinctive = (
+            is_leading(rows.topics, each, depth) for each in (rows.counts, lifts)
+        )
+        return likely | distinctive | ((item < _SEARCHABLE_ITEMS) & (rows.counts == most))
+
     def rank(power: float) -> Column:
         score = F.col("probability") / F.pow("tokens", F.lit(power))
         return F.row_number().over(Window.partitionBy("position").orderBy(score.desc(), "item"))
 
     is_home = (F.col("item") < _SEARCHABLE_ITEMS) & (F.col("count") == F.col("most"))
     is_shown = (rank(0) <= depth) | (rank(_DISTINCTIVE_POWER) <= depth // 2) | is_home
-    cells = listed_cells(named, summary).withColumn("is_shown", is_shown).where("is_shown")
+    cells = listed_cells(thinned(named, may_be_shown), summary)
+    cells = cells.withColumn("is_shown", is_shown).where("is_shown")
     return sorted(
         cells.select("item", "position", "probability", "tokens", "key", "title").collect()
     )
