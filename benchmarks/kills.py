@@ -1,7 +1,7 @@
 """Kill a nightly run's driver at random moments, and run the same command again."""
 
+import itertools
 import json
-import os
 import random
 import shutil
 import subprocess
@@ -21,15 +21,13 @@ from urnlda.spark.session import job_session
 
 STAGES = ["reading"] * 3 + ["sweeping"] * 7 + ["writing"] * 4 + ["publishing"] * 6
 BEGINS = {"reading": "Events:", "sweeping": "Sweep ", "writing": "Writing the", "publishing": None}
-QUICK_JVM = "--driver-java-options -XX:TieredStopAtLevel=1 pyspark-shell"
 
 
 def attempt(command, output, stage=None, delay=0):
-    """Kill it `delay` seconds into `stage`. With no stage, return how long each one lasts."""
+    """Kill it `delay` seconds into `stage`. If it ends first, return how long each stage took."""
     log, times = output.with_suffix(".log"), {}
-    environment = {**os.environ, "PYSPARK_SUBMIT_ARGS": QUICK_JVM}
     with log.open("w") as said:
-        options = {"stderr": said, "stdout": subprocess.DEVNULL, "env": environment}
+        options = {"stderr": said, "stdout": subprocess.DEVNULL}
         process = psutil.Popen([sys.executable, "-m", "urnlda", *command], **options)
     while process.poll() is None:
         text, now = log.read_text(), time.monotonic()
@@ -40,8 +38,8 @@ def attempt(command, output, stage=None, delay=0):
             kill_tree(process)
             return None
         time.sleep(0.002)
-    if stage:
-        raise SystemExit(f"The run ended before it was killed:\n{log.read_text()}")
+    if process.returncode:
+        raise SystemExit(log.read_text())
     following = zip(BEGINS, [*BEGINS, "done"][1:], strict=True)
     return {name: times[after] - times[name] for name, after in following}
 
@@ -61,10 +59,12 @@ def main():
         command, undisturbed = fresh("undisturbed")
         lasts = attempt(command, undisturbed)
         for number, stage in enumerate(STAGES):
-            command, output = fresh(f"killed-{number}")
-            if stage == "sweeping" and number % 2:
-                command.append("--engine=spark")
-            attempt(command, output, stage, rng.uniform(0, lasts[stage]))
+            engine = ["--engine=spark"] if stage == "sweeping" and number % 2 else []
+            for tries in itertools.count():
+                command, output = fresh(f"killed-{number}-{tries}")
+                command += engine
+                if not attempt(command, output, stage, rng.uniform(0, lasts[stage])):
+                    break
             latest = json.loads((output / "latest.json").read_text())
             assert (output / latest["path"] / "manifest.json").exists()
             assert_same_tables(undisturbed / latest["run_id"], output / latest["path"])
@@ -73,6 +73,7 @@ def main():
             assert_same_tables(undisturbed / night, output / night)
             manifest = json.loads((output / night / "manifest.json").read_text())
             resumed += bool(manifest["resumed_from_sweep"])
+            print(number, stage, latest["run_id"], manifest["resumed_from_sweep"], flush=True)
     moments = ", ".join(f"{count} while {stage}" for stage, count in Counter(STAGES).items())
     fill_in(
         "results.md",

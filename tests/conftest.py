@@ -18,6 +18,7 @@ settings.load_profile("quick")
 # Short jobs on tiny tables: the JVM's optimising compiler and generated code only slow them.
 _SPARK = (
     "--master local[2] --driver-java-options '-XX:TieredStopAtLevel=1 -XX:+UseSerialGC "
+    "-XX:ReservedCodeCacheSize=256m "
     # No result may depend on the machine's zone or locale, so the tests have odd ones.
     "-Duser.timezone=Pacific/Chatham -Duser.language=de -Duser.country=DE' "
     "--conf spark.sql.shuffle.partitions=2 --conf spark.sql.codegen.wholeStage=false "
