@@ -26,6 +26,7 @@ def standalone(folder, memory="1g", **environment):
     home, port = _find_spark_home(), _free_port()
     address, log = f"spark://127.0.0.1:{port}", folder / "cluster.log"
     environment = {**os.environ, "SPARK_HOME": home, "SPARK_LOCAL_IP": "127.0.0.1", **environment}
+    environment.pop("SPARK_CONF_DIR", None)  # urnlda's would silence the lines that are awaited.
 
     def wait_for(text, times):
         deadline = time.monotonic() + 120

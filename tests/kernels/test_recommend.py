@@ -37,7 +37,8 @@ def test_the_best_items_and_their_reasons_are_those_of_the_dense_product(allow_r
         parts = np.array(
             [by_topic.sum(0), 0.3 * by_graph[has].mean(0), 0.5 * by_users[has].mean(0)]
         )
-        scores = parts.sum(axis=0) * shelf.is_allowed * (allow_repeats | ~np.isin(ITEMS, has))
+        is_open = shelf.is_allowed & (allow_repeats | ~np.isin(ITEMS, has))
+        scores = np.sqrt(parts.clip(0)).sum(axis=0) ** 2 * is_open
         best = np.argsort(-scores)[:10]
         np.testing.assert_equal(advice.items[user], best)
         np.testing.assert_allclose(advice.scores[user], scores[best], rtol=1e-4)

@@ -176,7 +176,9 @@ def _choose(
     """Write the best of the touched items, and return how many there are."""
     items, scores, ranks, found = advice.items[user], advice.scores[user], offer.id_ranks, 0
     for item in touched:
-        score = float(tallies[item, _TOPIC] + tallies[item, _GRAPH] + tallies[item, _COOCCURRENCE])
+        # By their roots, so that an item which several sources offer beats one source's favourite.
+        roots = np.sqrt(tallies[item, _TOPIC]) + np.sqrt(tallies[item, _GRAPH])
+        score = float(roots + np.sqrt(tallies[item, _COOCCURRENCE])) ** 2
         if score <= 0 or score < scores[-1] or not offer.is_allowed[item]:
             continue
         at = found
