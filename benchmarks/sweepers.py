@@ -69,7 +69,9 @@ def mallet(tokens, topics):
     with tempfile.TemporaryDirectory() as folder:
         users, listed = Path(folder, "users"), Path(folder, "counts")
         users.write_text("\n".join(" ".join(map(str, each)) for each in by_user(tokens)))
-        command = ["java", "-Xmx2g", "-cp", f"{home}/class:{home}/lib/*"]
+        # Not lib/*: the package also holds hidden files that are named like jars.
+        classes = ":".join(map(str, [home / "class", *home.glob("lib/[!.]*.jar")]))
+        command = ["java", "-Xmx2g", "-cp", classes]
         command += [Path(__file__).with_name("MalletRun.java"), users, str(topics), listed]
         with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, bufsize=1) as java:
             for sweeps in np.diff(STOPS, prepend=0):
