@@ -41,10 +41,14 @@ def test_pruning_keeps_large_cells_and_each_items_best(table, floor):
 
 
 @given(
-    st.lists(st.tuples(st.integers(0, 5), st.integers(0, 19_999))), st.sampled_from([6, 200_000])
+    st.lists(st.tuples(st.integers(0, 5), st.integers(0, 19_999))),
+    st.sampled_from([6, 200_000]),
+    st.sampled_from([1, 65, 4096, 4097, 20_000]),
 )
-def test_the_recount_counts_every_token(tokens, distinct):
+def test_the_recount_counts_every_token(tokens, distinct, topics):
     rows = np.array([distinct - 1 - row for row, _ in tokens], np.uint32)
-    z, items = np.array([k for _, k in tokens], np.uint16), np.arange(distinct, dtype=np.uint32) * 3
-    counted = cells.count_tokens(rows, z, items, 20_000)
-    assert as_dict(counted) == Counter(zip(items[rows].tolist(), z.tolist(), strict=True))
+    z = np.array([topics - 1 - k % topics for _, k in tokens], np.uint16)
+    items = np.arange(distinct, dtype=np.uint32) * 3
+    expected = Counter(zip(items[rows].tolist(), z.tolist(), strict=True))
+    assert as_dict(cells.count_tokens(rows, z, items, topics)) == expected
+    assert as_dict(cells.tally(items[rows].astype(np.int64) << 16 | z, topics)) == expected

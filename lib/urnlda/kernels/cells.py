@@ -5,8 +5,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from urnlda.kernels.arrays import Int64Array, UInt16Array, UInt32Array
+from urnlda.kernels.arrays import Int64Array, UInt16Array, UInt32Array, UInt64Array
 from urnlda.kernels.jit import hot_kernel, kernel
 
 TOPIC_BITS = 16
@@ -106,37 +107,78 @@ def topic_totals(cells: Cells, topics: int) -> Int64Array:
     return totals
 
 
-def tally(keys: Int64Array) -> Cells:
+def tally(keys: Int64Array, topics: int) -> Cells:
     """How often each key occurs."""
-    keys, counts = np.unique(keys, return_counts=True)
-    return Cells(keys, counts)
+    rows = items_of(keys).astype(np.uint32)
+    span = int(rows.max(initial=0)) + 1
+    if span > 4 * len(keys):  # Too few keys to be worth a pass over the items.
+        return Cells(*np.unique(keys, return_counts=True))
+    items = np.arange(span, dtype=np.uint32)
+    return count_tokens(rows, topics_of(keys).astype(np.uint16), items, topics)
 
 
 def count_tokens(rows: UInt32Array, z: UInt16Array, items: UInt32Array, topics: int) -> Cells:
-    """n, for tokens of the items `items[rows]`, where `items` rises."""
-    bits = (topics - 1).bit_length()
-    # numpy sorts with vector instructions, and 32-bit keys twice as fast as 64-bit ones.
-    narrow = len(items) << bits <= 1 << 32
-    packed = np.left_shift(rows, bits, dtype=np.uint32 if narrow else np.int64)
-    packed |= z
-    packed.sort()
-    size = np.count_nonzero(packed[1:] != packed[:-1]) + (len(packed) > 0)
-    cells = Cells(np.empty(size, np.int64), np.empty(size, np.int64))
-    _runs(packed, bits, items, cells)
-    return cells
+    """n, for tokens of the items `items[rows]`, where `items` rises.
+
+    Not by numpy's sort, which takes as long as the z step on processors such as AMD's Zen 4.
+    """
+    ends, grouped = np.zeros(len(items), np.uint32), np.empty_like(z)
+    room = _group_by_row(rows, z, topics, ends, grouped)
+    out = Cells(np.empty(room, np.int64), np.empty(room, np.int64))
+    counts, marks = np.zeros(topics, np.int64), np.zeros(1 << TOPIC_BITS - 6, np.uint64)
+    size = _count_rows(grouped, ends, items, counts, marks, out)
+    return Cells(out.keys[:size], out.values[:size])
 
 
 @hot_kernel
-def _runs(packed: UInt32Array | Int64Array, bits: int, items: UInt32Array, out: Cells) -> None:
-    run = np.uint64(0)
-    for at in range(len(packed)):
-        run += np.uint64(at > 0 and packed[at] != packed[at - 1])
-        out.keys[run], out.values[run] = packed[at], at + 1
-    before = 0
-    for at in range(len(out.keys)):
-        key, end = out.keys[at], out.values[at]
-        out.keys[at] = (np.int64(items[key >> bits]) << TOPIC_BITS) | (key & ((1 << bits) - 1))
-        out.values[at], before = end - before, end
+def _group_by_row(
+    rows: UInt32Array, z: UInt16Array, topics: int, ends: UInt32Array, grouped: UInt16Array
+) -> int:
+    """A counting sort. Returns the most cells that the rows can have."""
+    for row in rows:
+        ends[row] += 1
+    before = room = 0
+    for row in range(len(ends)):
+        room += min(ends[row], topics)
+        ends[row], before = before, before + ends[row]
+    for token in range(len(rows)):
+        place = ends[rows[token]]
+        grouped[place], ends[rows[token]] = z[token], place + 1
+    return room
+
+
+@hot_kernel
+def _count_rows(
+    grouped: UInt16Array,
+    ends: UInt32Array,
+    items: UInt32Array,
+    counts: Int64Array,
+    marks: UInt64Array,
+    out: Cells,
+) -> int:
+    """A row's topics come out in order from a bit for each, and a bit for each span of those."""
+    one, span_bits = np.uint64(1), 6 if len(counts) <= 1 << 12 else TOPIC_BITS - 6
+    size = start = np.uint64(0)
+    for row in range(len(ends)):
+        spans, end = np.uint64(0), np.uint64(ends[row])
+        for token in range(start, end):
+            topic = grouped[token]
+            counts[topic] += 1
+            marks[np.uint64(topic >> 6)] |= one << np.uint64(topic & 63)
+            spans |= one << np.uint64(topic >> span_bits)
+        start = end
+        while spans:
+            first = np.int64(trailing_zeros(spans)) << span_bits - 6
+            spans &= spans - one
+            for word in range(first, first + (1 << span_bits - 6)):
+                bits, marks[np.uint64(word)] = marks[np.uint64(word)], 0
+                while bits:
+                    found = word << 6 | np.int64(trailing_zeros(bits))
+                    bits &= bits - one
+                    out.keys[size] = np.int64(items[row]) << TOPIC_BITS | found
+                    out.values[size], counts[np.uint64(found)] = counts[np.uint64(found)], 0
+                    size += one
+    return int(np.int64(size))
 
 
 @kernel

@@ -21,6 +21,7 @@ from urnlda.kernels.users import UserBlock
 
 _UNIT = np.float32(1 / WHOLE)
 _AHEAD = 4  # tokens between fetching a row and using it
+_LINES_AHEAD = 4  # of that row
 
 
 class _User(NamedTuple):
@@ -78,13 +79,13 @@ def _sweep_users(
         for slot in range(held):
             _change(user, phi, user.held[slot], np.float32(0))
         for token in range(start, end):
-            _fetch_ahead(block, z, phi, dense, token)
+            _fetch_ahead(block, z, phi, dense, token, held)
             old = z[np.uint64(token)]
             _change(user, phi, old, np.float32(-1))
             held_mass -= scale[old]
             row = phi.rows[block.rows[np.uint64(token)]]
             bits = derive(user_key, token - start)
-            if (row["dense"] >= 0) & (row["cells"] > held):
+            if _user_is_shorter(row, held):
                 new = _draw_along_user(user, held, phi, words, dense, row, old, bits)
             else:
                 new = _draw_along_item(user, held, held_mass, phi, words, row, old, bits)
@@ -103,17 +104,25 @@ def _sweep_users(
 
 
 @inlined
-def _fetch_ahead(block: UserBlock, z: UInt16Array, phi: Phi, dense: DenseRows, token: int) -> None:
+def _user_is_shorter(row: np.void, held: int) -> np.bool_:
+    is_shorter: np.bool_ = (row["dense"] >= 0) & (row["cells"] > held)
+    return is_shorter
+
+
+@inlined
+def _fetch_ahead(
+    block: UserBlock, z: UInt16Array, phi: Phi, dense: DenseRows, token: int, held: int
+) -> None:
     if token + 2 * _AHEAD < len(z):
         lanes.prefetch(phi.rows, block.rows[np.uint64(token + 2 * _AHEAD)])
         row = phi.rows[block.rows[np.uint64(token + _AHEAD)]]
-        if row["dense"] >= 0:
+        if _user_is_shorter(row, held):
             cell = np.int64(row["dense"]) * len(phi.smoothing.scale) + z[np.uint64(token + _AHEAD)]
             lanes.prefetch(dense.kept, cell)
             lanes.prefetch(dense.weights, cell)
         else:
-            lanes.prefetch(phi.lines, np.int64(row["line"]) * LINE_FLOATS)
-            lanes.prefetch(phi.lines, (np.int64(row["line"]) + 1) * LINE_FLOATS)
+            for line in range(_LINES_AHEAD):
+                lanes.prefetch(phi.lines, (np.int64(row["line"]) + line) * LINE_FLOATS)
 
 
 @inlined

@@ -49,7 +49,8 @@ def lend_balls(block: ItemBlock, counts: Cells, step: Step) -> list[Cells]:
     lent = cells.no_cells()
     if len(block.loans.rates) and step.settings.lending.strength and step.phase != Phase.SEED:
         key = step.key(Purpose.LEND)
-        lent = cells.tally(lend(block.loans, counts, step.settings.lending.strength, key))
+        keys = lend(block.loans, counts, step.settings.lending.strength, key)
+        lent = cells.tally(keys, step.topics)
     return cells.split(lent, step.bounds)
 
 

@@ -93,7 +93,8 @@ class PolyaUrn(Urn):
 
     def draw(self, evidence: Evidence, step: Step) -> Balls:
         span = evidence.first, evidence.first + len(evidence.own)
-        prior = cells.tally(prior_balls(*span, step.topics, step.beta, step.key(Purpose.PRIOR)))
+        keys = prior_balls(*span, step.topics, step.beta, step.key(Purpose.PRIOR))
+        prior = cells.tally(keys, step.topics)
         balls = super().draw(evidence._replace(borrowed=prior), step)
         balls.kept.fill(WHOLE)
         return balls
