@@ -28,15 +28,15 @@ def test_the_best_items_and_their_reasons_are_those_of_the_dense_product(allow_r
     (graph, by_graph), (shared, by_users) = random_neighbours(rng), random_neighbours(rng)
     owned = rng.random((30, 100)).argsort()[:, :5]
     users = histories(np.repeat(np.arange(30), 5), owned.ravel(), np.ones(150), 30)
-    shelf = Shelf(ITEMS, np.ones(100, int), ITEMS % 7 > 0)
+    shelf = Shelf(ITEMS, ITEMS * 3, ITEMS % 7 > 0)
     offer = make_offer(lists_from_rows(fitted.rows, model, 100), shelf, model)
     mix = Mix(10, 0.3, 0.5, allow_repeats, 0.0)
     advice = advise(users, ITEMS, fitted.rows, (graph, shared), model, 1e9, offer, mix)
     for user, has in enumerate(owned):
         by_topic = fold_in(users, user, fitted.rows, model, 1e9)[:, None] * gains
-        parts = np.array(
-            [by_topic.sum(0), 0.3 * by_graph[has].mean(0), 0.5 * by_users[has].mean(0)]
-        )
+        sway = shelf.tokens[has].clip(1) ** -0.2
+        near = [np.average(each[has], 0, sway) for each in (0.3 * by_graph, 0.5 * by_users)]
+        parts = np.array([by_topic.sum(0), *near])
         is_open = shelf.is_allowed & (allow_repeats | ~np.isin(ITEMS, has))
         scores = np.sqrt(parts.clip(0)).sum(axis=0) ** 2 * is_open
         best = np.argsort(-scores)[:10]
@@ -52,5 +52,6 @@ def test_items_cooccur_only_where_two_users_have_both():
     block = user_block(*has.nonzero(), np.ones(has.sum(), int))
     starts, items, weights = shared_user_neighbours(block, np.array([0, 3]), 5)
     assert (starts.tolist(), items.tolist()) == ([0, 2, 2], [1, 2])
-    walk = np.array([(1 / 3 + 1 / 3 + 1 / 2) / 3**0.3, (1 / 3 + 1 / 2) / 2**0.3]) ** 3
-    np.testing.assert_allclose(weights, walk / walk.sum(), rtol=1e-5)
+    three, two = 3**-0.5, 2**-0.5  # what a user with so many items counts for
+    pull = np.array([(three + three + two) / 3**0.3, (three + two) / 2**0.3]) ** 4
+    np.testing.assert_allclose(weights, pull / pull.sum(), rtol=1e-5)

@@ -15,12 +15,12 @@ from urnlda.spark.bridge import column, list_column, map_partitions, spread
 def graph_neighbours(edges: DataFrame, tokens: DataFrame, count: int) -> DataFrame:
     """item, graph_items, graph_weights
 
-    `edges` has graph, src, dst, weight and is_cold, and `tokens` has item and tokens. An item with
-    no events is a neighbour of those that it borrows from, or nothing would lead to it.
+    `edges` has graph, src, dst and weight, and `tokens` has item and tokens. An edge counts both
+    ways, or nothing would lead to an item with no events, which only borrows.
     """
     weight = F.col("weight") / F.max("weight").over(Window.partitionBy("src", "graph"))
-    scaled = edges.select("src", "dst", weight.alias("weight"), "is_cold")
-    both = scaled.union(scaled.where("is_cold").select("dst", "src", "weight", "is_cold"))
+    scaled = edges.select("src", "dst", weight.alias("weight"))
+    both = scaled.union(scaled.select("dst", "src", "weight"))
     sized = both.join(tokens.toDF("dst", "tokens"), "dst")
     pull = F.col("weight") * F.col("weight") * F.sqrt(F.greatest("tokens", F.lit(1)))
     distinct = sized.groupBy("src", "dst").agg((-F.max(pull)).alias("less"))

@@ -1,4 +1,4 @@
-"""The items that share users with an item, by the chance of a walk item -> user -> item."""
+"""The items that share users with an item, where a user with a long basket counts for less."""
 
 import math
 
@@ -40,11 +40,11 @@ def _neighbours(
         for user in users[starts[row] : min(starts[row + 1], starts[row] + _USERS_AN_ITEM)]:
             basket = block.rows[block.starts[user] : block.starts[user + 1]]
             if len(basket) <= _LONGEST_BASKET:
-                chance = np.float32(1 / len(basket))
+                part = np.float32(1 / math.sqrt(len(basket)))
                 for other in basket:
                     touched[seen] = other
                     seen += tallies[other, 1] == 0
-                    tallies[other, 0] += chance
+                    tallies[other, 0] += part
                     tallies[other, 1] += np.float32(1)
         values, shared = np.empty(seen), 0
         for other in touched[:seen]:
@@ -54,7 +54,7 @@ def _neighbours(
                 shared += 1
             tallies[other] = 0
         best = largest(values[:shared], count)
-        sharp = values[best] * values[best] * values[best]
+        sharp = np.square(np.square(values[best]))
         items[size : size + len(best)] = block.items[touched[best]]
         weights[size : size + len(best)] = sharp / sharp.sum()
         size = ends[index + 1] = size + len(best)

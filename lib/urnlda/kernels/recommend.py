@@ -30,6 +30,7 @@ class Offer(NamedTuple):
     gains: Float32Array  # (cells,) probability above that of an unlisted item, falling
     is_allowed: BoolArray  # (items,)
     id_ranks: Int32Array  # (items,) the order of the ids, which breaks ties
+    sway: Float32Array  # (items,) how far a user's having it speaks for its neighbours
     popular: Int32Array  # allowed items, from the most tokens down
     popularity: Float64Array  # their shares of all tokens
 
@@ -107,11 +108,13 @@ def _advise(
         if not mix.length:
             continue
         start, end = users.starts[user], users.starts[user + 1]
-        size, total = 0, users.amounts[start:end].sum()
+        owned = numbers[users.rows[start:end]]
+        size, shares = 0, users.amounts[start:end] * offer.sway[owned]
+        total = shares.sum()
         if end > start:
             size = _add_topics(theta, offer, mix, end - start, tallies, touched)
         for pair in range(start, end):
-            share, row = users.amounts[pair] / total, users.rows[pair]
+            share, row = shares[pair - start] / total, users.rows[pair]
             for source, weight in (
                 (_GRAPH, mix.graph_weight),
                 (_COOCCURRENCE, mix.cooccurrence_weight),
@@ -120,7 +123,8 @@ def _advise(
                 for edge in range(near.starts[row], near.starts[row + 1]):
                     gain = np.float32(share * weight * near.weights[edge])
                     size = _add(tallies, touched, size, near.items[edge], source, gain)
-        owned = numbers[users.rows[start : start if mix.allow_repeats else end]]
+        if mix.allow_repeats:
+            owned = owned[:0]
         for item in owned:
             tallies[item, :_LEAD] = 0
         found = _choose(tallies, touched[:size], offer, advice, user)

@@ -13,6 +13,7 @@ from urnlda.settings import RecommendSettings
 _CELLS_OFFERED = 4_000_000
 _POPULAR_OFFERED = 50_000
 _NEGLIGIBLE = 0.02
+_SWAY_POWER = 0.2  # A rare item says more of a user than a best seller does.
 
 
 class TopLists(NamedTuple):
@@ -104,6 +105,7 @@ def make_offer(lists: TopLists, shelf: Shelf, model: TopicArrays) -> Offer:
         (lists.probabilities - np.repeat(model.floor, np.diff(lists.starts))).astype(np.float32),
         shelf.is_allowed,
         shelf.id_ranks.astype(np.int32),
+        (shelf.tokens.clip(1) ** -_SWAY_POWER).astype(np.float32),
         popular.astype(np.int32),
         shelf.tokens[popular] / shelf.tokens.sum(),
     )

@@ -31,13 +31,13 @@ def with_cold_items(
 
 
 def _usable_edges(graph: Graph, items: DataFrame) -> DataFrame:
-    """graph, src, dst, weight, is_cold"""
-    edges = graph.observed.select("graph", "src", "dst", "weight", F.lit(False).alias("is_cold"))
+    """graph, src, dst, weight"""
+    edges = graph.observed.select("graph", "src", "dst", "weight")
     if not graph.cold_rows:
         return edges
     keyed = with_item_ids(graph.cold, items.schema["item_id"].dataType.simpleString())
     cold = keyed.join(items.select("item_key", "item"), "item_key")
-    return edges.union(cold.select("graph", "item", "dst", "weight", F.lit(True)))
+    return edges.union(cold.select("graph", "item", "dst", "weight"))
 
 
 def with_neighbours(
