@@ -16,6 +16,7 @@ from planted import Catalogue
 from sweepers import STOPS, timed_fit
 
 TOKENS, ITEMS, NAMES = 3_000_000, 50_000, ("urnlda", "tomotopy", "MALLET")
+FURTHER = (150, 200, 300, 400)  # sweeps that urnlda may go on to, since its own are cheaper
 
 
 def race(split, topics, axes):
@@ -25,15 +26,18 @@ def race(split, topics, axes):
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             stops[name] = pool.apply(sweepers.run, (name, split.train, topics))
         curves[name] = [(each.seconds, split.perplexity(each.counts)) for each in stops[name]]
-        axes.plot(*zip(*curves[name], strict=True), marker="o", label=name)
         print(name, curves[name], flush=True)
-    goal = max(curves[name][-1][1] for name in NAMES[1:])
+    goal, last = max(curves[name][-1][1] for name in NAMES[1:]), len(STOPS) - 1
+    further = sweepers.urnlda(split.train, topics, FURTHER)
+    while curves["urnlda"][-1][1] > goal and (stop := next(further, None)):
+        curves["urnlda"].append((stop.seconds, split.perplexity(stop.counts)))
     for name in NAMES:
-        seconds, perplexity = curves[name][-1]
+        axes.plot(*zip(*curves[name], strict=True), marker="o", label=name)
+        seconds, perplexity = curves[name][last]
         reached = next((f"{at:.1f}" for at, value in curves[name] if value <= goal), "never")
         rate, ratio = (
             len(split.train.items) * STOPS[-1] / seconds,
-            seconds / curves["urnlda"][-1][0],
+            seconds / curves["urnlda"][last][0],
         )
         peak = stops[name][-1].peak
         yield [

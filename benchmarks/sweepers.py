@@ -40,10 +40,10 @@ def timed_fit(tokens, links, topics, sweeps, threads=1):
     return time.perf_counter() - began, fitted, trainer
 
 
-def urnlda(tokens, topics):
+def urnlda(tokens, topics, stops=STOPS):
     """A run averages its later half, so each stop is a run of its own."""
     timed_fit(tokens, None, topics, 2)  # Loads or compiles the kernels.
-    for sweeps in STOPS:
+    for sweeps in stops:
         seconds, fitted = timed_fit(tokens, None, topics, sweeps)[:2]
         starts, columns, counts = fitted.rows
         rows = sparse.csr_array((counts, columns, starts), (len(fitted.items), topics))
