@@ -1,6 +1,7 @@
 """Progress for the person watching: a bar on a terminal, and plain lines in a log."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -16,7 +17,9 @@ _QUIET_SECONDS = 30
 
 @contextmanager
 def watching(sweeps: int) -> Iterator[Watcher]:
-    if not (sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
+    # tqdm draws nothing on a terminal of no size, which is what a scheduler's often is.
+    has_screen = sys.stderr.isatty() and min(os.get_terminal_size(sys.stderr.fileno())) > 2
+    if not (has_screen and log.isEnabledFor(logging.INFO)):
         yield _Lines(sweeps)
         return
     shape = "Sweep {n}/{total} {bar} {remaining} left{postfix}"
