@@ -110,7 +110,7 @@ def main():
         own.append([label, *own_figures(split, topics, links)])
         print(own[-1], flush=True)
         peers += [[label, *row] for row in race(split, topics, axes)]
-        axes.set(title=f"{label} topics", xlabel="seconds", ylabel="perplexity", xscale="log")
+        axes.set(title=f"{label} topics", xlabel="seconds", ylabel="perplexity", xlim=(0, None))
         axes.legend(frameon=False)
     PLOTS.mkdir(exist_ok=True)
     figure.savefig(PLOTS / "race.png", dpi=90)
