@@ -39,7 +39,12 @@ def test_an_item_with_only_edges_counts_in_profiles_and_is_recommended(run):
     assert next(iter(model.profile([500]))) in list(model.profile([0, 1]))[:3]
     assert model.profile([500]) != model.profile([])
     assert model.recommend([0, 1], candidates=[500, 99, "unknown"])[0].item_id == 500
-    assert 500 in [each.item_id for each in model.recommend([0, 1])]
+    near, far = (
+        {each.item_id: each for each in model.recommend(has, count=100)}[500]
+        for has in ([0, 1], [60, 61])
+    )
+    assert near.source == "graph"
+    assert near.score > 10 * far.score
 
 
 def test_explain_shares_each_item_among_the_topics_by_bayes_rule(run):
