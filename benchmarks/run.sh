@@ -4,7 +4,7 @@
 set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 . "$ROOT/scripts/environment.sh"
-[[ -f $ROOT/benchmarks/${1:-}.py ]] || fail "Name a benchmark. docs/results.md and docs/speed.md list them."
+[[ -f $ROOT/benchmarks/${1:-}.py ]] || fail "Name a benchmark. The pages under docs/ give each command."
 require_java
 require_environment run benchmarks
 export PATH="$ROOT/.venv/bin:$PATH" PYTHONPATH="$ROOT/tests"

@@ -1,6 +1,6 @@
 """The memory that a run should need, so that one which cannot fit stops before its first sweep.
 
-The bytes for each cell, token, item and edge are fitted to the runs in docs/sizing.md.
+The bytes for each cell, token, item and edge are those of the arrays that hold them.
 """
 
 import contextlib
