@@ -66,8 +66,9 @@ class Catalogue:
         interests = rng.choice(self.topics, (len(lengths), 40), p=sizes / sizes.sum())
         topic = interests[user, interest]
         at = self._topic_ends[topic] + rng.random(len(user)) * sizes[topic]
-        item = self._item[np.searchsorted(self._ends, at).clip(max=len(self._item) - 1)]
-        pairs = np.unique(user * self.items + item)
-        user, item = np.divmod(pairs, self.items)
+        order = np.argsort(topic.astype(np.uint16), kind="stable")  # So the search stays in cache.
+        item = self._item[np.searchsorted(self._ends, at[order]).clip(max=len(self._item) - 1)]
+        pairs = np.sort(user[order] * self.items + item)  # `np.unique` would hash, far more slowly.
+        user, item = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], self.items)
         end = np.searchsorted(user, user[min(tokens, len(user)) - 1], side="right")
         return Log(user[:end], item[:end])

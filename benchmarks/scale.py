@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -27,12 +28,21 @@ HEADER = ["", "minutes to read, train, write", "seconds a sweep", "peak GiB", "e
 HEADER += ["driver's peak"]
 
 
-def train(label, folder, topics, sweeps, *flags, **options):
+def planted(folder, items, topics, tokens, **options):
+    """Write a log to `folder`, unless an earlier run has left it there."""
+    if not (folder / "whole").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        Catalogue(items, topics).write(folder, tokens, **options)
+        (folder / "whole").touch()
+    return folder
+
+
+def train(label, log, work, topics, sweeps, *flags, **options):
     """A row under HEADER, and the whole measurement."""
-    files = [f"--events={folder}/events", f"--output={folder}/out", "--run-id=a"]
+    files = [f"--events={log}/events", f"--output={work}/out", "--run-id=a"]
     sizes = [f"--topics={topics}", f"--sweeps={sweeps}"]
     run = measured([*URNLDA, "train", *files, *sizes, *flags], **options)
-    timings = json.loads((folder / "out/a/manifest.json").read_text())["timings"]
+    timings = json.loads((work / "out/a/manifest.json").read_text())["timings"]
     minutes = ", ".join(f"{timings[name] / 60:.1f}" for name in ("read", "train", "write"))
     pace, estimate = np.diff(run.sweeps[:, 0]).mean(), re.search(r"about (\S+) GiB", run.said)[1]
     return [
@@ -45,40 +55,41 @@ def train(label, folder, topics, sweeps, *flags, **options):
     ], run
 
 
-def tokens(work):
-    Catalogue(M, 2000).write(work, 100 * M, every_item=True)
-    return markdown(HEADER, [train("100M tokens, 1M items", work, 2000, 20)[0]])
+def tokens(logs, work):
+    log = planted(logs / "tokens", M, 2000, 100 * M, every_item=True)
+    return markdown(HEADER, [train("100M tokens, 1M items", log, work, 2000, 20)[0]])
 
 
-def items(work):
-    Catalogue(10 * M, 2000).write(work, 50 * M, degree=10, every_item=True)
+def items(logs, work):
+    log = planted(logs / "items", 10 * M, 2000, 50 * M, degree=10, every_item=True)
     with standalone(work, "5g") as (master, workers):
         options = f"--master {master} --driver-memory 768m --executor-memory 5g"
         options += " --conf spark.sql.shuffle.partitions=64 pyspark-shell"
         environment = {**os.environ, "PYSPARK_SUBMIT_ARGS": options}
-        label, edges = "50M tokens, 10M items, 100M edges", f"--edges={work}/edges"
-        row, _ = train(label, work, 2000, 4, edges, others=workers, env=environment)
+        label = "50M tokens, 10M items, 100M edges"
+        flags = f"--edges={log}/edges", "--set=recommend.neighbours=0"
+        row, _ = train(label, log, work, 2000, 4, *flags, others=workers, env=environment)
     return markdown(HEADER, [row])
 
 
-def users(work):
+def users(logs, work):
     rows, runs = [], []
     for count in (100_000, M):
-        Catalogue(50_000, 100).write(work / str(count), 20 * count, mean_length=22)
-        row, run = train(f"{20 * count // M}M tokens", work / str(count), 100, 40)
+        log = planted(logs / f"users-{count}", 50_000, 100, 20 * count, mean_length=22)
+        row, run = train(f"{20 * count // M}M tokens", log, work / str(count), 100, 40)
         rows, runs = [*rows, row], [*runs, run]
     ratio = f"Ten times the users took {runs[1].seconds / runs[0].seconds:.1f} times as long."
     return f"{markdown(HEADER, rows)}\n\n{ratio}"
 
 
-def long(work):
+def long(logs, work):
     def megabytes():
         said = subprocess.run(["du", "-sk", work], capture_output=True, text=True).stdout
         return int(said.split()[0]) / 1024
 
-    Catalogue(50_000, 100).write(work, 2 * M)
+    log = planted(logs / "long", 50_000, 100, 2 * M)
     environment = {**os.environ, "SPARK_LOCAL_DIRS": str(work)}
-    sweeps, rows = train("", work, 100, 500, probe=megabytes, env=environment)[1].sweeps, []
+    sweeps, rows = train("", log, work, 100, 500, probe=megabytes, env=environment)[1].sweeps, []
     for first in range(0, 500, 100):
         times, memory, disk = sweeps[first : first + 100].T
         figures = f"{np.diff(times).mean():.2f}", f"{memory.max():.1f}", f"{disk.max():.0f}"
@@ -97,12 +108,12 @@ def sweep_seconds(spark, events, work, *choices):
         yield np.diff(ends).mean()
 
 
-def engines(work):
-    Catalogue(200_000, 1000).write(work, 50 * M)
+def engines(logs, work):
+    log = planted(logs / "engines", 200_000, 1000, 50 * M)
     common = {"model.topics": 1000, "training.sweeps": 100}
     choices = ({**common, "training.engine": engine} for engine in ("local", "spark"))
     with job_session() as spark:
-        local, on_spark = sweep_seconds(spark, f"{work}/events", work, *choices)
+        local, on_spark = sweep_seconds(spark, f"{log}/events", work, *choices)
     return (
         f"A sweep took {local:.2f} s on the local engine and {on_spark:.2f} s on Spark, which so "
         f"ran at {local / on_spark:.0%} of its rate."
@@ -113,9 +124,12 @@ def main():
     cases = {case.__name__: case for case in (tokens, items, users, long, engines)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", choices=cases)
-    for name in parser.parse_args().cases:
-        with tempfile.TemporaryDirectory() as work:
-            fill_in("sizing.md", name, f"{cases[name](Path(work))}\n\n{machine()}.")
+    parser.add_argument("--logs", type=Path, help="keeps the planted logs, for the next run")
+    asked = parser.parse_args()
+    for name in asked.cases:
+        with tempfile.TemporaryDirectory() as logs, tempfile.TemporaryDirectory() as work:
+            figures = cases[name](asked.logs or Path(logs), Path(work))
+            fill_in("sizing.md", name, f"{figures}\n\n{machine()}.")
 
 
 if __name__ == "__main__":

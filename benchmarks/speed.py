@@ -19,18 +19,23 @@ TOKENS, ITEMS, NAMES = 3_000_000, 50_000, ("urnlda", "tomotopy", "MALLET")
 FURTHER = (150, 200, 300, 400)  # sweeps that urnlda may go on to, since its own are cheaper
 
 
+def on_one_core(*arguments):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(sweepers.run, arguments)
+
+
 def race(split, topics, axes):
     """A row for each sampler. The goal is the worse of the peers' last perplexities."""
     stops, curves = {}, {}
     for name in NAMES:
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            stops[name] = pool.apply(sweepers.run, (name, split.train, topics))
+        stops[name] = on_one_core(name, split.train, topics)
         curves[name] = [(each.seconds, split.perplexity(each.counts)) for each in stops[name]]
         print(name, curves[name], flush=True)
     goal, last = max(curves[name][-1][1] for name in NAMES[1:]), len(STOPS) - 1
-    further = sweepers.urnlda(split.train, topics, FURTHER)
-    while curves["urnlda"][-1][1] > goal and (stop := next(further, None)):
-        curves["urnlda"].append((stop.seconds, split.perplexity(stop.counts)))
+    for sweeps in FURTHER:
+        if curves["urnlda"][-1][1] > goal:
+            (stop,) = on_one_core("urnlda", split.train, topics, [sweeps])
+            curves["urnlda"].append((stop.seconds, split.perplexity(stop.counts)))
     for name in NAMES:
         axes.plot(*zip(*curves[name], strict=True), marker="o", label=name)
         seconds, perplexity = curves[name][last]

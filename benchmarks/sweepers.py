@@ -84,6 +84,6 @@ def mallet(tokens, topics):
                 yield Stop(seconds, table, _peak(java.pid))
 
 
-def run(name, tokens, topics):
+def run(name, *arguments):
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    return list(globals()[name.lower()](tokens, topics))
+    return list(globals()[name.lower()](*arguments))

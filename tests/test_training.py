@@ -14,6 +14,7 @@ from urnlda.corpus.tokens import Sizes
 from urnlda.kernels import cells
 from urnlda.settings import resolve
 from urnlda.training.in_memory import Links, MemoryTrainer, Tokens
+from urnlda.training.memory import while_sweeping, while_writing
 from urnlda.training.plan import make_plan
 
 pairs = st.dictionaries(
@@ -60,10 +61,29 @@ def test_counts_are_conserved_and_topics_sum_to_one(log, graph, topics, blocks):
     assert fitted.topics.share.sum() == pytest.approx(1)
 
 
-def test_blocks_threads_and_row_order_change_nothing():
+def test_a_short_run_on_a_large_log_gets_past_the_best_seller_list():
+    log = planted(topics=10, items_each=40, users=30_000, length=20)
+    phi = dense_phi(fit(log, model__topics=10, training__sweeps=10))
+    # A tenth, for a topic that is no more than the items' popularity.
+    assert phi.reshape(10, 10, 40).sum(axis=2).max(axis=1).mean() > 0.3
+
+
+def test_an_item_in_every_basket_leaves_the_blocks_even():
+    users = np.arange(100_000)
+    items = np.concatenate([0 * users, 1 + users % 5000])
+    log = Tokens(np.tile(users, 2), items, np.repeat([9, 1], len(users)))
+    settings = resolve({"model.topics": 100, "training": {"sweeps": 2, "threads": 4}})
+    trainer = MemoryTrainer(log, None, settings)
+    trainer.fit()
+    for sizes in (map(len, trainer.users.z), (len(each.keys) for each in trainer.engine.counts)):
+        np.testing.assert_allclose((work := np.array(list(sizes))) / work.sum(), 0.25, atol=0.02)
+
+
+@pytest.mark.parametrize("topics", [40, 120])  # The users start grouped, and not.
+def test_blocks_threads_and_row_order_change_nothing(topics):
     log, links = planted(users=9000, length=20), ring()
     order = np.random.default_rng(0).permutation(len(log.users))
-    common = {"model__topics": 40, "training__sweeps": 12}
+    common = {"model__topics": topics, "training__sweeps": 12}
     one = fit(log, links, training__blocks=1, training__threads=1, **common)
     shuffled = Tokens(*(each[order] for each in log)), Links(*(each[::-1] for each in links))
     np.testing.assert_equal(fit(*shuffled, training__blocks=7, training__threads=3, **common), one)
@@ -87,6 +107,23 @@ def test_partial_views_are_chosen_by_size(items, edges, training, is_partial):
     assert make_plan(resolve({"training": training}), sizes, 2, edges).is_partial == is_partial
 
 
+def test_a_dense_graph_is_cut_into_blocks_that_fit_a_record():
+    sizes = Sizes(np.array([5]), np.array([1_000_000]))
+    bounds = make_plan(resolve(), sizes, 2, edges=500 * sizes.total_items).bounds
+    assert np.diff(bounds).max() * 500 <= 5_000_000
+
+
+def test_with_partial_views_the_drivers_memory_does_not_follow_the_tokens():
+    def driver(exchange, tokens):
+        settings = resolve({"model.topics": 2000, "training.exchange": exchange})
+        sizes = Sizes(np.array([tokens]), np.array([1_000_000]))
+        phases = while_sweeping(make_plan(settings, sizes), settings, sizes, 0)
+        return max(phases.driver, while_writing(settings, sizes).driver)
+
+    assert driver("partial", 1000) == driver("partial", 10) < 2**30
+    assert driver("broadcast", 1000) > 10 * driver("broadcast", 10)
+
+
 def test_the_log_likelihood_is_that_of_the_collapsed_model():
     log = planted()
     fitted = fit(log, model__topics=1, training__sweeps=1)
@@ -100,7 +137,7 @@ def test_the_log_likelihood_is_that_of_the_collapsed_model():
 def test_a_plain_processor_with_bounds_checks_gives_the_same_model():
     script = (
         "import hashlib; from helpers import *\n"
-        "fitted = fit(planted(users=2000), ring(), model__topics=40, training__sweeps=30)\n"
+        "fitted = fit(planted(users=2000), ring(), model__topics=60, training__sweeps=30)\n"
         "from urnlda.kernels.fold_in import Histories, fold_in\n"
         "user = Histories(np.array([0, 100]), np.arange(100), np.ones(100))\n"
         "print(fold_in(user, 0, fitted.rows, fitted.topics.arrays, 1e9).tolist())\n"

@@ -47,6 +47,16 @@ def test_the_best_items_and_their_reasons_are_those_of_the_dense_product(allow_r
         np.testing.assert_equal(advice.leaders[user][led], by_topic[:, best[led]].argmax(axis=0))
 
 
+@pytest.mark.parametrize("allowed", [0.0, 0.1, 0.9])
+def test_the_most_popular_allowed_items_are_offered_with_ties_in_the_order_of_their_ids(allowed):
+    fitted, rng, size = fit(planted(), model__topics=2), np.random.default_rng(0), 80_000
+    shelf = Shelf(rng.permutation(size), rng.integers(9, size=size), rng.random(size) < allowed)
+    model = fitted.topics.arrays
+    offer = make_offer(lists_from_rows(fitted.rows, model, 0), shelf, model)
+    order = np.lexsort((shelf.id_ranks, -shelf.tokens))
+    np.testing.assert_equal(offer.popular, order[shelf.is_allowed[order]][:50_000])
+
+
 def test_items_cooccur_only_where_two_users_have_both():
     has = np.array([[1, 1, 1, 0], [1, 1, 0, 1], [1, 0, 1, 0], [1, 1, 0, 0]])
     block = user_block(*has.nonzero(), np.ones(has.sum(), int))

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from scipy import stats
 
 from helpers import assert_drawn_from
@@ -30,6 +31,13 @@ def test_an_item_borrows_by_the_two_step_draw():
     balls = np.concatenate(drawn)
     assert not cells.items_of(balls).any()
     assert_drawn_from(np.bincount(balls), 1.0 * COUNTS[1] + 3.0 * COUNTS[2])
+
+
+def test_no_ball_is_lost_when_more_than_the_mean_are_drawn():
+    loans = item_block(0, 3, rates((0, 0, 1, 1.0))).loans
+    drawn = [lend(loans, sparse(COUNTS), 250.0, stream(0, sweep, 1)) for sweep in range(400)]
+    assert np.mean([len(each) for each in drawn]) == pytest.approx(1000, abs=5)
+    assert set(np.concatenate(drawn)) == {1, 2}
 
 
 def test_of_repeated_edges_the_heaviest_counts():

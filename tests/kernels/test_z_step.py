@@ -8,7 +8,7 @@ from urnlda.kernels.urn import WHOLE, Balls
 from urnlda.kernels.users import UserBlock
 from urnlda.kernels.z_step import z_step
 
-TOPICS, USERS = 45, 200_000
+TOPICS, USERS = 60, 200_000
 
 
 def draw(cells, held, *, dense, beta=0.05, own_share=0.6):
@@ -46,7 +46,7 @@ def draw(cells, held, *, dense, beta=0.05, own_share=0.6):
 
 
 MANY = [0, 0, 0, 1, 44, 44, *range(3, 40, 3)]
-PATHS = [(3, False), (8, False), (37, False), (37, True), (45, True)]
+PATHS = [(3, False), (8, False), (37, False), (37, True), (60, True)]
 
 
 @pytest.mark.parametrize(("cells", "dense"), PATHS)

@@ -12,6 +12,9 @@ from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.users import UserBlock
 from urnlda.spark.bridge import column, map_one, spread, to_records
 
+PAIRS_A_TASK = 2_000_000
+"""Of users and items, in a task that scores them."""
+
 
 def user_block(users: Int64Array, items: Int64Array, tokens: Int64Array) -> UserBlock:
     """From pairs in any order: a hash of the user's id, the item's number and its tokens."""

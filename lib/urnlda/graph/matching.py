@@ -45,14 +45,16 @@ def match_ends(rows: DataFrame, names: DataFrame, id_type: str) -> DataFrame:
     for end in ("src", "dst"):
         known = names.select("key", "item", "tokens").toDF(f"{end}_key", end, f"{end}_tokens")
         rows = rows.join(known, f"{end}_key", "left")
-    rows = with_item_ids(rows, id_type)
+    # Only the few keys that match no item are kept, and parsed as ids.
+    unknown = F.when(F.col("src").isNull(), F.col("src_key"))
+    rows = with_item_ids(rows.withColumn("src_key", unknown), id_type)
     unmatched = first_reason(
         ("lender_has_no_events", F.col("dst").isNull()),
         ("self_loop", F.col("src") == F.col("dst")),
         ("id_of_another_type", F.col("src").isNull() & F.col("item_key").isNull()),
     )
     return rows.select(
-        F.when(F.col("src").isNull(), F.col("src_key")).alias("src_key"),
+        "src_key",
         "src",
         "dst",
         "weight",

@@ -11,6 +11,8 @@ from urnlda.corpus.blocks import user_block
 from urnlda.kernels.cooccurrence import shared_user_neighbours
 from urnlda.spark.bridge import column, list_column, map_partitions, spread
 
+_WAYS = (("src", "dst"), ("dst", "src"))
+
 
 def graph_neighbours(edges: DataFrame, tokens: DataFrame, count: int) -> DataFrame:
     """item, graph_items, graph_weights
@@ -20,7 +22,9 @@ def graph_neighbours(edges: DataFrame, tokens: DataFrame, count: int) -> DataFra
     """
     weight = F.col("weight") / F.max("weight").over(Window.partitionBy("src", "graph"))
     scaled = edges.select("src", "dst", weight.alias("weight"))
-    both = scaled.union(scaled.select("dst", "src", "weight"))
+    # Not a union, under which Spark would scale every edge twice.
+    ways = (F.struct(F.col(a).alias("src"), F.col(b).alias("dst")) for a, b in _WAYS)
+    both = scaled.select(F.inline(F.array(*ways)), "weight")
     sized = both.join(tokens.toDF("dst", "tokens"), "dst")
     pull = F.col("weight") * F.col("weight") * F.sqrt(F.greatest("tokens", F.lit(1)))
     distinct = sized.groupBy("src", "dst").agg((-F.max(pull)).alias("less"))

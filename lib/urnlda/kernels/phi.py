@@ -102,7 +102,7 @@ def pack(
     """Lay out `pieces`, which cover separate items. The first `frequent` rows may be dense."""
     table = np.zeros(rows, ROW)
     list(mapper(lambda piece: _count_cells(piece.keys, table), pieces))
-    many = max(2 * LANES, len(smooth.alpha) // 32)
+    many = max(4 * LANES, len(smooth.alpha) // 20)
     lines, aliased = _place_rows(table, frequent, many)
     phi = Phi(table, _aligned(lines * LINE_FLOATS), np.zeros(aliased * LANES, np.uint32), smooth)
 

@@ -35,7 +35,6 @@ def no_balls() -> Balls:
     return Balls(np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0, np.uint16))
 
 
-@kernel
 def lend(loans: Loans, counts: Cells, strength: float, key: np.uint64) -> Int64Array:
     """One key (borrower, topic) for each ball that these items lend.
 
@@ -43,39 +42,45 @@ def lend(loans: Loans, counts: Cells, strength: float, key: np.uint64) -> Int64A
     edge, so the lender can draw them, next to its own counts: they are the arrivals of a Poisson
     process along its edges' rates.
     """
-    balls = np.empty(1024, np.int64)
-    ends = np.empty(TOPIC_MASK + 1, np.int64)
+    ends, room = np.empty(TOPIC_MASK + 1, np.int64), 0
+    size = int(1.01 * strength * loans.rates.sum()) + 1
+    while size > room:  # A second pass makes the same draws.
+        balls, room = np.empty(size, np.int64), size
+        size = _lend(loans, counts, strength, key, ends, balls)
+    return balls[:size]
+
+
+@hot_kernel
+def _lend(
+    loans: Loans, counts: Cells, strength: float, key: np.uint64, ends: Int64Array, out: Int64Array
+) -> int:
+    """Returns the number of balls, of which `out` gets as many as it can hold."""
     size = cell = 0
     for lender in range(len(loans.starts) - 1):
         item, first_cell, tokens = loans.first + lender, cell, 0
-        while cell < len(counts.keys) and counts.keys[cell] >> TOPIC_BITS == item:
-            tokens += counts.values[cell]
-            ends[cell - first_cell] = tokens
+        while cell < len(counts.keys) and counts.keys[np.uint64(cell)] >> TOPIC_BITS == item:
+            tokens += counts.values[np.uint64(cell)]
+            ends[np.uint64(cell - first_cell)] = tokens
             cell += 1
-        edge, last_edge = loans.starts[lender], loans.starts[lender + 1]
-        if edge == last_edge or tokens == 0:
+        if tokens == 0:
             continue
         bits = derive(key, item)
         gap = -math.log(uniform(bits)) / strength
-        while True:
-            while edge < last_edge and gap >= loans.rates[edge]:
-                gap -= loans.rates[edge]
-                edge += 1
-            if edge == last_edge:
-                break
-            token, low, span = below(derive(bits, 0), tokens), 0, cell - first_cell
-            while span > 1:
-                half = span >> 1
-                low += half * (ends[low + half - 1] <= token)
-                span -= half
-            if size == len(balls):
-                balls = np.concatenate((balls, np.empty_like(balls)))
-            topic = counts.keys[first_cell + low] & TOPIC_MASK
-            balls[size] = (np.int64(loans.borrowers[edge]) << TOPIC_BITS) | topic
-            size += 1
-            bits = derive(bits, 1)
-            gap -= math.log(uniform(bits)) / strength
-    return balls[:size]
+        for edge in range(np.uint64(loans.starts[lender]), np.uint64(loans.starts[lender + 1])):
+            while gap < loans.rates[edge]:
+                token, low, span = below(derive(bits, 0), tokens), 0, cell - first_cell
+                while span > 1:
+                    half = span >> 1
+                    low += half * (ends[np.uint64(low + half - 1)] <= token)
+                    span -= half
+                if size < len(out):
+                    topic = counts.keys[np.uint64(first_cell + low)] & TOPIC_MASK
+                    out[np.uint64(size)] = (np.int64(loans.borrowers[edge]) << TOPIC_BITS) | topic
+                size += 1
+                bits = derive(bits, 1)
+                gap -= math.log(uniform(bits)) / strength
+            gap -= loans.rates[edge]
+    return size
 
 
 def draw_balls(

@@ -1,6 +1,6 @@
 """The z step: every token draws a topic from p(k) ~ phi[k,w] * (m[k] + alpha[k]).
 
-A token walks the shorter of two lists, eight entries at a time: its item's topics against the
+A token walks the cheaper of two lists, eight entries at a time: its item's topics against the
 user's dense weights, or the user's topics against the item's dense row. Both draws are exact. In
 the topic where it began the sweep, a token leaves out its own share of the item's balls.
 """
@@ -21,7 +21,7 @@ from urnlda.kernels.users import UserBlock
 
 _UNIT = np.float32(1 / WHOLE)
 _AHEAD = 4  # tokens between fetching a row and using it
-_LINES_AHEAD = 4  # of that row
+_SCATTERED = 3  # A cell of a dense row is a cache miss, and costs as much as so many of a list.
 
 
 class _User(NamedTuple):
@@ -79,13 +79,13 @@ def _sweep_users(
         for slot in range(held):
             _change(user, phi, user.held[slot], np.float32(0))
         for token in range(start, end):
-            _fetch_ahead(block, z, phi, dense, token, held)
+            _fetch_ahead(block, z, phi, dense, user, token, held)
             old = z[np.uint64(token)]
             _change(user, phi, old, np.float32(-1))
             held_mass -= scale[old]
             row = phi.rows[block.rows[np.uint64(token)]]
             bits = derive(user_key, token - start)
-            if _user_is_shorter(row, held):
+            if _user_is_cheaper(row, held):
                 new = _draw_along_user(user, held, phi, words, dense, row, old, bits)
             else:
                 new = _draw_along_item(user, held, held_mass, phi, words, row, old, bits)
@@ -104,24 +104,26 @@ def _sweep_users(
 
 
 @inlined
-def _user_is_shorter(row: np.void, held: int) -> np.bool_:
-    is_shorter: np.bool_ = (row["dense"] >= 0) & (row["cells"] > held)
-    return is_shorter
+def _user_is_cheaper(row: np.void, held: int) -> np.bool_:
+    is_cheaper: np.bool_ = (row["dense"] >= 0) & (row["cells"] > _SCATTERED * held)
+    return is_cheaper
 
 
 @inlined
 def _fetch_ahead(
-    block: UserBlock, z: UInt16Array, phi: Phi, dense: DenseRows, token: int, held: int
+    block: UserBlock, z: UInt16Array, phi: Phi, dense: DenseRows, user: _User, token: int, held: int
 ) -> None:
     if token + 2 * _AHEAD < len(z):
         lanes.prefetch(phi.rows, block.rows[np.uint64(token + 2 * _AHEAD)])
         row = phi.rows[block.rows[np.uint64(token + _AHEAD)]]
-        if _user_is_shorter(row, held):
-            cell = np.int64(row["dense"]) * len(phi.smoothing.scale) + z[np.uint64(token + _AHEAD)]
-            lanes.prefetch(dense.kept, cell)
-            lanes.prefetch(dense.weights, cell)
+        if _user_is_cheaper(row, held):
+            base = np.int64(row["dense"]) * len(phi.smoothing.scale)
+            lanes.prefetch(dense.kept, base + z[np.uint64(token + _AHEAD)])
+            for step in range((held + LANES - 1) >> 3):
+                for lane in range(LANES):
+                    lanes.prefetch(dense.weights, base + user.held[np.uint64(step * LANES + lane)])
         else:
-            for line in range(_LINES_AHEAD):
+            for line in range((np.int64(row["cells"]) + LANES - 1) >> 3):
                 lanes.prefetch(phi.lines, (np.int64(row["line"]) + line) * LINE_FLOATS)
 
 

@@ -94,11 +94,16 @@ def offer_depth(model: TopicArrays) -> int:
     return _CELLS_OFFERED // len(model.alpha)
 
 
+def _most_popular(shelf: Shelf) -> Int64Array:
+    """Of the allowed items. Only those that can place are sorted, to spare the driver's memory."""
+    least = min(np.sort(shelf.tokens[shelf.is_allowed])[-_POPULAR_OFFERED:], default=0)
+    some = np.flatnonzero(shelf.is_allowed & (shelf.tokens >= least))
+    return some[np.lexsort((shelf.id_ranks[some], -shelf.tokens[some]))[:_POPULAR_OFFERED]]
+
+
 def make_offer(lists: TopLists, shelf: Shelf, model: TopicArrays) -> Offer:
     """`lists` are of the allowed items, to `offer_depth`."""
-    allowed = np.flatnonzero(shelf.is_allowed)
-    popular = allowed[np.lexsort((shelf.id_ranks[allowed], -shelf.tokens[allowed]))]
-    popular = popular[:_POPULAR_OFFERED]
+    popular = _most_popular(shelf)
     return Offer(
         lists.starts,
         lists.items[lists.places].astype(np.int32),

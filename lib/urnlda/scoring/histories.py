@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from urnlda.corpus.blocks import PAIRS_A_TASK
 from urnlda.graph.matching import with_spellings
 from urnlda.inputs.values import id_text
 from urnlda.kernels.arrays import Int64Array
@@ -22,7 +23,6 @@ from urnlda.model.amounts import AMOUNT_UNIT
 from urnlda.model.summary import NEIGHBOUR_COLUMNS, item_rows, neighbour_rows
 from urnlda.spark.bridge import column, map_partitions, spread, to_records
 
-_PAIRS_A_TASK = 2_000_000
 _PAIRS_WORTH_A_TASK = 50_000
 
 
@@ -52,7 +52,7 @@ def known_pairs(pairs: DataFrame, model_items: DataFrame) -> DataFrame:
 
 def scoring_tasks(spark: SparkSession, pairs: int) -> int:
     cores = min(spark.sparkContext.defaultParallelism, math.ceil(pairs / _PAIRS_WORTH_A_TASK))
-    return cores * math.ceil(pairs / _PAIRS_A_TASK / cores) if pairs else 1
+    return cores * math.ceil(pairs / PAIRS_A_TASK / cores) if pairs else 1
 
 
 def map_users(

@@ -43,11 +43,15 @@ def lists_from_items(model_items: DataFrame, model: TopicArrays, depth: int) -> 
     return top_lists(topics, items, column(table, "counts", np.float64), model, depth)
 
 
-def read_offer(items: DataFrame, model: TopicArrays) -> Offer:
-    """`items` is `_model/items` with a column `is_allowed`."""
+def _read_shelf(items: DataFrame) -> Shelf:
     by_id = items.select("item_id", "item", "tokens", "is_allowed").repartition(1)
     table = collect_table(by_id.sortWithinPartitions("item_id").drop("item_id"))
-    id_ranks = np.argsort(column(table, "item", np.int64))
-    tokens, is_allowed = column(table, "tokens", np.int64), column(table, "is_allowed", bool)
+    id_ranks = np.empty(len(table), np.int64)
+    id_ranks[table["item"].to_numpy()] = np.arange(len(table), dtype=np.int32)
+    return Shelf(id_ranks, *(table[name].to_numpy()[id_ranks] for name in ("tokens", "is_allowed")))
+
+
+def read_offer(items: DataFrame, model: TopicArrays) -> Offer:
+    """`items` is `_model/items` with a column `is_allowed`."""
     lists = lists_from_items(items.where("is_allowed"), model, offer_depth(model))
-    return make_offer(lists, Shelf(id_ranks, tokens[id_ranks], is_allowed[id_ranks]), model)
+    return make_offer(lists, _read_shelf(items), model)

@@ -97,7 +97,8 @@ def list_column(starts: np.ndarray, values: np.ndarray) -> pa.Array:
 
 
 def persisted(records: "RDD[Record]") -> "RDD[Record]":
-    return records.persist(StorageLevel.MEMORY_AND_DISK)
+    # The JVM's objects are pickles already, and serialising those again would only copy them.
+    return records.persist(StorageLevel.MEMORY_AND_DISK_DESER)
 
 
 def map_one(source: "RDD[Any]", function: Callable[[int, list[Any]], Record]) -> "RDD[Record]":

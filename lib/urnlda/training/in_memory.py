@@ -60,6 +60,7 @@ class MemoryTrainer:
         number[self._items] = np.arange(len(self._items))
         runs = np.unique(totals[self._items], return_counts=True)
         self._plan = plan = make_plan(settings, Sizes(runs[0][::-1], runs[1][::-1]))
+        self._tokens = int(totals.sum())
         owner = tokens.users % plan.user_blocks
         self._users = [
             user_block(tokens.users[mine], number[tokens.items[mine]], tokens.counts[mine])
@@ -82,7 +83,9 @@ class MemoryTrainer:
         with thread_map(self._plan.threads) as mapper:
             self.users = LocalUsers(self._users, mapper, self._plan.threads)
             self.engine = WholeModel(self.users, self._blocks, mapper)
-            fit = run_sweeps(self.engine, self._settings, self._plan.bounds, watch, self._last)
+            fit = run_sweeps(
+                self.engine, self._settings, self._plan.bounds, self._tokens, watch, self._last
+            )
         tables, totals, tokens = zip(*self.engine.sums, strict=True)
         sums = Sums(cells.join(tables), np.sum(totals, axis=0), np.sum(tokens, axis=0))
         topics = averaged.summarise(averaged.topic_sums(sums), len(self._items), fit)

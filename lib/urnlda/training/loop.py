@@ -19,6 +19,10 @@ _MEASURE_EVERY = 10
 _SETTLED = 20  # sweeps before the priors are learnt from
 _PRUNE_EVERY = 20  # samples
 _LEAST_SAMPLES = 40  # A shorter run is pruned as if it had these, or it would keep all its noise.
+# On a large log, topics of random users begin so much alike that a short run is spent in drawing
+# them apart. A long run has the time for that, and can end the better for it.
+_LONG_RUN = 300  # sweeps
+_LARGE_LOG = 100  # tokens for each topic and sweep
 
 
 class Engine(Protocol):
@@ -41,6 +45,7 @@ def run_sweeps(
     engine: Engine,
     settings: Settings,
     bounds: Int64Array,
+    tokens: int,
     watch: Watcher,
     last: TopicArrays | None = None,
     checkpoints: Checkpoints | None = None,
@@ -55,7 +60,8 @@ def run_sweeps(
         fit = checkpoints.saved.fit
         engine.resume(checkpoints, Step(settings, bounds, fit.sweeps, fit.alpha, fit.beta))
     else:
-        engine.start(Step(settings, bounds, 0, fit.alpha, fit.beta))
+        groups = not last and sweeps < _LONG_RUN and tokens >= _LARGE_LOG * model.topics * sweeps
+        engine.start(Step(settings, bounds, 0, fit.alpha, fit.beta, groups_users=groups))
     while fit.sweeps < sweeps:
         step = _next_step(settings, bounds, fit, carried)
         statistics = engine.sweep(step)

@@ -1,6 +1,7 @@
 """The memory that a run should need, so that one which cannot fit stops before its first sweep.
 
-The bytes for each cell, token, item and edge are those of the arrays that hold them.
+The bytes for each cell, token, item and edge are those of the arrays that hold them, with as many
+copies as large runs showed.
 """
 
 import contextlib
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from pyspark.sql import SparkSession
 
+from urnlda.corpus.blocks import PAIRS_A_TASK
 from urnlda.corpus.tokens import Sizes
 from urnlda.errors import SettingsError
 from urnlda.kernels.phi import DENSE_BYTES
@@ -21,7 +23,8 @@ from urnlda.training.plan import Plan
 log = logging.getLogger(__name__)
 
 GIB = 1 << 30
-_BARE_PYTHON, _BARE_JVM = 0.35 * GIB, 0.5 * GIB
+_BARE_PYTHON, _BARE_JVM = 0.25 * GIB, 0.6 * GIB
+_PAGE = 0.15 * GIB  # the libraries that draw the report
 _MARGIN = 1.5  # by which the estimate may be too high
 
 
@@ -38,24 +41,33 @@ def _occupied(sizes: Sizes, topics: int, draws: float) -> float:
     return float(sizes.items @ (topics * -np.expm1(-draws * sizes.tokens / topics)))
 
 
-def estimate(plan: Plan, settings: Settings, sizes: Sizes, edges: int) -> Needs:
+def while_sweeping(plan: Plan, settings: Settings, sizes: Sizes, edges: int) -> Needs:
     topics, training = settings.model.topics, settings.training
     tokens, items = sizes.total_tokens, sizes.total_items
     edges = edges if settings.lending.strength else 0
-    cells = items * topics if training.is_dense else _occupied(sizes, topics, 1.5 if edges else 1)
-    summed = _occupied(sizes, topics, min(training.sweeps / 5, 5))
+    draws = 1.5 if edges else 1
+    cells = items * topics if training.is_dense else _occupied(sizes, topics, draws)
+    summed = _occupied(sizes, topics, draws + min(training.sweeps / 40, 1))
     block, dense = tokens / plan.user_blocks, min(DENSE_BYTES, 6 * topics * items)
-    table, sweeping = 64 * items + 12 * cells, 40 * block + dense
-    scoring = 150 * min(tokens, 2e6) + 20 * items
-    cached = 12 * tokens
+    table, users, cached = 48 * items + 8 * cells, 30 * block + dense, 12 * tokens
     if plan.is_partial:
-        view = table * min(1, (block / tokens) ** 0.5)
-        worker = _BARE_PYTHON + max(3 * view + sweeping, scoring)
-        return Needs(_BARE_PYTHON + 40 * items, worker, cached + 32 * summed + 8 * edges)
-    driver = _BARE_PYTHON + max(16 * summed + 16 * cells, 48 * cells) + table + 16 * edges
+        view = table * (block / tokens) ** 0.5
+        item_block = (48 * cells + 32 * summed + 80 * edges) / (len(plan.bounds) - 1)
+        worker = _BARE_PYTHON + max(4 * view + users, item_block)
+        return Needs(_BARE_PYTHON, worker, cached + 32 * summed + 24 * cells + 8 * edges)
+    driver = _BARE_PYTHON + 16 * summed + 24 * cells + table + 16 * edges
     if training.engine == "local":
-        return Needs(driver + 16 * tokens + plan.threads * sweeping, _BARE_PYTHON + scoring, 0)
-    return Needs(driver, _BARE_PYTHON + max(2 * table + sweeping, scoring), cached)
+        return Needs(driver + 8 * tokens + 16 * cells + plan.threads * users, _BARE_PYTHON, 0)
+    return Needs(driver, _BARE_PYTHON + 1.5 * table + users, cached)
+
+
+def while_writing(settings: Settings, sizes: Sizes) -> Needs:
+    tokens, items, recommend = sizes.total_tokens, sizes.total_items, settings.recommend
+    pairs, cells = min(tokens, PAIRS_A_TASK), _occupied(sizes, settings.model.topics, 1)
+    rows = min(items, pairs / 3) * 16 * (recommend.neighbours + cells / items)
+    scoring = 150 * pairs + 20 * items + rows
+    counting = 70 * min(tokens, recommend.max_tokens) if recommend.neighbours else 0
+    return Needs(_BARE_PYTHON + _PAGE + 50 * items, _BARE_PYTHON + max(scoring, counting), 0)
 
 
 def _machine_bytes() -> int:
@@ -74,13 +86,14 @@ def _option_bytes(spark: SparkSession, name: str, default: str) -> int:
 def require_memory(
     spark: SparkSession, plan: Plan, settings: Settings, sizes: Sizes, edges: int
 ) -> None:
-    needs, context = estimate(plan, settings, sizes, edges), spark.sparkContext
+    phases = while_sweeping(plan, settings, sizes, edges), while_writing(settings, sizes)
+    needs, context = Needs(*map(max, *phases)), spark.sparkContext
     is_one_machine = str(context.master).partition("[")[0] == "local"
     heap = _option_bytes(spark, "spark.driver.memory", "1g")
     traffic = 50 * (sizes.total_tokens + edges) if is_one_machine else 0
     jvm = _BARE_JVM + min(heap, GIB + traffic)
     workers = min(context.defaultParallelism, plan.user_blocks) if is_one_machine else 0
-    here = needs.driver + jvm + workers * needs.worker
+    here = jvm + max(each.driver + workers * each.worker for each in phases)
     log.info(
         f"  Memory: about {here / GIB:.1f} GiB on the driver's machine. Its Python needs "
         f"{needs.driver / GIB:.1f}, each executor core's Python {needs.worker / GIB:.1f}, "

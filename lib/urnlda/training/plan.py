@@ -17,6 +17,7 @@ _TOKENS_WORTH_A_TASK = 50_000
 _BROADCAST_BYTES = 512 << 20
 _DRIVER_EDGES = 50_000_000
 _CELLS_A_BLOCK = 5_000_000
+_EDGES_A_BLOCK = 5_000_000
 
 
 class Plan(NamedTuple):
@@ -72,7 +73,8 @@ def make_plan(settings: Settings, sizes: Sizes, executor_cores: int = 1, edges: 
             "a block. Raise --blocks (for graph-mh, training.shards), or use --sampler urn."
         )
     threads = min(threads, worth)
-    bounds = item_bounds(sizes, settings.model.topics, max(threads, cores))
+    for_edges = math.ceil(edges / _EDGES_A_BLOCK) if settings.lending.strength else 0
+    bounds = item_bounds(sizes, settings.model.topics, max(threads, cores, for_edges))
     return Plan(threads, blocks, bounds, _needs_partial_views(settings, sizes, edges))
 
 

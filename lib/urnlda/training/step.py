@@ -18,6 +18,7 @@ class Purpose(IntEnum):
     BALLS = 2
     TOPICS = 3
     PRIOR = 4
+    GROUP = 5
 
 
 class Phase(IntEnum):
@@ -49,6 +50,7 @@ class Step(NamedTuple):
     is_measured: bool = False
     phase: Phase = Phase.SAMPLE
     carried: int = 0  # after a warm start, the first so many topics go on from the last model
+    groups_users: bool = False  # at the start, by their items
 
     @property
     def topics(self) -> int:

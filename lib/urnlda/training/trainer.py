@@ -85,8 +85,8 @@ def fit_model(
                 cleanup.callback(side.close)
             engine = WholeModel(side, items.collect(), mapper)
         with watching(settings.training.sweeps) as watch:
-            arrays = last.arrays if last else None
-            fit = run_sweeps(engine, settings, plan.bounds, watch, arrays, checkpoints)
+            arrays, tokens = last.arrays if last else None, corpus.sizes.total_tokens
+            fit = run_sweeps(engine, settings, plan.bounds, tokens, watch, arrays, checkpoints)
         sums, schema = engine.sums, averaged.ROWS_SCHEMA
         as_table = functools.partial(averaged.rows_table, fit=fit)
         if isinstance(sums, list):

@@ -7,7 +7,7 @@ import numpy as np
 from urnlda.kernels import cells
 from urnlda.kernels.arrays import Int64Array, UInt16Array
 from urnlda.kernels.cells import Cells
-from urnlda.kernels.users import UserBlock, random_topics, user_statistics
+from urnlda.kernels.users import UserBlock, group_alike, random_topics, user_statistics
 from urnlda.training.samplers import sampler_of
 from urnlda.training.step import Phase, Purpose, Step
 
@@ -24,7 +24,10 @@ def recount(block: UserBlock, z: UInt16Array, step: Step) -> Swept:
 
 
 def start_users(block: UserBlock, step: Step) -> Swept:
-    return recount(block, random_topics(block, step.topics, step.key(Purpose.START)), step)
+    z = random_topics(block, step.topics, step.key(Purpose.START))
+    if step.groups_users:
+        group_alike(block, z, step.topics, step.key(Purpose.GROUP))
+    return recount(block, z, step)
 
 
 def sweep_users(block: UserBlock, z: UInt16Array, ready: Any, step: Step) -> Swept:
