@@ -90,7 +90,8 @@ def require_memory(
     needs, context = Needs(*map(max, *phases)), spark.sparkContext
     is_one_machine = str(context.master).partition("[")[0] == "local"
     heap = _option_bytes(spark, "spark.driver.memory", "1g")
-    traffic = 50 * (sizes.total_tokens + edges) if is_one_machine else 0
+    # A JVM takes more of its heap than it needs, and all of it from about 20M rows.
+    traffic = GIB * ((sizes.total_tokens + edges) / 2e6) ** 0.5 if is_one_machine else 0
     jvm = _BARE_JVM + min(heap, GIB + traffic)
     workers = min(context.defaultParallelism, plan.user_blocks) if is_one_machine else 0
     here = jvm + max(each.driver + workers * each.worker for each in phases)
