@@ -6,7 +6,7 @@ from helpers import assert_drawn_from
 from urnlda.graph.loans import EdgeArrays, item_block, lending_rates
 from urnlda.kernels import cells
 from urnlda.kernels.draws import stream
-from urnlda.kernels.urn import WHOLE, draw_balls, lend
+from urnlda.kernels.urn import WHOLE, Loans, draw_balls, lend
 
 COUNTS = np.array([[16, 0, 0], [0, 6, 3], [1, 0, 0]])
 TOTALS = COUNTS.sum(axis=1)
@@ -31,6 +31,15 @@ def test_an_item_borrows_by_the_two_step_draw():
     balls = np.concatenate(drawn)
     assert not cells.items_of(balls).any()
     assert_drawn_from(np.bincount(balls), 1.0 * COUNTS[1] + 3.0 * COUNTS[2])
+
+
+def test_a_lender_of_many_edges_and_topics_serves_each_at_its_rate():
+    rng = np.random.default_rng(0)
+    counts, shares = rng.integers(1, 9, 300), rng.random(700).astype(np.float32) + 0.2
+    loans = Loans(0, np.array([0, 700]), np.arange(700, dtype=np.uint32), shares)
+    balls = lend(loans, sparse(counts[None]), 200.0, stream(0, 1, 1))
+    assert_drawn_from(np.bincount(cells.items_of(balls)), shares.astype(float))
+    assert_drawn_from(np.bincount(cells.topics_of(balls)), counts)
 
 
 def test_no_ball_is_lost_when_more_than_the_mean_are_drawn():

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urnlda.kernels.arrays import Float32Array, Int64Array, UInt16Array, UInt32Array
+from urnlda.kernels.arrays import Float32Array, Float64Array, Int64Array, UInt16Array, UInt32Array
 from urnlda.kernels.cells import FIXED_POINT, TOPIC_BITS, TOPIC_MASK, Cells
-from urnlda.kernels.draws import below, derive, poisson, uniform
-from urnlda.kernels.jit import hot_kernel, kernel
+from urnlda.kernels.draws import derive, poisson, uniform
+from urnlda.kernels.jit import hot_kernel, inlined, kernel
 
 WHOLE = 65535
 """`Balls.kept` of a cell from which a token leaves out nothing."""
+_COUNTED = 128  # Up to here, counting with vectors is faster than halving.
 
 
 class Loans(NamedTuple):
@@ -39,11 +40,11 @@ def lend(loans: Loans, counts: Cells, strength: float, key: np.uint64) -> Int64A
     """One key (borrower, topic) for each ball that these items lend.
 
     A Poisson number of balls that each pick a neighbour is the same as a Poisson number on every
-    edge, so the lender can draw them, next to its own counts: they are the arrivals of a Poisson
-    process along its edges' rates.
+    edge, and that as a Poisson number for every lender, of which each picks an edge. So the lender
+    can draw them, next to its own counts.
     """
-    ends, room = np.empty(TOPIC_MASK + 1, np.int64), 0
-    size = int(1.01 * strength * loans.rates.sum()) + 1
+    ends = np.empty(TOPIC_MASK + 1), np.empty(np.diff(loans.starts).max(initial=0))
+    size, room = int(1.01 * strength * loans.rates.sum()) + 1, 0
     while size > room:  # A second pass makes the same draws.
         balls, room = np.empty(size, np.int64), size
         size = _lend(loans, counts, strength, key, ends, balls)
@@ -52,35 +53,52 @@ def lend(loans: Loans, counts: Cells, strength: float, key: np.uint64) -> Int64A
 
 @hot_kernel
 def _lend(
-    loans: Loans, counts: Cells, strength: float, key: np.uint64, ends: Int64Array, out: Int64Array
+    loans: Loans,
+    counts: Cells,
+    strength: float,
+    key: np.uint64,
+    ends: tuple[Float64Array, Float64Array],
+    out: Int64Array,
 ) -> int:
-    """Returns the number of balls, of which `out` gets as many as it can hold."""
+    """Returns the number of balls, which are all in `out` if it can hold them."""
+    cell_ends, edge_ends = ends
     size = cell = 0
     for lender in range(len(loans.starts) - 1):
         item, first_cell, tokens = loans.first + lender, cell, 0
         while cell < len(counts.keys) and counts.keys[np.uint64(cell)] >> TOPIC_BITS == item:
             tokens += counts.values[np.uint64(cell)]
-            ends[np.uint64(cell - first_cell)] = tokens
+            cell_ends[np.uint64(cell - first_cell)] = tokens
             cell += 1
-        if tokens == 0:
-            continue
+        first_edge, rate = loans.starts[lender], 0.0
+        edges = loans.starts[lender + 1] - first_edge
+        for edge in range(edges):
+            rate += loans.rates[np.uint64(first_edge + edge)]
+            edge_ends[edge] = rate
         bits = derive(key, item)
-        gap = -math.log(uniform(bits)) / strength
-        for edge in range(np.uint64(loans.starts[lender]), np.uint64(loans.starts[lender + 1])):
-            while gap < loans.rates[edge]:
-                token, low, span = below(derive(bits, 0), tokens), 0, cell - first_cell
-                while span > 1:
-                    half = span >> 1
-                    low += half * (ends[np.uint64(low + half - 1)] <= token)
-                    span -= half
-                if size < len(out):
-                    topic = counts.keys[np.uint64(first_cell + low)] & TOPIC_MASK
-                    out[np.uint64(size)] = (np.int64(loans.borrowers[edge]) << TOPIC_BITS) | topic
-                size += 1
-                bits = derive(bits, 1)
-                gap -= math.log(uniform(bits)) / strength
-            gap -= loans.rates[edge]
-    return size
+        balls = poisson(derive(bits, 0), strength * rate) if tokens else 0
+        for ball in range(min(balls, len(out) - size)):
+            own = derive(bits, ball + 1)
+            edge = first_edge + _passing(edge_ends, edges, uniform(own) * rate)
+            place = _passing(cell_ends, cell - first_cell, uniform(derive(own, 0)) * tokens)
+            topic = counts.keys[np.uint64(first_cell + place)] & TOPIC_MASK
+            borrower = np.int64(loans.borrowers[np.uint64(edge)])
+            out[np.uint64(size + ball)] = borrower << TOPIC_BITS | topic
+        size += balls
+    return int(size)
+
+
+@inlined
+def _passing(ends: Float64Array, span: int, target: float) -> int:
+    """The first of `span` rising sums that is over `target`, or else the last."""
+    low = 0
+    while span > _COUNTED:
+        half = span >> 1
+        low += half * (ends[np.uint64(low + half - 1)] <= target)
+        span -= half
+    passed = 0
+    for at in range(np.uint64(low), np.uint64(low + span - 1)):
+        passed += ends[at] <= target
+    return low + passed
 
 
 def draw_balls(
