@@ -75,7 +75,7 @@ def _lend(
             rate += loans.rates[np.uint64(first_edge + edge)]
             edge_ends[edge] = rate
         bits = derive(key, item)
-        balls = poisson(derive(bits, 0), strength * rate) if tokens else 0
+        balls = int(poisson(derive(bits, 0), strength * rate)) if tokens else 0
         for ball in range(min(balls, len(out) - size)):
             own = derive(bits, ball + 1)
             edge = first_edge + _passing(edge_ends, edges, uniform(own) * rate)
@@ -84,7 +84,7 @@ def _lend(
             borrower = np.int64(loans.borrowers[np.uint64(edge)])
             out[np.uint64(size + ball)] = borrower << TOPIC_BITS | topic
         size += balls
-    return int(size)
+    return size
 
 
 @inlined
