@@ -45,6 +45,22 @@ def _resident(processes):
     return total / 2**30
 
 
+@contextlib.contextmanager
+def peak_memory():
+    """A function that gives the most GiB yet resident in this process and its children."""
+    own, samples, done = psutil.Process(), [0], threading.Event()
+
+    def sample():
+        while not done.wait(0.5):
+            samples.append(_resident([own, *_children(own)]))
+
+    threading.Thread(target=sample, daemon=True).start()
+    try:
+        yield lambda: max(samples)
+    finally:
+        done.set()
+
+
 def measured(command, others=(), probe=lambda: 0, **options):
     """`others` are processes whose children also work for the command."""
     process = psutil.Popen(

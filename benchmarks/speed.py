@@ -1,4 +1,4 @@
-"""The sweep loop beside tomotopy's and MALLET's, and what a second core and a graph do to it."""
+"""The sweep loop beside its peers', and what a second core and a graph do to it."""
 
 import argparse
 import multiprocessing
@@ -10,12 +10,14 @@ import matplotlib.pyplot as plt
 import numba
 import numpy as np
 
+import mllib
 import sweepers
 from common import PLOTS, Split, fill_in, machine, markdown
 from planted import Catalogue
 from sweepers import STOPS, timed_fit
 
 TOKENS, ITEMS, NAMES = 3_000_000, 50_000, ("urnlda", "tomotopy", "MALLET")
+ROUNDS = 3
 FURTHER = (150, 200, 300, 400)  # sweeps that urnlda may go on to, since its own are cheaper
 
 
@@ -82,15 +84,20 @@ def row_read(block, items):
 
 def own_figures(split, topics, links):
     timed_fit(split.train, links, topics, 2)
-    alone, _, trainer = timed_fit(split.train, None, topics, STOPS[-1])
-    two = timed_fit(split.train, None, topics, STOPS[-1], threads=2)[0]
-    linked = timed_fit(split.train, links, topics, STOPS[-1])[0]
+    rounds = []
+    for _ in range(ROUNDS):
+        two = timed_fit(split.train, None, topics, STOPS[-1], threads=2)[0]
+        alone, _, trainer = timed_fit(split.train, None, topics, STOPS[-1])
+        linked = timed_fit(split.train, links, topics, STOPS[-1])[0]
+        rounds.append((alone, alone / two, alone / linked))
+    print(np.round(rounds, 2).tolist(), flush=True)
+    alone, with_two, with_graph = np.median(rounds, axis=0)
     block, nanoseconds = trainer.users.blocks[0], alone / len(split.train.items) / STOPS[-1] * 1e9
     return [
         *(f"{each:.0f}" for each in spread(block, trainer.users.z[0])),
         f"{nanoseconds:.0f} ({row_read(block, split.items):.1f})",
-        f"{alone / two:.2f}×",
-        f"{alone / linked:.0%}",
+        f"{with_two:.2f}×",
+        f"{with_graph:.0%}",
     ]
 
 
@@ -104,26 +111,37 @@ def cases(data):
         yield f"planted, {topics:,}", split, topics, split.links
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, nargs="?", help="holds the real data sets")
-    data, peers, own = parser.parse_args().data, [], []
+def peers(data):
     if not shutil.which("mallet"):
         raise SystemExit("MALLET is not on the PATH. conda-forge has it, as `mallet`.")
     figure, grid = plt.subplots(1 + bool(data), 2, figsize=(9, 6), layout="constrained")
-    for (label, split, topics, links), axes in zip(cases(data), grid.flat, strict=True):
-        own.append([label, *own_figures(split, topics, links)])
-        print(own[-1], flush=True)
-        peers += [[label, *row] for row in race(split, topics, axes)]
+    rows = []
+    for (label, split, topics, _), axes in zip(cases(data), grid.flat, strict=True):
+        rows += [[label, *row] for row in race(split, topics, axes)]
         axes.set(title=f"{label} topics", xlabel="seconds", ylabel="perplexity", xlim=(0, None))
         axes.legend(frameon=False)
     PLOTS.mkdir(exist_ok=True)
     figure.savefig(PLOTS / "race.png", dpi=90)
     header = ["data, topics", "sampler", "M tokens/s", "time over ours", "peak GiB", "perplexity"]
-    table = markdown([*header, "seconds to the goal"], peers)
+    table = markdown([*header, "seconds to the goal"], rows)
     fill_in("speed.md", "peers", f"{table}\n\n{machine()}.")
+
+
+def own(data):
+    rows = [[label, *own_figures(*case)] for label, *case in cases(data)]
     header = ["data, topics", "topics an item", "topics a user", "ns a token (one row read)"]
-    fill_in("speed.md", "own", markdown([*header, "two cores", "rate with a graph"], own))
+    table = markdown([*header, "two cores", "rate with a graph"], rows)
+    fill_in("speed.md", "own", f"{table}\n\n{machine()}.")
+
+
+def main():
+    parts = {"peers": peers, "own": own, "mllib": mllib.compare}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, nargs="?", help="holds the real data sets")
+    parser.add_argument("--only", choices=parts)
+    asked = parser.parse_args()
+    for name in [asked.only] if asked.only else parts:
+        parts[name](asked.data)
 
 
 if __name__ == "__main__":
