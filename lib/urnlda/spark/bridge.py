@@ -1,8 +1,9 @@
 """Between DataFrames and RDDs that hold one record of flat arrays in each partition."""
 
 import functools
+import gc
 import pickle
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -16,6 +17,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 
 Record = TypeVar("Record")
 _BATCH_ROWS = 100_000
+_OBJECTS_WORTH_FREEZING = 10_000
 
 
 def column(table: pa.Table, name: str, dtype: DTypeLike) -> Any:
@@ -101,10 +103,25 @@ def persisted(records: "RDD[Record]") -> "RDD[Record]":
     return records.persist(StorageLevel.MEMORY_AND_DISK_DESER)
 
 
+def _freeze_libraries() -> None:
+    """PySpark collects garbage after every task, and would walk all of numba's objects each time.
+
+    Called as a task begins, when the worker holds little but the code that it has loaded.
+    """
+    if len(gc.get_objects()) > _OBJECTS_WORTH_FREEZING:  # Frozen ones are not counted.
+        gc.collect()
+        gc.freeze()
+
+
 def map_one(source: "RDD[Any]", function: Callable[[int, list[Any]], Record]) -> "RDD[Record]":
     """One record for each partition, from its number and all that it holds, ready for `zip`."""
-    # list() drains the iterator, without which Spark discards the Python worker.
-    records = source.mapPartitionsWithIndex(lambda index, held: [function(index, list(held))])
+
+    def task(index: int, held: Iterable[Any]) -> list[Record]:
+        _freeze_libraries()
+        # list() drains the iterator, without which Spark discards the Python worker.
+        return [function(index, list(held))]
+
+    records = source.mapPartitionsWithIndex(task)
     # With its default batching, `zip` would pass both sides through Python once more.
     return records._reserialize(BatchedSerializer(CPickleSerializer(), 1))
 
