@@ -149,7 +149,7 @@ def compare(data, tokens=TOKENS):
             points = ((fit.sweeping, fit.perplexity) for fit in each)
             axes.plot(*zip(*points, strict=True), marker="o", label=name)
         verdicts.append(verdict(label, best, curves["urnlda"][-1]))
-        axes.set(title=label, xlabel="seconds sweeping", ylabel="perplexity", xscale="log")
+        axes.set(title=label, xlabel="seconds sweeping", ylabel="perplexity", xlim=(0, None))
     grid[0, 0].legend(frameon=False)
     figure.savefig(PLOTS / "mllib.png", dpi=90)
     blocks = markdown(HEADER, rows), "\n".join(verdicts), f"{machine()}."
