@@ -153,11 +153,13 @@ class PartialViews:
         finished, self._current = [*self._current, counts], [self._state, self._drawn]
         try:
             statistics = self._state.map(lambda state: state.statistics).collect()
+            # Before unpersisting: Spark follows every path back to a persisted RDD, and the paths
+            # through earlier sweeps multiply with each one.
+            for shuffled in (counts, borrowed, views) if self._lends else (counts, views):
+                shuffled.cleanShuffleDependencies()
         finally:
             for each in finished:
                 each.unpersist()
-        for shuffled in (counts, borrowed, views) if self._lends else (counts, views):
-            shuffled.cleanShuffleDependencies()
         users = step.topics + 2
         return Statistics(np.sum(statistics, axis=0)[:users], statistics[0][users:])
 
