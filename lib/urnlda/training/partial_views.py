@@ -59,7 +59,7 @@ def _views(routes: list[Route], drawn: Drawn) -> Iterator[tuple[int, View]]:
         yield route.user_block, View(balls, drawn.totals, drawn.statistics)
 
 
-def _sweep_block(block: UserBlock, state: UserState, views: list[View], step: Step) -> UserState:
+def _sweep_block(block: UserBlock, views: list[View], state: UserState, step: Step) -> UserState:
     balls, totals, statistics = zip(*views, strict=True)
     sampler = sampler_of(step)
     packed = sampler.pack(Material(balls, np.sum(totals, axis=0), block.items), step, map)
@@ -75,7 +75,11 @@ def _only(sums: Sums) -> Drawn:
 
 
 def _zipped(work: Any, first: "RDD[Any]", *others: "RDD[Any]") -> "RDD[Any]":
-    """`work(a, b, ...)` of the one record that each RDD has in each partition."""
+    """`work(a, b, ...)` of the one record that each RDD has in each partition.
+
+    Give the last sweep's RDD last, so that it passes through one `zip`. The JVM reads a task's
+    lineage by recursion, and with two a sweep it can run out of stack between checkpoints.
+    """
     for other in others:
         first = first.zip(other)
     depth = len(others)
@@ -148,7 +152,7 @@ class PartialViews:
         sent = self._routes.zip(self._drawn).flatMap(lambda pair: _views(*pair))
         views = _gathered(sent, self._users.getNumPartitions())
         self._state = persisted(
-            _zipped(functools.partial(_sweep_block, step=step), self._users, self._state, views)
+            _zipped(functools.partial(_sweep_block, step=step), self._users, views, self._state)
         )
         finished, self._current = [*self._current, counts], [self._state, self._drawn]
         try:
