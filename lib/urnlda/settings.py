@@ -192,7 +192,7 @@ class TrainingSettings(_Section):
     memory_gib: Real | None = Field(default=None, gt=0)
     """What the driver's machine has to give. Unset, it is that machine's or container's memory."""
     checkpoint_every: Whole = Field(default=40, ge=1, le=100)
-    """Sweeps between checkpoints, from which a rerun goes on. They also cut Spark's lineage."""
+    """Sweeps between checkpoints, from which a rerun goes on. On Spark, 50 at most."""
     warm_sweeps: Whole | None = Field(default=None, ge=MIN_WARM_SWEEPS, le=1_000_000)
     """Sweeps after a warm start. Unset, a fifth of `sweeps`."""
     warm_blend: Real = Field(default=0.8, ge=0, le=0.99)

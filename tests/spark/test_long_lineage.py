@@ -1,4 +1,4 @@
-"""The most sweeps that may pass between checkpoints, where Spark's lineage is at its longest."""
+"""The fewest checkpoints that the settings allow, where Spark's lineage is at its longest."""
 
 import pytest
 

@@ -23,6 +23,7 @@ _LEAST_SAMPLES = 40  # A shorter run is pruned as if it had these, or it would k
 # them apart. A long run has the time for that, and can end the better for it.
 _LONG_RUN = 300  # sweeps
 _LARGE_LOG = 100  # tokens for each topic and sweep
+_LONGEST_LINEAGE = 50  # sweeps. Reading a task of about 100 can overflow an executor's stack.
 
 
 class Engine(Protocol):
@@ -54,6 +55,9 @@ def run_sweeps(
     model, sweeps = settings.model, settings.training.sweeps
     fit = Fit(np.full(model.topics, model.alpha_sum / model.topics), model.beta, 0, 0, [])
     carried = len(last.alpha) if last else 0
+    interval = settings.training.checkpoint_every
+    if settings.training.engine == "spark":
+        interval = min(interval, _LONGEST_LINEAGE)
     if last:
         fit = warm.opening(fit, last, model)
     if checkpoints and checkpoints.saved:
@@ -72,7 +76,7 @@ def run_sweeps(
                 fit = _learn_priors(fit, statistics, step)
         if warm.phase(step.number + 1, sweeps, carried) == Phase.CLOSE:
             fit = warm.close_weakest(fit, statistics, step)
-        if checkpoints and step.number % settings.training.checkpoint_every == 0:
+        if checkpoints and step.number % interval == 0:
             engine.save(checkpoints, step)
             checkpoints.commit(fit)
         watch(step.number, fit.trace[-1][1])
