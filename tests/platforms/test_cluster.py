@@ -39,7 +39,7 @@ def test_a_cluster_that_loses_an_executor_gives_the_local_tables(
         for line in job.stderr:
             print(line, end="")
             if line.startswith("Sweep 10/"):
-                (executor,) = workers[0].children()
+                (executor,) = (each for each in workers[0].children() if each.num_threads() > 1)
                 pythons = [each.cmdline()[0] for each in executor.children()]
                 kill_tree(executor)
     assert job.returncode == 0
