@@ -59,11 +59,18 @@ def test_cross_validation_picks_the_planted_number_of_topics(fitted, baskets, tm
     assert chosen.avgMetrics[1] < 0.9 * chosen.avgMetrics[0]
 
 
-def test_wrong_parameters_and_negative_counts_are_refused(spark):
+def test_a_wrong_parameter_is_refused():
     with pytest.raises(SettingsError, match="no parameter 'topics'"):
         LDA(topics=3)
-    with pytest.raises(InputError, match="not negative"):
-        LDA(**QUICK).fit(spark.createDataFrame([([1.0, -2.0],)], "features array<double>"))
+
+
+@pytest.mark.parametrize(
+    ("counts", "message"),
+    [([1.0, -2.0], "not negative"), ([1.0, np.nan], "finite"), ([0.0, 0.0], "above zero")],
+)
+def test_counts_that_cannot_be_used_are_refused(spark, counts, message):
+    with pytest.raises(InputError, match=message):
+        LDA(**QUICK).fit(spark.createDataFrame([(counts,)], "features array<double>"))
 
 
 def test_settings_win_over_defaults_and_parameters_over_settings():

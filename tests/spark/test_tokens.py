@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pyspark.sql import functions as F
 
 from urnlda import InputError
-from urnlda.corpus.pairs import read_pairs
+from urnlda.corpus.pairs import given_pairs, read_pairs
 from urnlda.corpus.titles import commonest_titles, with_titles
 from urnlda.corpus.tokens import build_corpus
 from urnlda.graph.matching import match_graph
@@ -36,6 +36,17 @@ def assert_amounts(pairs, expected):
     found = pairs.frame.where("reason is null").select("item_id", tokens)
     wanted = found.sparkSession.createDataFrame(expected.items(), "item_id string, tokens double")
     assert_df_equality(found, wanted, ignore_row_order=True, ignore_nullable=True)
+
+
+@pytest.mark.parametrize("repeats", ["binary", "log", "count"])
+def test_counts_that_need_no_summing_give_the_pairs_of_a_log(spark, repeats):
+    counts = [0.001, 0.5, 1.0, 1.49, 1.5, 2.5, 7.9, 8.0, 80000.0, 1e17]
+    rows = [(user, str(item), count) for user in "ab" for item, count in enumerate(counts)]
+    frame, chosen = spark.createDataFrame(rows, ORDERS), resolve({"events.repeats": repeats})
+    taken = given_pairs(read_events(spark, frame, chosen), chosen, Scratch(None))
+    summed = pairs_of(frame, repeats=repeats)
+    assert sorted(taken.frame.collect()) == sorted(summed.frame.collect())
+    assert taken[1:-1] == summed[1:-1]
 
 
 @pytest.mark.parametrize(

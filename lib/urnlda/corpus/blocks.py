@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyspark import RDD
 from pyspark.sql import DataFrame
@@ -18,8 +19,8 @@ PAIRS_A_TASK = 2_000_000
 
 def user_block(users: Int64Array, items: Int64Array, tokens: Int64Array) -> UserBlock:
     """From pairs in any order: a hash of the user's id, the item's number and its tokens."""
-    keys, user = np.unique(users, return_inverse=True)
-    distinct, row = np.unique(items, return_inverse=True)
+    user, keys = pd.factorize(users, sort=True)
+    row, distinct = pd.factorize(items, sort=True)
     packed = np.repeat(user.astype(np.int64) << 32 | row, tokens)
     packed.sort()
     starts = np.searchsorted(packed, np.arange(len(keys) + 1) << 32)

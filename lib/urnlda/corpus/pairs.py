@@ -70,6 +70,10 @@ def sum_pairs(
             settings, F.max(F.when(weight > 0, decay)), total(bought * decay), total(bought)
         ),
     )
+    return _with_amounts(summed, settings)
+
+
+def _with_amounts(summed: DataFrame, settings: EventSettings) -> DataFrame:
     net = F.col("net")
     amount = F.greatest(
         F.floor(_repeats(net, settings) * F.col("fresh") * AMOUNT_UNIT + 0.5), F.lit(1)
@@ -168,3 +172,20 @@ def read_pairs(
         newest if end is None else end,
         ";".join([*inside, frame.select("user_id", "item_id").schema.simpleString()]),
     )
+
+
+def given_pairs(events: Events, settings: Settings, scratch: Scratch) -> Pairs:
+    """`read_pairs` without its shuffle, for rows that have no times and repeat no pair.
+
+    They get no fingerprint, and any row that cannot be used stops the job.
+    """
+    single = {"rows": F.lit(1), "newest": F.col("micros"), "fresh": F.lit(1.0)}
+    summed = events.rows.withColumns({**single, "net": F.col("weight")})
+    frame = scratch.keep(_with_amounts(summed, settings.events).drop("newest"))
+    rows = {row.reason: row["count"] for row in frame.groupBy("reason").count().collect()}
+    size = rows.pop(None, 0)
+    if rows:
+        raise InputError(f"Counts must be finite and not negative. Found: {describe(rows)}.")
+    if not size:
+        raise InputError("The features have no usable rows: no count is above zero.")
+    return Pairs(frame, size, size, {}, {}, None, None, "")

@@ -72,6 +72,8 @@ def whole_tokens(pairs: DataFrame, cap: int) -> DataFrame:
 
 def with_withheld(tokens: DataFrame, share: float) -> DataFrame:
     """Add `is_drawn`, by a hash of the ids alone: the same in every run, whatever the seed."""
+    if not share:
+        return tokens.withColumn("is_drawn", F.lit(False))
     draw = F.xxhash64(F.lit("gate"), "user", id_text(tokens, "item_id", "the events"))
     return tokens.withColumn("is_drawn", F.pmod(draw, F.lit(1 << 20)) < share * (1 << 20))
 

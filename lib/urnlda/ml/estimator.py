@@ -8,8 +8,7 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from urnlda.errors import InputError, SettingsError
-from urnlda.inputs.faults import describe
+from urnlda.errors import SettingsError
 from urnlda.ml.model import LDAModel, Topics
 from urnlda.ml.params import LDAParams
 from urnlda.ml.vectors import as_events
@@ -53,10 +52,8 @@ class LDA(Estimator[LDAModel], LDAParams, DefaultParamsReadable["LDA"], DefaultP
             Scratch(f"{work}/tables"),
         )
         events = scratch.keep(as_events(dataset, self.getFeaturesCol()))
-        sources = Sources(events, [self.given("edges")] if self.given("edges") else [])
-        inputs = read_inputs(spark, sources, settings, scratch)
-        if dropped := inputs.pairs.rows_dropped:
-            raise InputError(f"Counts must be finite and not negative. Found: {describe(dropped)}.")
+        graphs = [self.given("edges")] if self.given("edges") else []
+        inputs = read_inputs(spark, Sources(events, graphs, are_counts=True), settings, scratch)
         corpus, graph = inputs.corpus, inputs.graph
         cores, edges = spark.sparkContext.defaultParallelism, graph.observed_rows if graph else 0
         plan = make_plan(settings, corpus.sizes, cores, edges)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from urnlda.corpus.pairs import Pairs, read_pairs
+from urnlda.corpus.pairs import Pairs, given_pairs, read_pairs
 from urnlda.corpus.titles import commonest_titles
 from urnlda.corpus.tokens import Corpus, build_corpus
 from urnlda.graph.matching import Graph, match_graph
@@ -29,6 +29,7 @@ class Sources(NamedTuple):
     events: Table
     edges: Sequence[Table] = ()
     items: Table | None = None
+    are_counts: bool = False  # The events are the entries of vectors, so no pair is repeated.
 
 
 class Inputs(NamedTuple):
@@ -66,7 +67,7 @@ def read_inputs(
     if events.has_titles:
         titles.append(events.rows)
 
-    pairs = read_pairs(events, settings, scratch)
+    pairs = (given_pairs if sources.are_counts else read_pairs)(events, settings, scratch)
     corpus = build_corpus(pairs.frame, settings.events, scratch, withhold)
     account["events"] = _corpus_account(pairs, corpus)
     graph = match_graph(edges, corpus.catalogue, settings.csv, scratch) if edges else None
