@@ -15,7 +15,6 @@ if [[ ${1:-} == -* && $1 != -h && $1 != --help ]]; then
     shift
 fi
 
-require_java
 require_environment run
 export PATH="$ROOT/.venv/bin:$PATH"
 

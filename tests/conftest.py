@@ -9,19 +9,18 @@ from hypothesis import settings
 
 import urnlda
 from helpers import planted, ring
-from urnlda.spark.scratch import Scratch
-from urnlda.spark.session import job_session
+from urnlda.engines.local import LocalEngine
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
-# Short jobs on tiny tables: the JVM's optimising compiler and generated code only slow them.
+# Short jobs on tiny tables: the JVM's optimising compiler only slows them.
 _SPARK = (
     "--master local[2] --driver-java-options '-XX:TieredStopAtLevel=1 -XX:+UseSerialGC "
     "-XX:ReservedCodeCacheSize=256m "
     # No result may depend on the machine's zone or locale, so the tests have odd ones.
     "-Duser.timezone=Pacific/Chatham -Duser.language=de -Duser.country=DE' "
-    "--conf spark.sql.shuffle.partitions=2 --conf spark.sql.codegen.wholeStage=false "
+    "--conf spark.sql.shuffle.partitions=2 "
     "--conf spark.sql.catalogImplementation=in-memory "
     "--conf spark.sql.warehouse.dir={} pyspark-shell"
 )
@@ -29,6 +28,8 @@ _SPARK = (
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
+    from urnlda.engines.session import job_session
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("PYSPARK_PYTHON", sys.executable)
@@ -39,8 +40,9 @@ def spark(tmp_path_factory):
 
 
 @pytest.fixture
-def scratch():
-    return Scratch(None)
+def engine():
+    with LocalEngine(2) as local:
+        yield local
 
 
 @pytest.fixture(scope="session")
@@ -71,7 +73,8 @@ def shop_frames(spark, shop):
 
 
 @pytest.fixture(scope="session")
-def run(shop, shop_frames, tmp_path_factory):
+def run(shop, tmp_path_factory):
     settings = {**shop.settings, "training.engine": "local", "training.blocks": 1}
     output = tmp_path_factory.mktemp("runs [a b]") / "out [1]"
-    return urnlda.train(*shop_frames, output=output, settings=settings, run_id="first")
+    paths = (shop.folder / f"{name}.parquet" for name in ("events", "edges", "items"))
+    return urnlda.train(*paths, output=output, settings=settings, run_id="first")

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from urnlda.graph.matching import Edges
 from urnlda.settings import resolve
-from urnlda.training.in_memory import Links, MemoryTrainer, Tokens
+from urnlda.training.in_memory import MemoryTrainer, Tokens
 
 ROOT = Path(__file__).parent.parent
 
@@ -28,7 +29,7 @@ def ring(topics=4, items_each=25):
     src = np.repeat(np.arange(topics * items_each), 3)
     step = np.tile([1, 2, 3], topics * items_each)
     dst = src - src % items_each + (src + step) % items_each
-    return Links(np.zeros_like(src), src, dst, 1 / step)
+    return Edges(np.zeros_like(src), src, dst, 1 / step)
 
 
 def fit(tokens, links=None, **settings):

@@ -1,35 +1,38 @@
-"""The jobs, for a caller who has a Spark session."""
+"""The jobs, for a caller who has DataFrames or paths."""
 
 import os
 from collections.abc import Sequence
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
-
+from urnlda.dataflow.engine import Engine
+from urnlda.dataflow.frames import library_of
+from urnlda.engines.choice import open_engine
 from urnlda.errors import InputError
+from urnlda.inputs.sources import Table
 from urnlda.pipelines import score as scoring
 from urnlda.pipelines import train as training
-from urnlda.pipelines.publishing import Target
+from urnlda.pipelines.attempts import Published, Target
+from urnlda.pipelines.opening import open_run
 from urnlda.pipelines.reading import Sources
-from urnlda.pipelines.stored import open_model
 from urnlda.publish.run import Run
 from urnlda.settings import SettingsLike, resolve
-from urnlda.spark.session import require_rdds
 
 Path = str | os.PathLike[str]
 
 
-def _session_of(events: DataFrame) -> SparkSession:
-    require_rdds(events)
-    if not isinstance(events, DataFrame):
-        raise InputError(f"The events are a {type(events).__name__}. Give a Spark DataFrame.")
-    return events.sparkSession
+def _usual_engine(tables: Sequence[Table]) -> SettingsLike:
+    """Only Spark's own DataFrames call for Spark."""
+    return None if "pyspark" in map(library_of, tables) else {"training.engine": "local"}
+
+
+def _as_run(engine: Engine, published: Published, events: Table) -> Run:
+    return Run(*published, engine.frame_reader(events))
 
 
 def train(
-    events: DataFrame,
-    edges: DataFrame | Sequence[DataFrame] | None = None,
-    items: DataFrame | None = None,
+    events: Table,
+    edges: Table | Sequence[Table] | None = None,
+    items: Table | None = None,
     *,
     output: Path,
     settings: SettingsLike = None,
@@ -40,22 +43,27 @@ def train(
 ) -> Run:
     """Train on `events`, and publish a run under `output`, as the `train` command does.
 
+    Each table is a path, or a DataFrame of Spark, pandas, polars or Arrow. The run's tables come
+    back as the kind that the events are, or as pandas for a path. A Spark DataFrame's own session
+    is used, and is neither stopped nor reconfigured.
+
     `settings` is a mapping like `{"model": {"topics": 50}}` or `{"model.topics": 50}`, or the path
-    of a TOML file. `warm_start` is a run or "latest". The events' own session is used, and is
-    neither stopped nor reconfigured.
+    of a TOML file. `warm_start` is a run or "latest".
     """
-    graphs: list[Any] = list(edges) if isinstance(edges, list | tuple) else [edges]
-    return training.train(
-        _session_of(events),
-        Sources(events, [each for each in graphs if each is not None], items),
-        Target(os.fspath(output), run_id, replace, force_publish),
-        resolve(settings),
+    given: list[Any] = list(edges) if isinstance(edges, list | tuple) else [edges]
+    sources = Sources(events, [each for each in given if each is not None], items)
+    tables, start = (
+        [events, *sources.edges, items],
         None if warm_start is None else os.fspath(warm_start),
     )
+    chosen = resolve(_usual_engine(tables), settings)
+    target = Target(os.fspath(output), run_id, replace, force_publish)
+    with open_engine([*tables, output, start], chosen, owns_session=False) as engine:
+        return _as_run(engine, training.train(engine, sources, target, chosen, start), events)
 
 
 def score(
-    events: DataFrame,
+    events: Table,
     model: Path,
     *,
     output: Path,
@@ -67,11 +75,15 @@ def score(
 
     `model` is a run of `train`, its folder, or an output folder for its latest run.
     """
-    if isinstance(model, DataFrame):
-        raise InputError("The model is a DataFrame. Call score(events, model, output=...).")
-    spark = _session_of(events)
-    stored = open_model(spark, os.fspath(model))
-    target = Target(os.fspath(output), run_id, replace)
-    return scoring.score(
-        spark, stored, events, target, resolve(stored.inherited_settings(), settings)
-    )
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(
+            f"The model is a {type(model).__name__}. Call score(events, model, output=...)."
+        )
+    usual, target = _usual_engine([events]), Target(os.fspath(output), run_id, replace)
+    own = resolve(
+        usual, settings, {"events.event_col": None}
+    )  # The event types may be the model's.
+    with open_engine([events, model, output], own, owns_session=False) as engine:
+        stored = open_run(engine, os.fspath(model))
+        chosen = resolve(stored.inherited_settings(), usual, settings)
+        return _as_run(engine, scoring.score(engine, stored, events, target, chosen), events)

@@ -11,6 +11,7 @@ MAX_TOKENS_PER_BLOCK = 100_000_000
 MAX_DENSE_CELLS = 50_000_000
 MAX_GRAPH_ITEMS = 20_000_000
 MAX_ID_LENGTH = 4096
+MAX_JSON_DEPTH = 200
 
 ID = "id"
 """Stands for the type that the id has in the events."""

@@ -1,4 +1,4 @@
-"""The errors that a user can cure. Each says what, where and what to do."""
+"""The errors that a user can fix. Each says what, where and what to do."""
 
 
 class UrnldaError(Exception):
@@ -17,6 +17,10 @@ class InputError(UrnldaError):
 
 class ModelError(UrnldaError):
     """A stored run is missing, incomplete or of a newer format."""
+
+
+class NewerFormatError(ModelError):
+    """A later urnlda wrote it. It is not damaged, so it is never passed over or rebuilt."""
 
 
 class OutputError(UrnldaError):

@@ -45,6 +45,14 @@ Real = Annotated[float, BeforeValidator(_number)]
 Location = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
 
 
+def type_name(text: object) -> str:
+    return str(text).strip().casefold()
+
+
+def _names(value: object) -> object:
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
 class _Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
@@ -63,7 +71,13 @@ class EventSettings(_Section):
     weight_col: str | None = None
     """The column of weights. Unset, `weight` is used if it is there, else each row weighs 1."""
     title_col: str | None = None
-    """The column of item titles. Unset, `title` is used if it is there."""
+    """The column of item titles, or `none`. Unset, `title` is used if it is there."""
+    event_col: str | None = None
+    """The column of event types, for `types`. Unset: `event`, or else `event_type`."""
+    types: dict[str, Annotated[Real, Field(gt=0, le=1000)]] = {}
+    """As `events.types.purchase=4`: the types to keep, and what each multiplies tokens by."""
+    partition_col: str | None = None
+    """A partition column of dates, by which the window skips whole folders unread."""
     since: Moment | None = None
     """The window's start, which is included."""
     until: Moment | None = None
@@ -71,7 +85,7 @@ class EventSettings(_Section):
     timezone: str = "UTC"
     """The zone of times that carry no offset, in the events and in the window."""
     date_order: Literal["day-first", "month-first"] | None = None
-    """How to read a date like 01/02/2024. It is never guessed."""
+    """How to read a date like 01/02/2024, where no other date in the column settles it."""
     exclude_items: Location | None = None
     """A table of item ids to leave out, such as postage."""
     returns: Literal["cancel", "ignore"] = "cancel"
@@ -100,6 +114,21 @@ class EventSettings(_Section):
             raise ValueError(f"since ({self.since}) must be before until ({self.until})")
         return self
 
+    @model_validator(mode="after")
+    def _types_are_usable(self) -> Self:
+        if self.event_col and not self.types:
+            raise ValueError(
+                "--event-col needs the types to keep, as in --set events.types.purchase=1"
+            )
+        if len(self.type_weights) < len(self.types):
+            raise ValueError("two of events.types differ only in letter case or spaces")
+        return self
+
+    @property
+    def type_weights(self) -> dict[str, float]:
+        """By each type's name as `type_name` gives it."""
+        return {type_name(name): weight for name, weight in self.types.items()}
+
     def instant(self, moment: datetime) -> datetime:
         """`moment` in UTC."""
         zoned = moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self.timezone))
@@ -112,7 +141,7 @@ class ItemSettings(_Section):
     item_col: str | None = None
     """The column of item ids. Unset: `item_id`, or else the name that the events use."""
     title_col: str | None = None
-    """The column of titles. Unset: `title`, or else the name that the events use."""
+    """The column of titles, or `none`. Unset: `title`, or else the name that the events use."""
 
 
 class CsvSettings(_Section):
@@ -120,25 +149,45 @@ class CsvSettings(_Section):
 
     encoding: str = "UTF-8"
     """The files' encoding, such as `windows-1252` or `UTF-16`."""
-    delimiter: str | None = Field(default=None, min_length=1, max_length=1)
-    """Unset, it is whichever of comma, semicolon, tab and bar splits the header."""
+    delimiter: str | None = Field(default=None, min_length=1, max_length=8)
+    """Unset, it is whichever of comma, semicolon, tab, bar and `::` splits the header."""
+    columns: Annotated[list[str] | None, BeforeValidator(_names)] = None
+    """For a file with no header: its columns, as in `user_id,item_id,weight`."""
+    quote: Literal["double", "none"] = "double"
+    """With `none`, quotes are plain characters, and every line is a row."""
     escape: Literal["quote", "backslash"] = "quote"
     """What stands before a quote inside quotes. Spark's own CSV writer uses a backslash."""
     trust_quotes: bool = False
-    """Accept a quoted field with a line in it that looks like a whole row."""
+    """Accept a quoted field with a line in it that looks like a whole row, and count those."""
     trust_encoding: bool = False
     """Accept U+FFFD, which is what wrongly decoded bytes become, anywhere but in an id."""
     decimal: Literal["point", "comma"] | None = None
     """The decimal mark. Needed only where a number like 1,234 can be read both ways."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+        except LookupError:
+            raise ValueError("name one like UTF-8 or windows-1252") from None
+        return name
+
+    @field_validator("delimiter")
+    @classmethod
+    def _splits_fields(cls, text: str | None) -> str | None:
+        if text and set(text) & set('"\r\n'):
+            raise ValueError("it may not hold a quote or a line break")
+        return "\t" if text == "\\t" else text
 
 
 class GraphSettings(_Section):
     """How similar items share evidence."""
 
     src_col: str = "src"
-    """The column of the item that borrows."""
+    """The column of the item that takes evidence from its neighbour."""
     dst_col: str = "dst"
-    """The column of the item that lends."""
+    """The column of that neighbour."""
     weight_col: str | None = None
     """The column of similarities. Unset, `weight` is used if it is there, else all are equal."""
     strength: Real = Field(default=1.0, ge=0, le=100)
@@ -182,7 +231,7 @@ class TrainingSettings(_Section):
     seed: Whole = Field(default=0, ge=0, lt=2**63)
     """The same seed gives the same tables."""
     engine: Literal["spark", "local"] = "spark"
-    """Sweep on the executors, or on threads in the driver, for data that fits one machine."""
+    """`local` is for data that fits one machine, and with local files it starts no JVM."""
     exchange: Literal["auto", "broadcast", "partial"] = "auto"
     """On Spark: broadcast the model, or send each block its own rows. `auto` goes by size."""
     blocks: Whole | None = Field(default=None, ge=1, le=20_000)
@@ -229,6 +278,16 @@ class GateSettings(_Section):
     """The share of pairs that is never trained on, to score the model. Keep it the same."""
     min_rows_share: Real = Field(default=0.5, ge=0, le=1)
     """The least share of the previous run's kept rows."""
+    min_users_share: Real = Field(default=0.5, ge=0, le=1)
+    """The least share of the previous run's users."""
+    min_items_share: Real = Field(default=0.5, ge=0, le=1)
+    """The least share of the previous run's items."""
+    min_tokens_share: Real = Field(default=0.5, ge=0, le=1)
+    """The least share of the previous run's tokens."""
+    min_topics_kept: Real = Field(default=0.5, ge=0, le=1)
+    """After a warm start with unchanged settings, the least share of topics that keep their id."""
+    min_known_share: Real = Field(default=0.05, ge=0, le=1)
+    """For `score`: the least share of the pairs whose item the model knows."""
     max_event_age_days: Real = Field(default=5.0, gt=0)
     """The most days from the newest event to the window's end."""
     max_dropped_rise: Real = Field(default=0.15, ge=0, le=1)
@@ -348,7 +407,7 @@ class Settings(_Section):
     def shaping(self) -> dict[str, Any]:
         """The settings that can change a table, as JSON values. Tables go by their content."""
         passed_over: dict[str, Any] = {
-            "events": {"exclude_items"},
+            "events": {"exclude_items", "partition_col"},
             "training": {
                 "engine",
                 "exchange",
@@ -380,6 +439,12 @@ def resolve(*layers: SettingsLike) -> Settings:
     merged: dict[str, dict[str, Any]] = {}
     for layer in layers:
         for name, value in _flatten(_as_mapping(layer)):
+            if name.startswith("events.types."):
+                types = merged.setdefault("events", {}).setdefault("types", {})
+                types[name.removeprefix("events.types.")] = value
+                continue
+            if name == "events.types":
+                raise SettingsError("Give each event type a weight, as in events.types.purchase=4.")
             if name not in known:
                 raise SettingsError(f"There is no setting '{name}'. {_suggest(name, list(known))}")
             section, key = name.split(".")
@@ -392,6 +457,8 @@ def resolve(*layers: SettingsLike) -> Settings:
         cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         if name not in known:
             raise SettingsError(f"In the {name} settings, {cause}.") from None
+        if name == "events.types":
+            name = ".".join(map(str, first["loc"][:3]))
         raise SettingsError(f"{name} cannot be {first['input']!r}: {cause}.") from None
 
 

@@ -1,14 +1,21 @@
 """The `urnlda` command."""
 
+import argparse
 import logging
 import os
 import sys
 from collections.abc import Sequence
 
 from urnlda.cli.arguments import build_parser, check_together, settings_layers
-from urnlda.cli.status import failure_recorded, write_locally
+from urnlda.cli.status import failure_recorded
+from urnlda.dataflow.files import LocalFiles
 from urnlda.errors import UrnldaError
 from urnlda.settings import resolve
+
+
+def _check_settings(args: argparse.Namespace) -> None:
+    """A job that reads a model inherits its event types, which are not known yet."""
+    resolve(*settings_layers(args), {"events.event_col": None} if hasattr(args, "model") else None)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,8 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A wrong setting should not wait for Spark, unless only Spark can write the status file.
         is_remote = "PYSPARK_GATEWAY_PORT" in os.environ or ":/" in str(vars(args).get("output"))
         if not (is_remote and getattr(args, "run_id", None)):
-            with failure_recorded(args, write_locally):
-                resolve(*settings_layers(args))
+            with failure_recorded(args, lambda _: LocalFiles()):
+                _check_settings(args)
         from urnlda.cli.jobs import run_job
 
         run_job(args)

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import logging
 import os
 import tomllib
 from pathlib import Path
@@ -11,12 +12,15 @@ from urnlda.errors import SettingsError
 from urnlda.publish.run_ids import checked_run_id
 from urnlda.settings import SettingsLike, fields
 
+log = logging.getLogger(__name__)
+
 _EVENT_FLAGS = {
     "--user-col": ("events.user_col", "NAME"),
     "--item-col": ("events.item_col", "NAME"),
     "--time-col": ("events.time_col", "NAME"),
     "--weight-col": ("events.weight_col", "NAME"),
     "--title-col": ("events.title_col", "NAME"),
+    "--event-col": ("events.event_col", "NAME"),
     "--since": ("events.since", "TIME"),
     "--until": ("events.until", "TIME"),
     "--exclude-items": ("events.exclude_items", "P"),
@@ -40,7 +44,22 @@ _EPILOG = (
 )
 
 
+class _Once(argparse.Action):
+    """A flag of one value."""
+
+    def __call__(
+        self, _: Any, namespace: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        if (earlier := getattr(namespace, self.dest, None)) is not None:
+            log.warning(f"{flag} is given twice. Using {value!r}, and not {earlier!r}.")
+        setattr(namespace, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _Once)
+
     def error(self, message: str) -> NoReturn:
         raise SettingsError(f"{message}. See `{self.prog} --help`.")
 
@@ -80,7 +99,7 @@ def _add_sources(job: argparse.ArgumentParser, *, edges: bool, required: bool = 
     columns = "user_id, item_id [, timestamp, weight, title]"
     job.add_argument("--events", required=required, metavar="P", help=columns)
     if edges:
-        columns = "src, dst [, weight]: src borrows evidence from dst. Repeat it to mix graphs."
+        columns = "src, dst [, weight]: src takes evidence from dst. Repeat it to mix graphs."
         job.add_argument("--edges", action="append", default=[], metavar="P", help=columns)
 
 
@@ -117,23 +136,24 @@ def build_parser() -> argparse.ArgumentParser:
     _add_model(job)
     _add_sources(job, edges=False)
     _add_output(job, "The folder of scored runs, which is not that of the model.", required=True)
-    _add_settings(job, events=_EVENT_FLAGS, results=_RESULT_FLAGS)
+    _add_settings(job, events=_EVENT_FLAGS, results=_RESULT_FLAGS, engine=only("--engine"))
 
     job = add_job("build-graph", "Make edges from what a catalogue has, or from shared users.")
     kinds = ("text", "tags", "embedding", "events")
     job.add_argument("--from", dest="kind", required=True, choices=kinds, help="What to compare.")
     job.add_argument("--items", metavar="P", help="The catalogue, for text, tags or embedding.")
-    job.add_argument("--feature-col", metavar="C", help="The catalogue's column that holds them.")
+    text = "The catalogue's column that holds them. Repeat it to combine several."
+    job.add_argument("--feature-col", action="append", metavar="C", help=text)
     _add_sources(job, edges=False, required=False)
     job.add_argument("--output", required=True, metavar="P", help="The folder of Parquet to write.")
-    _add_settings(job, events=_EVENT_FLAGS)
+    _add_settings(job, events=_EVENT_FLAGS, engine=only("--engine"))
 
     job = add_job("evaluate", "Score a model on held-out events, as one JSON object on stdout.")
     _add_model(job)
     _add_sources(job, edges=False)
     text = "The events to predict. Default: a share of --events, which the model may have seen."
     job.add_argument("--held-out", metavar="P", help=text)
-    _add_settings(job, events=_EVENT_FLAGS, split=only("--seed"))
+    _add_settings(job, events=_EVENT_FLAGS, split=only("--seed"), engine=only("--engine"))
 
     job = add_job("tune", "Choose settings on a validation split, and say whether the graph helps.")
     _add_sources(job, edges=True)
@@ -142,11 +162,12 @@ def build_parser() -> argparse.ArgumentParser:
         job,
         events=_EVENT_FLAGS,
         search={**only("--topics", "--seed", "--sampler"), "--sweeps": ("tune.sweeps", "N")},
+        engine=only("--engine"),
     )
 
     job = add_job("report", "Write a run's report.html again.")
     _add_model(job)
-    job.set_defaults(config=None, set=[])
+    _add_settings(job, engine=only("--engine"))
     return parser
 
 

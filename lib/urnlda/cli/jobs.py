@@ -7,94 +7,98 @@ import sys
 import tempfile
 from pathlib import Path
 
-from pyspark.sql import SparkSession
-
 from urnlda.cli.arguments import settings_layers
 from urnlda.cli.status import failure_recorded
+from urnlda.dataflow.engine import Engine
+from urnlda.dataflow.frames import reading
+from urnlda.dataflow.parquet import read_table
+from urnlda.dataflow.progress import Stages
+from urnlda.engines.choice import open_engine
 from urnlda.errors import SettingsError
-from urnlda.inputs.source import reading
 from urnlda.model.stored import REPORT
-from urnlda.pipelines import demo
+from urnlda.pipelines import build_graph, demo
+from urnlda.pipelines.attempts import Published, Target
 from urnlda.pipelines.evaluate import evaluate
-from urnlda.pipelines.publishing import Target
+from urnlda.pipelines.opening import open_run, read_model
 from urnlda.pipelines.reading import Sources
 from urnlda.pipelines.score import score
-from urnlda.pipelines.stored import open_model
 from urnlda.pipelines.train import train
 from urnlda.pipelines.tune import tune
 from urnlda.publish.folder import writing
-from urnlda.publish.run import Run
 from urnlda.report.page import write_report
-from urnlda.settings import SettingsLike, resolve
-from urnlda.spark.files import Files
-from urnlda.spark.session import job_session
+from urnlda.settings import Settings, SettingsLike, resolve
 
 _TOPICS_SHOWN = 50
 
 
-def _print_topics(run: Run) -> None:
-    topics = sorted(run.topics.collect(), key=lambda row: (-row.share, row.topic_id))
+def _print_topics(engine: Engine, run: Published) -> None:
+    table = read_table(engine.files(run.path), f"{run.path}/topics")
+    topics = table.sort_by([("share", "descending"), ("topic_id", "ascending")]).to_pylist()
     encoding = sys.stdout.encoding or "utf-8"
     print("\ntopic  share  top items")
     for row in topics[:_TOPICS_SHOWN]:
-        label = "".join(letter if letter.isprintable() else "?" for letter in row.label)
+        label = "".join(letter if letter.isprintable() else "?" for letter in row["label"])
         label = label.encode(encoding, "replace").decode(encoding)
-        flag = f"  [{row.flag}]" if row.flag else ""
-        print(f"{row.topic_id:5} {row.share:6.1%}  {label}{flag}")
+        flag = f"  [{row['flag']}]" if row["flag"] else ""
+        print(f"{row['topic_id']:5} {row['share']:6.1%}  {label}{flag}")
     if len(topics) > _TOPICS_SHOWN:
         print(f"and {len(topics) - _TOPICS_SHOWN:,} smaller topics, in {run.path}/topics")
 
 
-def _train(spark: SparkSession, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
+def _train(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
     sources = Sources(args.events, args.edges, args.items)
     target = Target(args.output, args.run_id, args.replace, args.force_publish)
-    run = train(spark, sources, target, resolve(*layers), args.warm_start)
-    _print_topics(run)
+    run = train(engine, sources, target, resolve(*layers), args.warm_start)
+    _print_topics(engine, run)
     print(f"\nBrowse them in {run.path}/{REPORT}")
 
 
-def _score(spark: SparkSession, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    stored, target = open_model(spark, args.model), Target(args.output, args.run_id, args.replace)
-    score(spark, stored, args.events, target, resolve(stored.inherited_settings(), *layers))
+def _score(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
+    stored, target = open_run(engine, args.model), Target(args.output, args.run_id, args.replace)
+    score(engine, stored, args.events, target, resolve(stored.inherited_settings(), *layers))
 
 
-def _report(spark: SparkSession, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    stored = open_model(spark, args.model)
-    with writing(stored.path), reading(stored.path, planning=True):
-        print(write_report(stored.path, stored.manifest, stored.summary, stored.items))
+def _report(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
+    stored = open_run(engine, args.model)
+    model = read_model(engine, stored, with_neighbours=False)
+    with reading(stored.path):
+        for name in ("topics", "topic_lineage"):
+            read_table(engine.files(stored.path), f"{stored.path}/{name}")
+    with writing(stored.path):
+        print(write_report(engine.files(stored.path), stored.path, stored.manifest, model))
 
 
-def _demo(spark: SparkSession, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
+def _demo(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
     with contextlib.ExitStack() as cleanup:
         folder = args.output or cleanup.enter_context(
             tempfile.TemporaryDirectory(prefix="urnlda-demo-")
         )
         target = Target(folder, args.run_id, args.replace)
-        _print_topics(train(spark, demo.shop(spark), target, resolve(demo.SETTINGS, *layers)))
+        _print_topics(engine, train(engine, demo.shop(), target, resolve(demo.SETTINGS, *layers)))
     if not args.output:
         print("\nThat run was temporary. Add --output DIR to keep its tables and its report.")
 
 
-def _build_graph(spark: SparkSession, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    from urnlda.pipelines import build_graph  # Its libraries take seconds to import.
-
-    settings, files = resolve(*layers), Files(spark)
+def _build_graph(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
+    settings, files = resolve(*layers), engine.files(args.output)
     build_graph.require_free(files, args.output)
-    if args.kind == "events":
-        edges = build_graph.from_events(spark, args.events, settings)
-    else:
-        edges = build_graph.from_items(spark, args.items, args.kind, args.feature_col, settings)
+    with Stages(engine.driver, engine)("search"):
+        if args.kind == "events":
+            edges = build_graph.from_events(engine, args.events, settings)
+        else:
+            columns = list(dict.fromkeys(args.feature_col))
+            edges = build_graph.from_items(engine, args.items, args.kind, columns, settings)
     build_graph.write_graph(files, edges, args.output)
 
 
-def _evaluate(spark: SparkSession, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    stored = open_model(spark, args.model)
+def _evaluate(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
+    stored = open_run(engine, args.model)
     settings = resolve(stored.inherited_settings(), *layers)
-    print(json.dumps(evaluate(spark, stored, args.events, args.held_out, settings), indent=2))
+    print(json.dumps(evaluate(engine, stored, args.events, args.held_out, settings), indent=2))
 
 
-def _tune(spark: SparkSession, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    tuned = tune(spark, Sources(args.events, args.edges), resolve(*layers))
+def _tune(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
+    tuned = tune(engine, Sources(args.events, args.edges), resolve(*layers))
     Path(args.output).write_text(tuned.as_toml(), encoding="utf-8")
     print(*tuned.findings, f"Use it with: train --config {args.output}", sep="\n")
 
@@ -110,20 +114,20 @@ _JOBS = {
 }
 
 
-def _needs_catalog(args: argparse.Namespace) -> bool:
+def _engine_settings(args: argparse.Namespace) -> Settings:
     try:
-        settings = resolve(*settings_layers(args))
+        return resolve(*settings_layers(args), {"events.event_col": None})
     except SettingsError:  # It is raised again where it can be recorded.
-        return False
-    tables = [getattr(args, name, None) for name in ("events", "items", "held_out")]
-    tables += [*getattr(args, "edges", ()), settings.events.exclude_items]
-    tables.append(settings.recommend.candidates)
-    return bool(settings.output.table) or any(str(each).startswith("table:") for each in tables)
+        return Settings()
 
 
 def run_job(args: argparse.Namespace) -> None:
+    names = ("events", "items", "held_out", "model", *(() if args.job == "tune" else ("output",)))
+    places = [getattr(args, name, None) for name in names] + getattr(args, "edges", [])
+    if getattr(args, "warm_start", None) != "latest":
+        places.append(getattr(args, "warm_start", None))
     with (
-        job_session(needs_catalog=_needs_catalog(args)) as spark,
-        failure_recorded(args, Files(spark).write),
+        open_engine(places, _engine_settings(args), owns_session=True) as engine,
+        failure_recorded(args, engine.files),
     ):
-        _JOBS[args.job](spark, args, settings_layers(args))
+        _JOBS[args.job](engine, args, settings_layers(args))

@@ -4,22 +4,15 @@ import argparse
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
+from urnlda.dataflow.files import Files
 from urnlda.publish.failures import status_bytes, status_path
 
 log = logging.getLogger(__name__)
 
 
-def write_locally(path: str, content: bytes) -> None:
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_bytes(content)
-
-
 @contextmanager
-def failure_recorded(
-    args: argparse.Namespace, write: Callable[[str, bytes], None]
-) -> Iterator[None]:
+def failure_recorded(args: argparse.Namespace, files: Callable[[str], Files]) -> Iterator[None]:
     """Only a run that was given an id gets a file, since no one could find that of another."""
     try:
         yield
@@ -27,7 +20,7 @@ def failure_recorded(
         if getattr(args, "run_id", None) and args.output:
             path = status_path(args.output, args.run_id)
             try:
-                write(path, status_bytes(args.run_id, error))
+                files(path).write(path, status_bytes(args.run_id, error))
             except Exception:  # The job's own error matters more.
                 log.debug("Could not write %s.", path, exc_info=True)
         raise

@@ -1,191 +1,124 @@
-"""Events summed for each user and item. `model.amounts` is the same rule for one user."""
+"""Rows become blocks of users here, once. Every later step reads these blocks."""
 
-import logging
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pyspark.sql import Column, DataFrame, Window
-from pyspark.sql import functions as F
+import numpy as np
+import pyarrow as pa
 
-from urnlda.errors import InputError
-from urnlda.inputs.events import Events
-from urnlda.inputs.faults import describe, stop_if_unreadable
-from urnlda.inputs.source import reading
-from urnlda.inputs.values import id_text
-from urnlda.model.amounts import (
-    AMOUNT_UNIT,
-    MAX_PAIR_TOKENS,
-    MICROS_A_DAY,
-    WEIGHT_DIGITS,
-    WHOLE_FLOAT,
-    to_micros,
-)
-from urnlda.model.summary import Summary
-from urnlda.settings import EventSettings, Settings
-from urnlda.spark.bridge import digest
-from urnlda.spark.scratch import Scratch
-
-log = logging.getLogger(__name__)
-
-# Rows dropped for these reasons still show that their user exists, and so needs a profile.
-_USER_IS_KNOWN = ("excluded_item", "return_ignored", "unreadable_weight", "no_item")
+from urnlda.dataflow.blocks import Blocks
+from urnlda.inputs.events import EventRows, Events, Totals
+from urnlda.inputs.faults import Ids
+from urnlda.kernels.arrays import BoolArray, Float64Array, Int32Array, Int64Array, UInt64Array
+from urnlda.kernels.keys import group_sums, grouped, grouped_twice, narrow, starts_of
+from urnlda.model.amounts import AMOUNT_BITS, AMOUNT_UNIT, PairRows, ages_by_user, pair_amounts
+from urnlda.model.ids import TEXT, hashes
+from urnlda.settings import EventSettings
 
 
 class Pairs(NamedTuple):
-    frame: DataFrame
-    """user_id, item_id, rows, amount (in AMOUNT_UNIT), reason; dropped rows included"""
-    size: int  # usable pairs
-    rows_read: int
-    rows_dropped: dict[str, int]
-    pairs_dropped: dict[str, int]
-    newest: int | None  # microseconds, of the rows kept
-    end: int | None  # the window's end, or else `newest`
-    fingerprint: str
+    """Some users, and each item in their logs. Both are in the order of their hashes."""
+
+    user_keys: pa.Array  # (users,) each id's text
+    user_hashes: UInt64Array  # (users,)
+    item_keys: pa.Array  # (distinct items,)
+    starts: Int64Array  # (users + 1,) where each user's pairs begin
+    items: Int32Array  # (pairs,) into `item_keys`
+    rows: np.ndarray  # (pairs,) how many rows were counted
+    amount_parts: tuple[np.ndarray, np.ndarray]  # `amounts`, as whole tokens and the rest
+    tokens: np.ndarray | None = None  # (pairs,) from `tokens.with_tokens`
+    is_drawn: BoolArray | None = None  # (pairs,) for the gate, from the same
+
+    @property
+    def amounts(self) -> Int64Array:
+        """(pairs,) in AMOUNT_UNIT. It is 0 for an item that the user disliked or returned."""
+        whole, rest = self.amount_parts
+        return whole.astype(np.int64) << AMOUNT_BITS | rest
 
 
-def sum_pairs(
-    rows: DataFrame, settings: EventSettings, end: int | Column | None, weighted: bool
-) -> DataFrame:
-    """One row for each user and item, and a few that stand for all the dropped rows."""
-    usable, weight = F.col("reason").isNull(), F.col("weight")
-    decay = F.lit(1.0)
-    if settings.half_life_days and end is not None:
-        rows = rows.withColumn("end", F.lit(end))
-        age = (F.col("end") - F.col("micros")) / (settings.half_life_days * MICROS_A_DAY)
-        decay = F.pow(F.lit(0.5), F.when(usable, age))
+class Decay(NamedTuple):
+    """The moment that ages count from, in microseconds."""
 
-    def total(value: Column) -> Column:
-        # Decimals, since a sum of floats depends on the order of the rows.
-        return F.sum(F.when(usable, value).cast(f"decimal(28,{WEIGHT_DIGITS})"))
+    end: int | None
+    is_by_user: bool = False  # for a user with a later event, it is that
 
-    bought = F.when(weight > 0, weight)
-    summed = rows.groupBy(
-        F.when(usable | F.col("reason").isin(*_USER_IS_KNOWN), F.col("user_id")).alias("user_id"),
-        F.when(usable, F.col("item_id")).alias("item_id"),
-        "reason",
-    ).agg(
-        F.count("*").alias("rows"),
-        F.max("micros").alias("newest"),
-        (total(weight) if weighted else F.count("*")).alias("net"),
-        _freshness(
-            settings, F.max(F.when(weight > 0, decay)), total(bought * decay), total(bought)
-        ),
+
+class _Piece(NamedTuple):
+    """One chunk's rows for one block. Ids are whole numbers where they can be, and else text."""
+
+    users: pa.Array
+    items: pa.Array
+    is_counted: BoolArray
+    weights: Float64Array | None
+    micros: Int64Array | None
+    type_weights: Float64Array | None
+
+
+def sum_pairs(events: Events, settings: EventSettings, decay: Decay, count: int) -> Blocks[Pairs]:
+    """Deal the rows to `count` blocks by their user, and sum them for each user and item."""
+    kinds = [events.totals.tally.id_type(name) for name in ("user_id", "item_id")]
+
+    def deal(chunk: tuple[EventRows, Totals]) -> Iterator[tuple[int, _Piece]]:
+        rows = chunk[0] if settings.half_life_days else chunk[0]._replace(micros=None)
+        return _dealt(rows, kinds, count)
+
+    return events.chunks.exchange(deal, count, lambda _, got: _summed(got, settings, decay))
+
+
+def _dealt(rows: EventRows, kinds: list[pa.DataType], count: int) -> Iterator[tuple[int, _Piece]]:
+    def compact(ids: Ids, kind: pa.DataType) -> pa.Array:
+        return ids.values.cast(kind) if pa.types.is_integer(kind) else ids.keys
+
+    if not len(rows.is_counted):
+        return
+    users, items = map(compact, (rows.users, rows.items), kinds)
+    owner = (hashes(rows.users.keys) % np.uint64(count)).astype(np.int32)
+    starts, order = grouped(owner[rows.users.codes], count)
+    for block in np.flatnonzero(np.diff(starts)).tolist():
+        own = order[starts[block] : starts[block + 1]]
+        item = rows.items.codes[own]
+        ids = users.take(rows.users.codes[own]), items.take(pa.array(item, mask=item < 0))
+        yield block, _Piece(*ids, *(None if each is None else each[own] for each in rows[2:]))  # type: ignore[arg-type]
+
+
+def _by_hash(pieces: tuple[pa.Array, ...]) -> tuple[pa.Array, UInt64Array, Int32Array]:
+    """The distinct ids as text, their hashes, and each row's place. A null comes after all."""
+    distinct = pa.concat_arrays(pieces).dictionary_encode()
+    keys = distinct.dictionary.cast(TEXT)
+    hashed = hashes(keys)
+    order, place = np.argsort(hashed), np.full(len(keys) + 1, len(keys), np.int32)
+    place[order] = np.arange(len(keys))
+    return keys.take(order), hashed[order], place[distinct.indices.fill_null(-1).to_numpy()]
+
+
+def _summed(pieces: Iterable[_Piece], settings: EventSettings, decay: Decay) -> Pairs:
+    none = _Piece(pa.array([], TEXT), pa.array([], TEXT), np.zeros(0, bool), None, None, None)
+    user_ids, item_ids, *others = zip(*(list(pieces) or [none]), strict=True)
+    (user_keys, user_hashes, user), (item_keys, _, item) = _by_hash(user_ids), _by_hash(item_ids)
+    starts, order = grouped_twice(user, len(user_keys), item, len(item_keys) + 1)
+    item = item[order]
+    is_counted, weights, micros, type_weights = (
+        None if each[0] is None else np.concatenate(each)[order] for each in others
     )
-    return _with_amounts(summed, settings)
+    assert is_counted is not None
+    ages = None
+    if micros is not None and decay.end is not None:
+        ages = decay.end - micros
+        if decay.is_by_user:
+            ages = ages_by_user(micros, is_counted, starts, decay.end)
 
-
-def _with_amounts(summed: DataFrame, settings: EventSettings) -> DataFrame:
-    net = F.col("net")
-    amount = F.greatest(
-        F.floor(_repeats(net, settings) * F.col("fresh") * AMOUNT_UNIT + 0.5), F.lit(1)
-    )
-    reason = F.coalesce("reason", F.when(net <= 0, "nets_to_zero_or_less"))
-    return summed.select(
-        "user_id",
-        "item_id",
-        "rows",
-        "newest",
-        F.when(reason.isNull(), amount).alias("amount"),
-        reason.alias("reason"),
-    )
-
-
-def _freshness(settings: EventSettings, newest: Column, fresh: Column, bought: Column) -> Column:
-    if not settings.half_life_days:
-        return F.lit(1.0).alias("fresh")
-    if settings.repeats == "count":
-        return F.when(bought > 0, fresh.cast("double") / bought.cast("double")).alias("fresh")
-    return newest.alias("fresh")
-
-
-def _repeats(net: Column, settings: EventSettings) -> Column:
-    if settings.repeats == "binary":
-        return F.lit(1)
-    if settings.repeats == "log":
-        return F.length(F.bin(F.floor(F.least(net, F.lit(2**62))).cast("bigint")))
-    return F.greatest(F.lit(1), F.round(F.least(net, F.lit(MAX_PAIR_TOKENS))).cast("bigint"))
-
-
-def _both_spellings(frame: DataFrame, name: str) -> Column:
-    """An aggregate: an id like 17850 and one like 17850.0, or null for each that there is not."""
-    text = F.col(name) if dict(frame.dtypes)[name] == "string" else F.lit("")
-    examples = (F.min(F.when(text.rlike(each), text)) for each in (r"^-?\d+$", WHOLE_FLOAT))
-    return F.array(*examples).alias(name)
-
-
-def read_pairs(
-    events: Events, settings: Settings, scratch: Scratch, model: Summary | None = None
-) -> Pairs:
-    """Pass over the log, and stop if too little of it can be used.
-
-    Scoring gives its `model`. Then one user's pairs depend on no other's rows, and may be none.
-    """
-    own, name = settings.events, events.source.name
-    end = to_micros(own.instant(own.until)) if own.until else None
-    with reading(name):
-        own_end = None
-        if end is None and own.half_life_days and model and model.end:
-            last_seen = F.max("micros").over(Window.partitionBy("user_id"))
-            own_end = F.greatest(F.lit(to_micros(model.end)), last_seen)
-        elif end is None and own.half_life_days:
-            usable_time = F.when(F.col("reason").isNull(), F.col("micros"))
-            end = events.rows.agg(F.max(usable_time)).collect()[0][0]
-        decays_from = end if own_end is None else own_end
-        frame = scratch.keep(sum_pairs(events.rows, own, decays_from, events.has_weights))
-        ids = (id_text(frame, each, name) for each in ("user_id", "item_id"))
-        totals = frame.groupBy("reason").agg(
-            F.sum("rows").alias("rows"),
-            F.count("item_id").alias("pairs"),
-            F.max("newest").alias("newest"),
-            digest(*ids, F.col("rows"), F.col("amount"), F.col("newest")).alias("digest"),
-            *(_both_spellings(frame, each) for each in ("user_id", "item_id")),
-        )
-        by_reason = {row.reason: row for row in totals.collect()}
-        rows = {reason: row.rows for reason, row in by_reason.items()}
-        stop_if_unreadable(events.source, events.rows, rows, settings.csv)
-    dropped = {reason: count for reason, count in rows.items() if reason}
-    has_users = by_reason.keys() & {"nets_to_zero_or_less", *_USER_IS_KNOWN}
-    if None not in by_reason and not (model and has_users):
-        why = (
-            f"all {sum(rows.values()):,} were dropped: {describe(dropped)}"
-            if rows
-            else "it has none"
-        )
-        raise InputError(f"{name} has no usable rows: {why}. Check the columns and the window.")
-    inside = sorted(
-        f"{reason} {row.digest}" for reason, row in by_reason.items() if reason != "outside_window"
-    )
-    kept = by_reason.get(None)
-    for column in ("user_id", "item_id"):
-        if kept and all(kept[column]):
-            log.warning(
-                f"{name} has {column.replace('_', ' ')}s like both {kept[column][0]!r} and "
-                f"{kept[column][1]!r}. An id that is spelt both ways counts as two."
-            )
-    newest = kept.newest if kept else None
+    is_first = np.diff(item, prepend=-1) != 0
+    is_first[starts[:-1]] = True
+    firsts = np.append(np.flatnonzero(is_first), len(item))
+    amounts = pair_amounts(PairRows(firsts, weights, ages, type_weights), settings)
+    items = item[firsts[:-1]]
+    has_item = items < len(item_keys)
     return Pairs(
-        frame.drop("newest"),
-        kept.pairs if kept else 0,
-        sum(rows.values()),
-        dropped,
-        {reason: row.pairs for reason, row in by_reason.items() if reason and row.pairs},
-        newest,
-        newest if end is None else end,
-        ";".join([*inside, frame.select("user_id", "item_id").schema.simpleString()]),
+        user_keys,
+        user_hashes,
+        item_keys,
+        starts_of(group_sums(has_item, np.searchsorted(firsts, starts))),
+        items[has_item],
+        narrow(group_sums(is_counted, firsts)[has_item]),
+        (narrow(amounts[has_item] >> AMOUNT_BITS), narrow(amounts[has_item] & AMOUNT_UNIT - 1)),
     )
-
-
-def given_pairs(events: Events, settings: Settings, scratch: Scratch) -> Pairs:
-    """`read_pairs` without its shuffle, for rows that have no times and repeat no pair.
-
-    They get no fingerprint, and any row that cannot be used stops the job.
-    """
-    single = {"rows": F.lit(1), "newest": F.col("micros"), "fresh": F.lit(1.0)}
-    summed = events.rows.withColumns({**single, "net": F.col("weight")})
-    frame = scratch.keep(_with_amounts(summed, settings.events).drop("newest"))
-    rows = {row.reason: row["count"] for row in frame.groupBy("reason").count().collect()}
-    size = rows.pop(None, 0)
-    if rows:
-        raise InputError(f"Counts must be finite and not negative. Found: {describe(rows)}.")
-    if not size:
-        raise InputError("The features have no usable rows: no count is above zero.")
-    return Pairs(frame, size, size, {}, {}, None, None, "")

@@ -1,21 +1,22 @@
 """Pairs to whole tokens, and the items that have any."""
 
-import logging
+from collections import Counter
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from pyspark.sql import DataFrame, Window
-from pyspark.sql import functions as F
+import pyarrow as pa
 
 from urnlda.contracts import MAX_ITEMS
+from urnlda.corpus.pairs import Pairs
+from urnlda.dataflow.blocks import Blocks
 from urnlda.errors import InputError
-from urnlda.inputs.values import id_text
 from urnlda.kernels.arrays import Int64Array
-from urnlda.model.amounts import AMOUNT_UNIT
+from urnlda.kernels.keys import fractions, group_sums, mixed, narrow, owners, starts_of
+from urnlda.model.amounts import AMOUNT_BITS, AMOUNT_UNIT
+from urnlda.model.catalogue import Catalogue
+from urnlda.model.ids import exact_places, hashes
 from urnlda.settings import EventSettings
-from urnlda.spark.scratch import Scratch
-
-log = logging.getLogger(__name__)
 
 
 class Sizes(NamedTuple):
@@ -23,6 +24,11 @@ class Sizes(NamedTuple):
 
     tokens: Int64Array  # (runs,) falling
     items: Int64Array  # (runs,) how many items have that many tokens
+
+    @classmethod
+    def of(cls, tokens: Int64Array) -> "Sizes":
+        sizes, items = np.unique(tokens[tokens > 0], return_counts=True)
+        return cls(sizes[::-1], items[::-1])
 
     @property
     def total_items(self) -> int:
@@ -34,128 +40,125 @@ class Sizes(NamedTuple):
 
 
 class Corpus(NamedTuple):
-    tokens: DataFrame
-    """user (a hash of the id), item, tokens"""
-    withheld: DataFrame
-    """The same, of the pairs that are kept from training for the gate."""
-    catalogue: DataFrame
-    """item (0 for the most frequent), item_id, item_key, tokens, withheld"""
+    pairs: Blocks[Pairs]
+    catalogue: Catalogue
+    withheld: Int64Array  # (items with tokens,) the tokens that are kept from training for the gate
     sizes: Sizes
-    withheld_tokens: int
-    users: int
-    capped_users: int
-    rare_rows: int
-    rare_pairs: int
+    counts: Counter[str]  # as `pair_counts` gives them
 
 
-def whole_tokens(pairs: DataFrame, cap: int) -> DataFrame:
+def whole_tokens(pairs: Pairs, amounts: Int64Array, cap: int) -> Int64Array:
     """Scale each user's amounts down to `cap`, and round them so that their sum is kept.
 
     Rounding is systematic, from an offset and in an order that the ids fix: a pair of 0.25 gets a
     token one time in four, and no user gets more than `cap`.
     """
-    item_key = id_text(pairs, "item_id", "the events")
-    ordered = Window.partitionBy("user").orderBy(F.xxhash64("user", item_key), item_key)
-    total = F.sum("amount").over(
-        ordered.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)
+    running, tokens = starts_of(amounts), amounts >> AMOUNT_BITS
+    totals, user = np.diff(running[pairs.starts]), owners(pairs.starts)
+    is_inexact = (totals > cap * AMOUNT_UNIT)[user] | (amounts & AMOUNT_UNIT - 1 > 0)
+    some = np.flatnonzero(is_inexact)
+    user, total = user[some], totals[user[some]]
+    size, offset = (
+        np.minimum(total / AMOUNT_UNIT, cap),
+        fractions(mixed(pairs.user_hashes, 0))[user],
     )
-    upto = F.sum("amount").over(ordered.rowsBetween(Window.unboundedPreceding, 0))
-    summed = pairs.withColumns({"total": total, "upto": upto})
-    size = F.least(F.col("total") / AMOUNT_UNIT, F.lit(float(cap)))
-    offset = F.pmod("user", F.lit(AMOUNT_UNIT)) / AMOUNT_UNIT
-    after = F.floor(F.col("upto") / F.col("total") * size + offset)
-    before = F.floor((F.col("upto") - F.col("amount")) / F.col("total") * size + offset)
-    is_whole = (F.col("total") <= cap * AMOUNT_UNIT) & (F.col("amount") % AMOUNT_UNIT == 0)
-    tokens = F.when(is_whole, F.floor(F.col("amount") / AMOUNT_UNIT)).otherwise(after - before)
-    return summed.select("user", "item_id", tokens.alias("tokens")).where(F.col("tokens") > 0)
-
-
-def with_withheld(tokens: DataFrame, share: float) -> DataFrame:
-    """Add `is_drawn`, by a hash of the ids alone: the same in every run, whatever the seed."""
-    if not share:
-        return tokens.withColumn("is_drawn", F.lit(False))
-    draw = F.xxhash64(F.lit("gate"), "user", id_text(tokens, "item_id", "the events"))
-    return tokens.withColumn("is_drawn", F.pmod(draw, F.lit(1 << 20)) < share * (1 << 20))
-
-
-def number_items(tokens: DataFrame) -> DataFrame:
-    """`Corpus.catalogue`. Frequent items come first, where the z step keeps them in cache."""
-    drawn = F.sum(F.when(F.col("is_drawn"), F.col("tokens")).otherwise(0))
-    # An item keeps its drawn pairs if it has no others, or the model would not know it.
-    withheld = F.when(drawn < F.sum("tokens"), drawn).otherwise(0)
-    totals = tokens.groupBy("item_id").agg(
-        (F.sum("tokens") - withheld).alias("tokens"), withheld.alias("withheld")
+    before, after = (
+        np.floor((running[at] - running[pairs.starts[user]]) / total * size + offset)
+        for at in (some, some + 1)
     )
-    keyed = totals.withColumn("item_key", id_text(totals, "item_id", "the events"))
-    order = Window.partitionBy(F.col("tokens") < 0).orderBy(F.desc("tokens"), "item_key")
-    return keyed.select(
-        (F.row_number().over(order) - 1).alias("item"), "item_id", "item_key", "tokens", "withheld"
+    tokens[some] = after - before
+    return tokens
+
+
+def with_tokens(pairs: Pairs, cap: int, withhold: float, rare: pa.Array | None) -> Pairs:
+    """Pairs are drawn for the gate by a hash of the ids: the same in every run, whatever the seed."""
+    amounts = pairs.amounts
+    if rare is not None:
+        amounts *= (exact_places(pairs.item_keys, rare) < 0)[pairs.items]
+    draws = mixed(pairs.user_hashes[owners(pairs.starts)], hashes(pairs.item_keys)[pairs.items])
+    tokens = narrow(whole_tokens(pairs, amounts, cap))
+    return pairs._replace(tokens=tokens, is_drawn=fractions(draws) < withhold)
+
+
+def pair_counts(pairs: Pairs) -> Counter[str]:
+    is_void = (pairs.amounts == 0) & (pairs.rows > 0)
+    return Counter(
+        pairs=int(np.count_nonzero(pairs.amounts)),
+        void_pairs=int(is_void.sum()),
+        void_rows=int(pairs.rows[is_void].sum()),
     )
+
+
+@dataclass
+class _ItemTotals:
+    table: pa.Table  # key, and sums
+    counts: Counter[str]
+
+    @classmethod
+    def of(cls, pairs: Pairs, counts: Counter[str], **values: np.ndarray) -> "_ItemTotals":
+        sums = {
+            name: np.bincount(pairs.items, each, len(pairs.item_keys)).astype(np.int64)
+            for name, each in values.items()
+        }
+        return cls(pa.table({"key": pairs.item_keys, **sums}), counts)
+
+    def __add__(self, other: "_ItemTotals") -> "_ItemTotals":
+        names = self.table.column_names
+        both = pa.concat_tables([self.table, other.table]).group_by("key", use_threads=False)
+        summed = both.aggregate([(name, "sum") for name in names[1:]]).rename_columns(names)
+        return _ItemTotals(summed, self.counts + other.counts)
+
+
+def _rare_items(blocks: Blocks[Pairs], least: int) -> tuple[pa.Array, Counter[str]]:
+    def reach(pairs: Pairs) -> _ItemTotals:
+        is_liked = pairs.amounts > 0
+        return _ItemTotals.of(pairs, Counter(), users=is_liked, rows=pairs.rows * is_liked)
+
+    table = blocks.map(reach).reduce(_ItemTotals.__add__).table
+    rare = table.filter(table["users"].to_numpy() < least)
+    rows, pairs = (int(rare[name].to_numpy().sum()) for name in ("rows", "users"))
+    return rare["key"].combine_chunks(), Counter(rare_rows=rows, rare_pairs=pairs)
+
+
+def _token_totals(pairs: Pairs, cap: int, rare: pa.Array | None) -> _ItemTotals:
+    assert pairs.tokens is not None
+    amounts = pairs.amounts
+    if rare is not None:
+        amounts *= (exact_places(pairs.item_keys, rare) < 0)[pairs.items]
+    counts = pair_counts(pairs) + Counter(
+        users=int(np.count_nonzero(group_sums(pairs.tokens, pairs.starts))),
+        capped_users=int((group_sums(amounts, pairs.starts) > cap * AMOUNT_UNIT).sum()),
+    )
+    return _ItemTotals.of(pairs, counts, tokens=pairs.tokens, drawn=pairs.tokens * pairs.is_drawn)
 
 
 def build_corpus(
-    pairs: DataFrame, settings: EventSettings, scratch: Scratch, withhold: float = 0.0
+    blocks: Blocks[Pairs], id_type: pa.DataType, settings: EventSettings, withhold: float = 0.0
 ) -> Corpus:
-    user = F.xxhash64(id_text(pairs, "user_id", "the events")).alias("user")
-    usable = pairs.where(F.col("reason").isNull()).select(user, "item_id", "rows", "amount")
-    rare_rows = rare_pairs = 0
+    """Its catalogue is empty if no tokens are left."""
+    cap, rare_keys, counts = settings.max_tokens_per_user, None, Counter[str]()
     if settings.min_users_per_item > 1:
-        reach = usable.groupBy("item_id").agg(
-            F.count("*").alias("users"), F.sum("rows").alias("rows")
-        )
-        rare = scratch.keep(reach.where(F.col("users") < settings.min_users_per_item))
-        rare_rows, rare_pairs = (
-            n or 0 for n in rare.agg(F.sum("rows"), F.sum("users")).collect()[0]
-        )
-        usable = usable.join(rare, "item_id", "left_anti")
-
-    cap = settings.max_tokens_per_user
-    by_user = usable.groupBy("user").agg((F.sum("amount") > cap * AMOUNT_UNIT).alias("capped"))
-    users, capped = by_user.agg(F.count("*"), F.count(F.when(F.col("capped"), 1))).collect()[0]
-    tokens = usable.select(
-        "user", "item_id", F.floor(F.col("amount") / AMOUNT_UNIT).alias("tokens")
+        blocks = blocks.cached()
+        rare_keys, counts = _rare_items(blocks, settings.min_users_per_item)
+    rare = blocks.runner.share(rare_keys)
+    tokened = blocks.map(lambda pairs: with_tokens(pairs, cap, withhold, rare.value)).cached()
+    totals = tokened.map(lambda pairs: _token_totals(pairs, cap, rare.value)).reduce(
+        _ItemTotals.__add__
     )
-    if settings.half_life_days:
-        tokens = scratch.keep(whole_tokens(usable, cap))
-        users = tokens.select("user").distinct().count() or users
-    elif capped:  # Sorting by user is slow, so only those over the cap are sorted.
-        over = scratch.keep(by_user.where("capped"))
-        thinned = whole_tokens(usable.join(over, "user", "left_semi"), cap)
-        tokens = tokens.join(over, "user", "left_anti").unionByName(scratch.keep(thinned))
-
-    tokens = with_withheld(tokens, withhold)
-    catalogue = scratch.keep(number_items(tokens))
-    by_size = catalogue.groupBy("tokens").agg(F.count("*"), F.sum("withheld"))
-    runs = sorted(by_size.collect(), reverse=True)
-    if not runs:
-        cause = "events.half_life_days" if users else "events.min_users_per_item"
-        raise InputError(f"No tokens are left to train on. Loosen {cause}.")
-    size, items, withheld = np.array(runs, np.int64).T
-    sizes = Sizes(size, items)
-    if sizes.total_items > MAX_ITEMS:
+    blocks.release()
+    if len(totals.table) > MAX_ITEMS:
         raise InputError(
-            f"The events have {sizes.total_items:,} items, and the limit is {MAX_ITEMS:,}. "
+            f"The events have {len(totals.table):,} items, and the limit is {MAX_ITEMS:,}. "
             "Raise events.min_users_per_item."
         )
-    numbered = tokens.join(catalogue.select("item_id", "item", "withheld"), "item_id")
-    is_withheld = F.col("is_drawn") & (F.col("withheld") > 0)
-    return Corpus(
-        numbered.where(~is_withheld).select("user", "item", "tokens"),
-        numbered.where(is_withheld).select("user", "item", "tokens"),
-        catalogue,
-        sizes,
-        int(withheld.sum()),
-        users,
-        capped,
-        rare_rows,
-        rare_pairs,
+    tokens, drawn = (totals.table[name].to_numpy() for name in ("tokens", "drawn"))
+    # An item keeps its drawn pairs if it has no others, or the model would not know it.
+    withheld = np.where(drawn < tokens, drawn, 0)
+    items = pa.table(
+        {"key": totals.table["key"], "tokens": tokens - withheld, "withheld": withheld}
     )
-
-
-def sample_of_users(corpus: Corpus, most: int, setting: str) -> DataFrame:
-    """`Corpus.tokens`, of so many users, picked by their hash, that it has about `most` tokens."""
-    share = most / corpus.sizes.total_tokens
-    if share >= 1:
-        return corpus.tokens
-    log.info(f"  Using {share:.2%} of the users, to stay within {setting}.")
-    return corpus.tokens.where(F.pmod(F.xxhash64("user"), F.lit(1 << 30)) < share * (1 << 30))
+    # Frequent items come first, where the z step keeps them in cache.
+    items = items.filter(tokens > 0).sort_by([("tokens", "descending"), ("key", "ascending")])
+    catalogue = Catalogue(items["key"].combine_chunks(), id_type, items["tokens"].to_numpy().copy())
+    sizes, withheld = Sizes.of(catalogue.tokens), items["withheld"].to_numpy()
+    return Corpus(tokened, catalogue, withheld, sizes, counts + totals.counts)

@@ -1,39 +1,11 @@
-"""Whether a topic's top items have the same users."""
+"""Whether a topic's top items have the same users. `shared` is from `kernels.shared_users`."""
 
 import numpy as np
-import pyarrow as pa
-from pyspark.sql import DataFrame
-from scipy import sparse
 
 from urnlda.kernels.arrays import Float64Array, Int64Array
-from urnlda.spark.bridge import among, column, to_records
 
 TOP = 20
 DEPTH = 30
-
-
-def shared_users(users: Int64Array, items: Int64Array, top: Int64Array) -> Int64Array:
-    """(topics, depth, depth) how many users have both of two of a topic's `top` items."""
-    wanted, places = np.unique(top, return_inverse=True)
-    keep = np.isin(items, wanted)
-    distinct, user = np.unique(users[keep], return_inverse=True)
-    at = np.searchsorted(wanted, items[keep]), user
-    has = sparse.csr_array((np.ones(len(user), bool), at), (len(wanted), len(distinct))).astype(
-        np.int64
-    )
-    return np.array([(has[row] @ has[row].T).toarray() for row in places.reshape(top.shape)])
-
-
-def count_shared_users(pairs: DataFrame, top: Int64Array, tasks: int) -> Int64Array:
-    """`shared_users`, over a DataFrame of user and item."""
-
-    def count(table: pa.Table) -> Int64Array:
-        return shared_users(column(table, "user", np.int64), column(table, "item", np.int64), top)
-
-    records = to_records(
-        among(pairs, "item", top).select("user", "item").repartition(tasks, "user"), count
-    )
-    return records.fold(np.zeros((*top.shape, top.shape[1]), np.int64), np.add)
 
 
 def _pair_mean(values: Float64Array, is_pair: np.ndarray) -> Float64Array:

@@ -5,56 +5,63 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from urnlda.kernels.arrays import Float64Array
+from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.kernels.cells import FIXED_POINT
-from urnlda.kernels.fold_in import TopicArrays
+from urnlda.kernels.fold_in import Histories, TopicArrays
 from urnlda.kernels.held_out import held_out_chances
-from urnlda.kernels.recommend import Mix, Offer, advise
-from urnlda.scoring.histories import Block
+from urnlda.kernels.keys import owners
+from urnlda.kernels.recommend import Candidates, Mix, Users, recommend
+from urnlda.model.item_blocks import ModelRows
 
 RARE_TOKENS = 5
 CONTENDERS = ("model", "popularity")
 _TOPICS_ALONE = Mix(20, 0.0, 0.0, allow_repeats=False, negligible=1e-4)
 
 
-class Judge(NamedTuple):
+class Evaluator(NamedTuple):
     """What each block needs of the model, beside its own items' rows."""
 
     model: TopicArrays
     cap: float
-    tokens: int  # in training
-    offer: Offer
+    tokens: Int64Array  # (items,) in training
+    candidates: Candidates
 
 
 def _fixed(values: Float64Array) -> int:
     return int(np.rint(values * FIXED_POINT).astype(np.int64).sum())
 
 
-def score_block(block: Block, judge: Judge) -> Counter[str]:
+def score_block(
+    known: Histories, held: Histories, rows: ModelRows, evaluator: Evaluator
+) -> Counter[str]:
     """Sums in fixed point, to be added over blocks for `completion_scores`."""
-    known, held, tokens = block.histories, block.held, block.tokens[block.held.rows]
-    chances = held_out_chances(known, held, block.rows, judge.model, judge.cap)
+    model, cap, all_tokens, candidates = evaluator
+    chances, tokens = (
+        held_out_chances(known, held, rows.topics, model, cap),
+        all_tokens[rows.items[held.rows]],
+    )
     sums: Counter[str] = Counter()
     for kind, amounts in (("all", held.amounts), ("rare", held.amounts * (tokens <= RARE_TOKENS))):
         sums[f"{kind} tokens"] = _fixed(amounts)
-        for name, chance in zip(CONTENDERS, (chances, tokens / judge.tokens), strict=True):
+        for name, chance in zip(CONTENDERS, (chances, tokens / all_tokens.sum()), strict=True):
             sums[f"{name} {kind}"] = _fixed(-np.log(chance) * amounts)
-    # With no topic's list, all that is left on offer is what is popular.
-    offers = judge.offer, judge.offer._replace(starts=np.zeros_like(judge.offer.starts))
-    asked = known, block.items, block.rows, block.neighbours, judge.model, judge.cap
-    best = [advise(*asked, offer, _TOPICS_ALONE).items for offer in offers]
-    for user in np.flatnonzero(np.diff(held.starts)):
-        owned, later = (
-            block.items[each.rows[each.starts[user] : each.starts[user + 1]]]
-            for each in (known, held)
-        )
-        sums["users"] += 1
-        sums["users with no known item"] += not len(owned)
-        if wanted := set(later.tolist()) - set(owned.tolist()):
-            sums["recall users"] += FIXED_POINT
-            for name, items in zip(CONTENDERS, best, strict=True):
-                hits = len(wanted & set(items[user].tolist()))
-                sums[f"{name} recall"] += FIXED_POINT * hits // len(wanted)
+    has_held = np.diff(held.starts) > 0
+    sums["users"] = int(has_held.sum())
+    sums["users with no known item"] = int((has_held & (np.diff(known.starts) == 0)).sum())
+
+    def pairs(users: Histories) -> Int64Array:
+        return owners(users.starts).astype(np.int64) << 32 | rows.items[users.rows]
+
+    wanted, count = np.setdiff1d(pairs(held), pairs(known)), len(has_held)
+    sizes = np.bincount(wanted >> 32, minlength=count)
+    sums["recall users"] = FIXED_POINT * int(np.count_nonzero(sizes))
+    users = Users(known, np.zeros(count + 1, np.int64), np.empty(0, np.int64))
+    # With no topic's list, all that is left to recommend is what is popular.
+    popular = candidates._replace(starts=np.zeros_like(candidates.starts))
+    for name, allowed in zip(CONTENDERS, (candidates, popular), strict=True):
+        best = recommend(users, rows, model, cap, allowed, _TOPICS_ALONE).items
+        hits = np.isin(np.arange(count)[:, None] << 32 | best, wanted).sum(axis=1)
+        sums[f"{name} recall"] = int((FIXED_POINT * hits // sizes.clip(1)).sum())
     return sums
 
 

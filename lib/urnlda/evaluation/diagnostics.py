@@ -15,7 +15,7 @@ _TOPICS_AT_ONCE = 500
 
 def nearest_topics(lists: TopLists) -> tuple[Int64Array, Float64Array]:
     """Each topic's most similar other, and the cosine of their lists, which may be 0."""
-    rows = unit_rows(lists, lists.items)
+    rows = unit_rows(lists, np.unique(lists.items))
     nearest, cosines = [], []
     for first in range(0, rows.shape[0], _TOPICS_AT_ONCE):
         similar = (rows[first : first + _TOPICS_AT_ONCE] @ rows.T).toarray()

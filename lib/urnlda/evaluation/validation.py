@@ -4,14 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from urnlda.corpus.numbered import user_block
 from urnlda.errors import InputError
 from urnlda.evaluation import coherence
+from urnlda.graph.matching import Edges
 from urnlda.kernels.arrays import BoolArray, Int64Array
 from urnlda.kernels.fold_in import Histories, histories
 from urnlda.kernels.held_out import held_out_chances
-from urnlda.model.rankings import heads, lists_from_rows
+from urnlda.kernels.shared_users import shared_users
+from urnlda.model.rankings import ListedCells, heads, top_lists
 from urnlda.settings import Settings
-from urnlda.training.in_memory import Fitted, Links, MemoryTrainer, Tokens
+from urnlda.training.in_memory import Fitted, MemoryTrainer, Tokens
 
 _USUAL_ALPHA = 0.1  # what other libraries fold users in with
 
@@ -23,7 +26,7 @@ class Scores(NamedTuple):
 
 
 class Validation:
-    def __init__(self, tokens: Tokens, is_held: BoolArray, links: Links | None) -> None:
+    def __init__(self, tokens: Tokens, is_held: BoolArray, links: Edges | None) -> None:
         self.links, self.train = links, Tokens._make(each[~is_held] for each in tokens)
         is_known = np.isin(tokens.items, self.train.items)
         self.held = Tokens._make(each[is_held & is_known] for each in tokens)
@@ -44,8 +47,10 @@ class Validation:
         chances = [
             held_out_chances(known, held, fitted.rows, each, 1e18) for each in (model, usual)
         ]
-        top = heads(lists_from_rows(fitted.rows, model, coherence.TOP), coherence.TOP)
-        shared = coherence.shared_users(self.train.users, row_of[self.train.items], top)
+        top = heads(top_lists(ListedCells.of(fitted.rows), model, coherence.TOP), coherence.TOP)
+        shared = shared_users(
+            user_block(self.train.users, row_of[self.train.items], self.train.counts), top
+        )
         npmi = coherence.mean(coherence.npmi(shared, top, len(np.unique(self.train.users))))
         perplexity = np.exp(-np.average(np.log(chances).mean(axis=0), weights=held.amounts))
         return Scores(float(perplexity), npmi or 0.0, coherence.diversity(top))

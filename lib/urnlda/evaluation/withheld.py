@@ -1,54 +1,72 @@
-"""How much better than popularity a model predicts the pairs that training never saw."""
+"""What the pass over the users measures: coherence, and the gain on pairs that training never saw."""
 
 import math
 from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
+from urnlda.corpus.numbered import Numbered, is_sampled
 from urnlda.corpus.tokens import Corpus
+from urnlda.kernels.arrays import BoolArray, Int64Array
 from urnlda.kernels.cells import FIXED_POINT
 from urnlda.kernels.fold_in import TopicArrays
 from urnlda.kernels.held_out import held_out_chances
-from urnlda.model.amounts import AMOUNT_UNIT
-from urnlda.model.summary import NEIGHBOUR_COLUMNS
-from urnlda.scoring.histories import Block, reduce_users, scoring_tasks
+from urnlda.kernels.keys import group_sums, owners
+from urnlda.kernels.shared_users import shared_users
+from urnlda.model.item_blocks import ModelRows
 
 _MOST_PAIRS = 50_000
-_LEAST_PAIRS = 10
 
 
-def gain_sums(block: Block, model: TopicArrays, tokens: int) -> Counter[str]:
-    """Whole numbers, to be added over blocks for `gain`. Each held pair counts once."""
-    chances = held_out_chances(block.histories, block.held, block.rows, model, 1e18)
-    gains = np.log(chances * tokens / block.tokens[block.held.rows])
-    sums: Counter[str] = Counter(pairs=len(gains))
-    # Counters add only what is positive.
-    for name, values in (("up", gains.clip(0)), ("down", -gains.clip(max=0)), ("square", gains**2)):
-        sums[name] = int((values * FIXED_POINT).astype(np.int64).sum())
-    return sums
+@dataclass
+class Measures:
+    shared: Int64Array  # from `shared_users`
+    sums: Counter[str]  # whole numbers, so that blocks add exactly
+
+    def __add__(self, other: "Measures") -> "Measures":
+        return Measures(self.shared + other.shared, self.sums + other.sums)
+
+    def gain(self) -> dict[str, float] | None:
+        """The mean of log(p under the model / p by popularity), or None for too few pairs."""
+        sums, pairs = self.sums, self.sums["pairs"]
+        if pairs < 2:
+            return None
+        mean = (sums["up"] - sums["down"]) / FIXED_POINT / pairs
+        variance = max(0, sums["square"] / FIXED_POINT / pairs - mean**2)
+        return {"pairs": pairs, "gain": mean, "standard_error": math.sqrt(variance / (pairs - 1))}
 
 
-def gain(sums: Counter[str]) -> dict[str, float] | None:
-    """The mean of log(p under the model / p by popularity), or None for too few pairs."""
-    pairs = sums["pairs"]
-    if pairs < _LEAST_PAIRS:
-        return None
-    mean = (sums["up"] - sums["down"]) / FIXED_POINT / pairs
-    variance = max(0, sums["square"] / FIXED_POINT / pairs - mean**2)
-    return {"pairs": pairs, "gain": mean, "standard_error": math.sqrt(variance / (pairs - 1))}
+class Measurer(NamedTuple):
+    top: Int64Array  # (topics, depth) each topic's best items
+    model: TopicArrays
+    tokens: Int64Array  # (items with tokens,)
+    withholds: BoolArray  # (items with tokens,)
+    share: float  # of the users, whose withheld pairs are scored
 
+    @classmethod
+    def of(cls, corpus: Corpus, model: TopicArrays, top: Int64Array) -> "Measurer":
+        share = _MOST_PAIRS / max(_MOST_PAIRS, corpus.withheld.sum())
+        return cls(top, model, corpus.catalogue.tokens, corpus.withheld > 0, share)
 
-def withheld_gain(corpus: Corpus, items: DataFrame, model: TopicArrays) -> dict[str, float] | None:
-    if corpus.withheld_tokens < _LEAST_PAIRS:
-        return None
-    share, total = min(1, _MOST_PAIRS / corpus.withheld_tokens), corpus.sizes.total_tokens
-    held = corpus.withheld.where(F.pmod(F.xxhash64("user"), F.lit(1 << 30)) < share * (1 << 30))
-    known = corpus.tokens.join(held, "user", "left_semi")
-    both = known.withColumn("is_held", F.lit(False)).union(held.withColumn("is_held", F.lit(True)))
-    amount = (F.col("tokens") * AMOUNT_UNIT).alias("amount")
-    pairs = both.select(F.col("user").alias("user_id"), "item", amount, "is_held")
-    tasks = scoring_tasks(items.sparkSession, math.ceil(share * total))
-    rows = items.drop(*NEIGHBOUR_COLUMNS)
-    return gain(reduce_users(pairs, tasks, rows, lambda block: gain_sums(block, model, total)))
+    def measure(self, block: Numbered, rows: ModelRows) -> Measures:
+        """Each withheld pair counts once."""
+        trained, withheld = block.tokens(self.withholds)
+        is_scored = is_sampled(block.pairs.user_hashes, self.share) & (
+            group_sums(withheld, block.starts) > 0
+        )
+        keep = is_scored[owners(block.starts)]
+        known, held = (block.histories(each * keep, rows.items) for each in (trained, withheld))
+        chances = held_out_chances(known, held, rows.topics, self.model, 1e18)
+        gains = np.log(chances * self.tokens.sum() / self.tokens[rows.items[held.rows]])
+        sums: Counter[str] = Counter(pairs=len(gains))
+        # Counters add only what is positive.
+        for name, values in (
+            ("up", gains.clip(0)),
+            ("down", -gains.clip(max=0)),
+            ("square", gains**2),
+        ):
+            sums[name] = int((values * FIXED_POINT).astype(np.int64).sum())
+        is_top = np.isin(block.items, self.top)[block.rows]
+        return Measures(shared_users(block.user_block((trained > 0) & is_top), self.top), sums)

@@ -1,49 +1,53 @@
 """Topics for items that have edges and no tokens."""
 
-from pyspark.sql import DataFrame, Window
-from pyspark.sql import functions as F
+from itertools import pairwise
 
-from urnlda.inputs.values import id_text, without_point
+import numpy as np
+from scipy import sparse
 
-_UNIT = 1 << 30  # Shares are summed as whole numbers, so that their order cannot matter.
+from urnlda.dataflow.blocks import Blocks
+from urnlda.graph.loans import edge_shares
+from urnlda.graph.matching import Edges
+from urnlda.kernels.arrays import Int64Array
+from urnlda.kernels.fold_in import ItemRows
+from urnlda.kernels.keys import owners
+from urnlda.model.item_blocks import ItemBlocks, ModelRows
+from urnlda.model.rows import best_of_rows, no_rows, row_sums, take_rows
+
 _TOPICS_KEPT = 20
+_ITEMS_PER_BLOCK = 200_000
 
 
-def with_item_ids(edges: DataFrame, id_type: str) -> DataFrame:
-    """Add `item_id`, of the events' type, and `item_key`: null if `src_key` is no such id."""
-    key = F.col("src_key")
-    typed = edges.withColumn("text", key if id_type == "string" else without_point(key)).withColumn(
-        "item_id", F.expr(f"try_cast(text AS {id_type})")
-    )
-    again = id_text(typed, "item_id", "the edges")
-    return typed.withColumn("item_key", F.when(again == F.col("text"), again)).drop("text")
+def bounds_with_cold(bounds: Int64Array, items: int) -> Int64Array:
+    """More ranges, for the items past those of `bounds`."""
+    return np.unique([*bounds, *range(bounds[-1], items, _ITEMS_PER_BLOCK), items])
 
 
-def neighbour_mix(edges: DataFrame, observed: DataFrame) -> DataFrame:
-    """item_id, item_key, topics, counts: one token, shared as the item's neighbours share theirs.
+def neighbour_mix(edges: Edges, known: ModelRows, items: Int64Array) -> ItemRows:
+    """For each of `items`, one token, shared among topics as its neighbours share theirs."""
+    near, columns = np.unique(edges.dst, return_inverse=True)
+    starts, topics, counts = take_rows(known.topics, np.searchsorted(known.items, near))
+    theirs = sparse.csr_array((counts / row_sums(starts, counts), topics, starts))
+    shape = len(items), len(near)
+    mixed = sparse.csr_array((edge_shares(edges), (edges.src - items[0], columns)), shape) @ theirs
+    return best_of_rows(
+        ItemRows, owners(mixed.indptr), mixed.indices, mixed.data, len(items), _TOPICS_KEPT
+    )
 
-    `edges` has graph, item_id, item_key, dst and weight; `observed` has item, topics and counts.
-    """
-    distinct = edges.groupBy("item_id", "item_key", "graph", "dst").agg(
-        F.max("weight").alias("weight")
-    )
-    row = Window.partitionBy("item_key", "graph")
-    whole = distinct.withColumn(
-        "weight", F.ceil(F.col("weight") / F.max("weight").over(row) * _UNIT)
-    )
-    shares = whole.withColumn("share", F.col("weight") / F.sum("weight").over(row))
-    total = F.aggregate("counts", F.lit(0.0), lambda so_far, count: so_far + count)
-    cells = observed.withColumn("total", total).select(
-        F.col("item").alias("dst"), "total", F.inline(F.arrays_zip("topics", "counts"))
-    )
-    mass = F.sum(F.ceil(F.col("share") * F.col("counts") / F.col("total") * _UNIT)).alias("mass")
-    mixed = shares.join(cells, "dst").groupBy("item_id", "item_key", "topics").agg(mass)
-    best = F.sort_array(F.collect_list(F.struct((-F.col("mass")).alias("less"), "topics")))
-    items = mixed.groupBy("item_id", "item_key").agg(F.slice(best, 1, _TOPICS_KEPT).alias("best"))
-    summed = items.withColumn(
-        "total", F.aggregate("best.less", F.lit(0).cast("bigint"), lambda a, b: a + b)
-    )
-    counts = F.transform("best.less", lambda less: (less / F.col("total")).cast("float"))
-    return summed.select(
-        "item_id", "item_key", F.col("best.topics").alias("topics"), counts.alias("counts")
-    )
+
+def with_cold_rows(observed: ItemBlocks, edges: Blocks[Edges], bounds: Int64Array) -> ItemBlocks:
+    """`bounds` are from `bounds_with_cold`, and `edges` are in those ranges."""
+    first_cold = observed.bounds[-1]
+    if bounds[-1] == first_cold:
+        return observed
+
+    def blank(span: tuple[int, int]) -> ModelRows:
+        return ModelRows.of_topics(np.arange(*span), no_rows(ItemRows, span[1] - span[0]))
+
+    def placed(block: ModelRows, beside: tuple[Edges, ModelRows]) -> ModelRows:
+        is_cold = block.items[0] >= first_cold
+        return block._replace(topics=neighbour_mix(*beside, block.items)) if is_cold else block
+
+    blanks = edges.runner.blocks(list(pairwise(bounds[bounds >= first_cold].tolist()))).map(blank)
+    beside = observed.beside(edges, lambda own: np.unique(own.dst[own.src >= first_cold]))
+    return ItemBlocks(observed.blocks.followed_by(blanks).map(placed, beside), bounds)

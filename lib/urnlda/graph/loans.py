@@ -1,24 +1,21 @@
 """Edges as the rates at which items lend each other balls."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from pyspark import RDD
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
+from urnlda.dataflow.blocks import Blocks, Runner
+from urnlda.graph.matching import Edges, run_starts
 from urnlda.kernels.arrays import BoolArray, Float32Array, Float64Array, Int64Array
 from urnlda.kernels.cells import Cells, no_cells
 from urnlda.kernels.urn import Loans
-from urnlda.spark.bridge import column, map_one, map_partitions, spread, to_records
-
-_EDGES_A_TASK = 2_000_000
+from urnlda.model.item_blocks import deal_to_ranges
 
 
 class EdgeArrays(NamedTuple):
-    """`Graph.observed`, with all the edges of each `src` that it has."""
+    """`Edges` between items that have tokens, as `Edges.distinct` leaves them."""
 
     graph: Int64Array
     src: Int64Array
@@ -47,31 +44,29 @@ class ItemBlock(NamedTuple):
     last: Cells  # the last model's counts in SUM_UNIT, for a warm start
 
 
-def _firsts(*keys: Int64Array) -> Int64Array:
-    """Where each run of equal keys begins."""
-    return np.flatnonzero(np.any([np.diff(key, prepend=-1) != 0 for key in keys], axis=0))
-
-
 def _normalised(values: Float64Array, firsts: Int64Array) -> Float64Array:
     lengths = np.diff(firsts, append=len(values))
     values = values / np.repeat(np.maximum.reduceat(values, firsts), lengths)
     return values / np.repeat(np.add.reduceat(values, firsts), lengths)
 
 
-def lending_rates(edges: EdgeArrays, smoothing: str) -> Rates:
-    """Mean balls on each edge at strength 1. Of repeated edges, the heaviest counts.
+def edge_shares(edges: Edges) -> Float64Array:
+    """G, for distinct edges: an item's sum to 1, and each of its graphs weighs the same."""
+    return _normalised(
+        _normalised(edges.weight, run_starts(edges.src, edges.graph)), run_starts(edges.src)
+    )
 
-    G's rows sum to 1 in each graph, and an item's graphs weigh the same. An edge's rate is
-    G[w,v] * N[v] for fixed smoothing, and else that scaled so that w's rates sum to sqrt(N[w]).
+
+def lending_rates(edges: EdgeArrays, smoothing: str) -> Rates:
+    """Mean balls on each edge at strength 1.
+
+    An edge's rate is G[w,v] * N[v] for fixed smoothing, and else that scaled so that w's rates sum
+    to sqrt(N[w]).
     """
     if not len(edges.src):
         return _NO_RATES
-    order = np.lexsort((edges.dst, edges.src * (edges.graph.max() + 1) + edges.graph))
-    firsts = _firsts(edges.src[order], edges.graph[order], edges.dst[order])
-    weight = np.maximum.reduceat(edges.weight[order], firsts)
-    edges = EdgeArrays._make(each[order[firsts]] for each in edges)
-    borrowers = _firsts(edges.src)
-    share = _normalised(_normalised(weight, _firsts(edges.src, edges.graph)), borrowers)
+    share = edge_shares(Edges(*edges[:4]))
+    borrowers = run_starts(edges.src)
     rate = share * edges.dst_tokens
     if smoothing != "fixed":
         rate = _normalised(rate, borrowers) * np.sqrt(edges.src_tokens)
@@ -95,30 +90,26 @@ def item_block(first: int, end: int, rates: Rates | None = None) -> ItemBlock:
 
 
 def item_blocks(
-    observed: DataFrame, rows: int, bounds: Int64Array, smoothing: str
-) -> "RDD[ItemBlock]":
-    """One block in each partition, from the `rows` edges of `Graph.observed`."""
+    edges: Blocks[Edges] | None,
+    tokens: Int64Array,
+    bounds: Int64Array,
+    smoothing: str,
+    home: Runner,
+) -> Blocks[ItemBlock]:
+    """One for each range of the items that have tokens."""
+    if edges is None:
+        return home.blocks(list(pairwise(bounds.tolist()))).map(lambda span: item_block(*span))
+    shared = home.share(tokens)
 
-    def rates_of(table: pa.Table) -> Iterator[pa.Table]:
-        kinds = (np.float64 if name == "weight" else np.int64 for name in EdgeArrays._fields)
-        edges = EdgeArrays(
-            *(column(table, *pair) for pair in zip(EdgeArrays._fields, kinds, strict=True))
-        )
-        src, dst, rate = lending_rates(edges, smoothing)
-        block = np.searchsorted(bounds, dst, side="right") - 1
-        numbers = {"src": src, "dst": dst, "block": block}
-        yield pa.table(
-            {**{name: each.astype(np.int32) for name, each in numbers.items()}, "rate": rate}
-        )
+    def by_neighbour(block: Edges) -> Iterator[tuple[int, Rates]]:
+        graph, src, dst, weight = block.take(block.src < bounds[-1])
+        sized = EdgeArrays(graph, src, dst, weight, shared.value[src], shared.value[dst])
+        rates = lending_rates(sized, smoothing)
+        for to, own in deal_to_ranges(rates.dst, bounds):
+            yield to, Rates(rates.src[own], rates.dst[own], rates.rate[own])
 
-    def as_arrays(table: pa.Table) -> Rates:
-        ends = (column(table, name, np.int64) for name in ("src", "dst"))
-        return Rates._make((*ends, column(table, "rate", np.float32)))
+    def build(index: int, pieces: Iterable[Rates]) -> ItemBlock:
+        rates = Rates._make(map(np.concatenate, zip(_NO_RATES, *pieces, strict=True)))
+        return item_block(int(bounds[index]), int(bounds[index + 1]), rates)
 
-    def build(index: int, held: list[Any]) -> ItemBlock:
-        return item_block(int(bounds[index]), int(bounds[index + 1]), *held)
-
-    tasks = max(len(bounds) - 1, -(-rows // _EDGES_A_TASK))
-    schema = "src int, dst int, block int, rate float"
-    rates = map_partitions(observed.repartition(tasks, "src"), rates_of, schema)
-    return map_one(to_records(spread(rates, F.col("block"), len(bounds) - 1), as_arrays), build)
+    return edges.exchange(by_neighbour, len(bounds) - 1, build)

@@ -1,115 +1,143 @@
-"""Edges' ends matched to the items that have tokens."""
+"""The graphs' edges by the items' numbers, in the same ranges of items as the model."""
 
-import functools
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from urnlda.dataflow.blocks import Blocks, Runner
 from urnlda.errors import InputError
-from urnlda.graph.cold import with_item_ids
-from urnlda.inputs.edges import Edges
-from urnlda.inputs.faults import describe, first_reason, stop_if_unreadable
-from urnlda.inputs.source import reading
-from urnlda.inputs.values import other_spelling
-from urnlda.settings import CsvSettings
-from urnlda.spark.bridge import digest
-from urnlda.spark.scratch import Scratch
+from urnlda.inputs.edges import EdgeRows, check_edges
+from urnlda.inputs.faults import KEPT, Rows, Tally, describe, stop_if_unreadable
+from urnlda.inputs.sources import Source
+from urnlda.kernels.arrays import BoolArray, Float64Array, Int64Array
+from urnlda.model.catalogue import Catalogue
+from urnlda.model.ids import exact_places, is_listed
+from urnlda.model.item_blocks import deal_to_ranges
+from urnlda.settings import Settings
+
+
+def run_starts(*keys: np.ndarray) -> Int64Array:
+    """Where each run of equal keys begins."""
+    return np.flatnonzero(np.any([np.diff(key, prepend=-1) != 0 for key in keys], axis=0))
+
+
+class Edges(NamedTuple):
+    """Each of (edges,). `src` takes evidence from `dst`."""
+
+    graph: Int64Array
+    src: Int64Array
+    dst: Int64Array
+    weight: Float64Array
+
+    @classmethod
+    def joined(cls, pieces: Iterable["Edges"]) -> "Edges":
+        none = np.empty(0, np.int64)
+        return cls._make(
+            map(np.concatenate, zip((none, none, none, none / 1), *pieces, strict=True))
+        )
+
+    def take(self, chosen: np.ndarray) -> "Edges":
+        return Edges._make(each[chosen] for each in self)
+
+    def distinct(self) -> "Edges":
+        """By src, graph and dst. Of repeated edges, the heaviest counts."""
+        if not len(self.src):
+            return self
+        rows = self.src * (self.graph.max() + 1) + self.graph
+        ordered = self.take(pc.sort_indices(pa.array(rows << 30 | self.dst)).to_numpy())
+        firsts = run_starts(ordered.src, ordered.graph, ordered.dst)
+        return ordered.take(firsts)._replace(weight=np.maximum.reduceat(ordered.weight, firsts))
+
+
+@dataclass
+class _Totals:
+    tally: Tally
+    is_covered: BoolArray  # (items,) whether the item has an edge
+    cold_keys: pa.Array
+
+    def __add__(self, other: "_Totals") -> "_Totals":
+        cold = pa.concat_arrays([self.cold_keys, other.cold_keys]).unique()
+        return _Totals(self.tally + other.tally, self.is_covered | other.is_covered, cold)
 
 
 class Graph(NamedTuple):
-    observed: DataFrame
-    """graph, src, dst, weight, src_tokens, dst_tokens: both ends have tokens. May repeat."""
-    cold: DataFrame
-    """graph, src_key, dst, weight: only the lender has tokens. May repeat."""
-    rows_read: int
-    rows_dropped: dict[str, int]
-    observed_rows: int
-    cold_rows: int
-    covered_items: int
-    covered_tokens: int
-    fingerprint: str
+    chunks: list[Blocks[tuple[EdgeRows, _Totals]]]  # for each graph
+    tally: Tally
+    digests: list[int]
+    is_covered: BoolArray
+    cold_keys: pa.Array  # rising: the ids that have edges and no tokens, and are not excluded
+
+    @property
+    def observed_rows(self) -> int:
+        """The edges that have tokens at both ends."""
+        return self.tally.reasons[KEPT] - self.tally.counts["cold"]
 
 
-def with_spellings(catalogue: DataFrame) -> DataFrame:
-    """`catalogue` with a `key` for each spelling that names an item: 17850 and 17850.0."""
-    others = catalogue.withColumn("key", other_spelling(F.col("item_key"))).dropna(subset="key")
-    own = catalogue.withColumn("key", F.col("item_key"))
-    return own.unionByName(others.join(own.select("key"), "key", "left_anti"))
-
-
-def match_ends(rows: DataFrame, names: DataFrame, id_type: str) -> DataFrame:
-    """Add each end's item and tokens from `with_spellings`, and the reasons that these give."""
-    for end in ("src", "dst"):
-        known = names.select("key", "item", "tokens").toDF(f"{end}_key", end, f"{end}_tokens")
-        rows = rows.join(known, f"{end}_key", "left")
-    # Only the few keys that match no item are kept, and parsed as ids.
-    unknown = F.when(F.col("src").isNull(), F.col("src_key"))
-    rows = with_item_ids(rows.withColumn("src_key", unknown), id_type)
-    unmatched = first_reason(
-        ("lender_has_no_events", F.col("dst").isNull()),
-        ("self_loop", F.col("src") == F.col("dst")),
-        ("id_of_another_type", F.col("src").isNull() & F.col("item_key").isNull()),
-    )
-    return rows.select(
-        "src_key",
-        "src",
-        "dst",
-        "weight",
-        "src_tokens",
-        "dst_tokens",
-        F.coalesce("reason", unmatched).alias("reason"),
-    )
-
-
-def match_graph(
-    graphs: Sequence[Edges], catalogue: DataFrame, csv: CsvSettings, scratch: Scratch
+def read_graph(
+    sources: Sequence[Source], catalogue: Catalogue, excluded: pa.Array | None, settings: Settings
 ) -> Graph:
-    names = scratch.keep(with_spellings(catalogue.select("item", "item_key", "tokens")))
-    id_type = catalogue.schema["item_id"].dataType.simpleString()
-    counts: Counter[str] = Counter()
-    frames, digests = [], []
-    for number, edges in enumerate(graphs):
-        with reading(edges.source.name):
-            matched = scratch.keep(match_ends(edges.rows, names, id_type))
-        kind = F.coalesce("reason", F.when(F.col("src").isNull(), "cold").otherwise("observed"))
-        content = digest(*(F.col(name) for name in ("src_key", "src", "dst", "weight")))
-        totals = matched.groupBy(kind).agg(F.count("*"), content, F.count("src")).collect()
-        found = {row[0]: row[1] for row in totals}
-        stop_if_unreadable(edges.source, edges.rows, found, csv)
-        if not (found.keys() & {"observed", "cold"} or any(row[3] for row in totals)):
-            raise _no_match(edges, catalogue, found)
-        counts.update(found)
-        digests += sorted(f"{number} {row[0]} {row[2]}" for row in totals)
-        frames.append(matched.where(F.col("reason").isNull()).withColumn("graph", F.lit(number)))
-    usable = functools.reduce(DataFrame.unionByName, frames)
-    observed = usable.where(F.col("src").isNotNull()).drop("src_key", "reason")
-    borrowers = observed.select("src", "src_tokens").distinct()
-    items, tokens = borrowers.agg(F.count("*"), F.sum("src_tokens")).collect()[0]
-    return Graph(
-        observed,
-        usable.where(F.col("src").isNull()).select("graph", "src_key", "dst", "weight"),
-        counts.total(),
-        {reason: n for reason, n in counts.items() if reason not in ("observed", "cold")},
-        counts["observed"],
-        counts["cold"],
-        items,
-        tokens or 0,
-        ";".join(digests),
-    )
+    shared, chunks, totals = sources[0].chunks.runner.share(catalogue), [], []
+    for source in sources:
+
+        def check(rows: Rows, origin=source.origin) -> tuple[EdgeRows, _Totals]:  # type: ignore[no-untyped-def]
+            edges, tally = check_edges(rows, origin, shared.value, settings)
+            is_covered = np.zeros(len(shared.value.tokens), bool)
+            is_covered[edges.src[edges.src >= 0]] = True
+            return edges, _Totals(tally, is_covered, edges.cold_keys)
+
+        chunks.append(source.scan(check).cached())
+        totals.append(chunks[-1].map(lambda chunk: chunk[1]).reduce(_Totals.__add__))
+        stop_if_unreadable(source.origin, totals[-1].tally, settings.csv)
+        _require_match(source.origin.name, totals[-1].tally, catalogue)
+    summed = sum(totals[1:], totals[0])
+    cold = summed.cold_keys.unique().sort()
+    if excluded is not None:
+        cold = cold.filter(~is_listed(cold, excluded, catalogue.id_type))
+    digests = [each.tally.digest for each in totals]
+    return Graph(chunks, summed.tally, digests, summed.is_covered, cold)
 
 
-def _no_match(edges: Edges, catalogue: DataFrame, counts: dict[str, int]) -> InputError:
-    name, edge = edges.source.name, edges.rows.where(F.col("reason").isNull()).first()
-    if edge is None:
-        return InputError(
-            f"{name} has no usable edges ({describe(counts) or 'it has no rows'}). "
+def _require_match(name: str, tally: Tally, catalogue: Catalogue) -> None:
+    if tally.reasons[KEPT] or tally.counts["matched"]:
+        return
+    if "unmatched" not in tally.examples:
+        raise InputError(
+            f"{name} has no usable edges ({describe(tally.dropped) or 'it has no rows'}). "
             "Check its columns, or leave out --edges."
         )
-    item = catalogue.where(F.col("item") == 0).collect()[0]
-    return InputError(
-        f"No item in {name} is in the events. The graph has ids like {edge.src_key!r}, and the "
-        f"events have ids like {item.item_key!r}. Give both the same ids, or check --item-col."
+    raise InputError(
+        f"No item in {name} is in the events. The graph has ids like "
+        f"{tally.examples['unmatched'][0]!r}, and the events have ids like "
+        f"{catalogue.keys[0].as_py()!r}. Give both the same ids, or check --item-col."
     )
+
+
+def with_cold_items(catalogue: Catalogue, graph: Graph | None) -> Catalogue:
+    if graph is None:
+        return catalogue
+    tokens = np.append(catalogue.tokens, np.zeros(len(graph.cold_keys), np.int64))
+    return Catalogue(pa.concat_arrays([catalogue.keys, graph.cold_keys]), catalogue.id_type, tokens)
+
+
+def edge_blocks(graph: Graph, bounds: Int64Array, home: Runner) -> Blocks[Edges]:
+    """The distinct edges from each range of `with_cold_items`."""
+    cold, observed = home.share(graph.cold_keys), len(graph.is_covered)
+
+    def dealt(number: int) -> Blocks[Edges]:
+        def deal(rows: EdgeRows) -> Iterator[tuple[int, Edges]]:
+            found = exact_places(rows.cold_keys, cold.value)
+            src = rows.src.copy()
+            src[src < 0] = np.where(found < 0, -1, found + observed)[-1 - src[src < 0]]
+            edges = Edges(np.full(len(src), number, np.int16), src, rows.dst, rows.weight)  # type: ignore[arg-type]
+            edges = edges.take(src >= 0)
+            return ((to, edges.take(own)) for to, own in deal_to_ranges(edges.src, bounds))
+
+        rows = graph.chunks[number].map(lambda chunk: chunk[0]).on(home)
+        return rows.exchange(deal, len(bounds) - 1, lambda _, got: Edges.joined(got))
+
+    first, *others = map(dealt, range(len(graph.chunks)))
+    return first.map(lambda *each: Edges.joined(each).distinct(), *others).cached()

@@ -8,15 +8,13 @@ import faiss
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.preprocessing import normalize
 from sparse_dot_topn import sp_matmul_topn
 
 from urnlda.kernels.arrays import Float32Array, Int64Array
-from urnlda.kernels.cooccurrence import POPULARITY_POWER
 
 log = logging.getLogger(__name__)
 
-_ITEMS_A_TERM = 2000
+_ITEMS_PER_TERM = 2000
 _EXACT_UP_TO = 20_000
 _CALIBRATION_QUERIES = 1000
 _QUERIES_AT_ONCE = 50_000
@@ -65,15 +63,7 @@ def by_terms(documents: list[str] | list[list[str]], count: int, threads: int) -
     if not any(map(vectorizer.build_analyzer(), documents)):
         return Neighbours(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))
     terms = vectorizer.fit_transform(documents)
-    return _top_products(terms, _heaviest(terms.T.tocsr(), _ITEMS_A_TERM), count, threads)
-
-
-def by_shared_users(users: Int64Array, items: Int64Array, count: int, threads: int) -> Neighbours:
-    """By the chance of a walk from an item to a user to an item, with popular ends held back."""
-    has = sparse.csr_matrix((np.ones(len(users), np.float32), (users, items)))
-    damping = sparse.diags(np.maximum(np.bincount(items), 1) ** -POPULARITY_POWER)
-    onward = _heaviest((normalize(has, "l1") @ damping).tocsr(), _ITEMS_A_TERM)
-    return _top_products(normalize(has.T.tocsr(), "l1"), onward, count, threads)
+    return _top_products(terms, _heaviest(terms.T.tocsr(), _ITEMS_PER_TERM), count, threads)
 
 
 def by_embedding(vectors: Float32Array, count: int, recall: float, threads: int) -> Neighbours:

@@ -1,62 +1,82 @@
-"""The neighbours that a model keeps for each item, to recommend from."""
+"""Each item's neighbours, in the graph and by shared users, in the model's ranges of items."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-import pyarrow as pa
-from pyspark.sql import DataFrame, Window
-from pyspark.sql import functions as F
 
-from urnlda.corpus.blocks import user_block
+from urnlda.corpus.numbered import joined_blocks, sample_of_users
+from urnlda.dataflow.blocks import Blocks
+from urnlda.graph.matching import Edges, run_starts
+from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cooccurrence import shared_user_neighbours
-from urnlda.spark.bridge import column, list_column, map_partitions, spread
+from urnlda.kernels.recommend import NeighbourRows
+from urnlda.kernels.users import UserBlock
+from urnlda.model.item_blocks import deal_to_ranges, ranges_of
+from urnlda.model.rows import best_of_rows, placed_rows, row_sums, take_rows
 
-_WAYS = (("src", "dst"), ("dst", "src"))
+_MOST_COPIES = 8
+_TOKENS_WORTH_A_COPY = 300_000
 
-
-def graph_neighbours(edges: DataFrame, tokens: DataFrame, count: int) -> DataFrame:
-    """item, graph_items, graph_weights
-
-    `edges` has graph, src, dst and weight, and `tokens` has item and tokens. An edge counts both
-    ways, or nothing would lead to an item with no events, which only borrows.
-    """
-    weight = F.col("weight") / F.max("weight").over(Window.partitionBy("src", "graph"))
-    scaled = edges.select("src", "dst", weight.alias("weight"))
-    # Not a union, under which Spark would scale every edge twice.
-    ways = (F.struct(F.col(a).alias("src"), F.col(b).alias("dst")) for a, b in _WAYS)
-    both = scaled.select(F.inline(F.array(*ways)), "weight")
-    sized = both.join(tokens.toDF("dst", "tokens"), "dst")
-    pull = F.col("weight") * F.col("weight") * F.sqrt(F.greatest("tokens", F.lit(1)))
-    distinct = sized.groupBy("src", "dst").agg((-F.max(pull)).alias("less"))
-    best = F.slice(F.sort_array(F.collect_list(F.struct("less", "dst"))), 1, count)
-    lists = distinct.groupBy(F.col("src").alias("item")).agg(best.alias("best"))
-    summed = lists.withColumn("total", F.aggregate("best.less", F.lit(0.0), lambda a, b: a + b))
-    weights = F.transform("best.less", lambda less: (less / F.col("total")).cast("float"))
-    return summed.select(
-        "item", F.col("best.dst").alias("graph_items"), weights.alias("graph_weights")
-    )
+_Found = tuple[Int64Array, NeighbourRows]
 
 
-def cooccurrence_neighbours(pairs: DataFrame, tasks: int, count: int) -> DataFrame:
-    """item, cooccurrence_items, cooccurrence_weights
+def graph_neighbours(
+    edges: Blocks[Edges], tokens: Int64Array, bounds: Int64Array, count: int
+) -> Blocks[NeighbourRows]:
+    """An edge counts both ways, or nothing would lead to an item with no events."""
+    shared = edges.runner.share(tokens)
 
-    Each task gets all of `pairs` (user, item), and finds the neighbours of its share of the items.
-    """
-
-    def neighbours(table: pa.Table) -> Iterator[pa.Table]:
-        users, items = (column(table, name, np.int64) for name in ("user", "item"))
-        block = user_block(users, items, np.ones(len(users), np.int64))
-        wanted = np.arange(table["task"][0].as_py(), len(block.items), tasks)
-        starts, others, weights = shared_user_neighbours(block, wanted, count)
-        yield pa.table(
-            {
-                "item": block.items[wanted].astype(np.int32),
-                "cooccurrence_items": list_column(starts, others),
-                "cooccurrence_weights": list_column(starts, weights),
-            }
+    def both_ways(own: Edges) -> Iterator[tuple[int, Edges]]:
+        firsts = run_starts(own.src, own.graph)
+        most = np.repeat(
+            np.maximum.reduceat(own.weight, firsts), np.diff(firsts, append=len(own.src))
         )
+        for src, dst in ((own.src, own.dst), (own.dst, own.src)):
+            pull = (own.weight / most) ** 2 * np.sqrt(shared.value[dst].clip(1))
+            way = Edges(
+                np.zeros(len(src), np.int8), src.astype(np.int32), dst.astype(np.int32), pull
+            )  # type: ignore[arg-type]
+            yield from ((to, way.take(some)) for to, some in deal_to_ranges(src, bounds))
 
-    task = F.explode(F.sequence(F.lit(0), F.lit(tasks - 1))).alias("task")
-    copies = spread(pairs.select("user", "item", task), F.col("task"), tasks)
-    schema = "item int, cooccurrence_items array<int>, cooccurrence_weights array<float>"
-    return map_partitions(copies, neighbours, schema)
+    def best(index: int, pieces: Iterable[Edges]) -> NeighbourRows:
+        _, src, dst, pull = Edges.joined(pieces).distinct()
+        first, end = bounds[index : index + 2]
+        return best_of_rows(NeighbourRows, src - first, dst, pull.clip(1e-300), end - first, count)
+
+    return edges.exchange(both_ways, len(bounds) - 1, best)
+
+
+def cooccurrence_neighbours(
+    users: Blocks[UserBlock], tokens: int, share: float, bounds: Int64Array, count: int, least: int
+) -> Blocks[NeighbourRows]:
+    """As `shared_user_neighbours` weighs them, among `share` of the users, who have `tokens` in all.
+
+    Each task gets that whole sample, and finds the neighbours of its share of the items.
+    """
+    tasks = min(users.runner.cores, _MOST_COPIES, math.ceil(tokens * share / _TOKENS_WORTH_A_COPY))
+
+    def copies(block: UserBlock) -> Iterator[tuple[int, UserBlock]]:
+        sample = sample_of_users(block, share, once_each=True)
+        return ((task, sample) for task in range(tasks))
+
+    def search(task: int, pieces: Iterable[UserBlock]) -> _Found:
+        sample = joined_blocks(pieces)
+        wanted = np.arange(task, len(sample.items), tasks)
+        found = shared_user_neighbours(sample, wanted, count, least)
+        return sample.items[wanted].astype(np.int64), found
+
+    def by_range(found: _Found) -> Iterator[tuple[int, _Found]]:
+        for to, some in ranges_of(found[0], bounds):
+            yield to, (found[0][some] - bounds[to], take_rows(found[1], some))
+
+    def gather(index: int, pieces: Iterable[_Found]) -> NeighbourRows:
+        return placed_rows(NeighbourRows, list(pieces), bounds[index + 1] - bounds[index])
+
+    return users.exchange(copies, tasks, search).exchange(by_range, len(bounds) - 1, gather)
+
+
+def as_shares(rows: NeighbourRows, *, sharpened: bool = False) -> NeighbourRows:
+    """Each item's weights scaled to sum to 1, and if `sharpened`, first raised to the fourth power."""
+    weights = np.square(np.square(rows.weights.astype(float))) if sharpened else rows.weights
+    return rows._replace(weights=(weights / row_sums(rows.starts, weights)).astype(np.float32))

@@ -1,155 +1,176 @@
-"""CSV and its kin, as people and spreadsheets save them."""
+"""CSV and its kin, as people and spreadsheets save them. Arrow splits the rows."""
 
 import codecs
-import contextlib
 import csv
 import functools
 import io
-import itertools
 import re
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterator, Mapping
+from typing import IO, Any
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
-from urnlda.errors import InputError, SettingsError
-from urnlda.inputs.source import MALFORMED, UNCLOSED, Source, Wanted, fold, no_column
-from urnlda.inputs.values import let
+from urnlda.errors import InputError
+from urnlda.inputs.faults import FAULT, RAW, UNCLOSED_QUOTE
+from urnlda.inputs.layout import Layout, split_rows, wrong_encoding
+from urnlda.inputs.listing import decompressed
+from urnlda.model.ids import TEXT
 from urnlda.settings import CsvSettings
-from urnlda.spark.files import literal
 
-_DELIMITERS = ",;\t|"
-_ROWS_ABOVE_HEADER = 30
-_SPARE_FIELDS = 8
-
-
-class Layout(NamedTuple):
-    delimiter: str
-    newline: str
-    header: tuple[str, ...]
-    above: tuple[tuple[str, ...], ...]  # titles and notes above the header
+_CHARACTERS_PER_CHUNK = 32 << 20
+_LONGEST_FIELD = 16 << 20
+_MOST_EXTENSIONS = 30
+_END = "\x1d"  # A row of this follows each chunk. It comes out whole only if no quote is open.
+_GUARD = "\x1e"  # stands between a quote and the spaces inside it, which so are not trimmed
 
 
-def wrong_encoding(name: str, encoding: str, more: str = "") -> InputError:
-    return InputError(
-        f"{name} is not {encoding} text. Name its encoding, as in --set csv.encoding=windows-1252 "
-        f"or --set csv.encoding=UTF-16.{more}"
-    )
-
-
-def java_encoding(spark: SparkSession, name: str) -> str:
-    """Java's name for an encoding that Python knows too."""
-    charsets = cast(Any, spark._jvm).java.nio.charset.Charset
-    with contextlib.suppress(LookupError):
-        plain = codecs.lookup(name).name.removesuffix("-sig").replace("_", "-")
-        for each in (re.sub(r"-([lb]e)$", r"\1", plain), plain.replace("-", "_")):
-            if charsets.isSupported(each):
-                return str(charsets.forName(each).name())
-    raise SettingsError(f"csv.encoding cannot be {name!r}: name one like UTF-8 or windows-1252.")
-
-
-def find_layout(text: str, name: str, wanted: Sequence[Wanted], settings: CsvSettings) -> Layout:
-    """The header is the first row that holds the most of the wanted columns."""
-    # Spark's own guess would glue rows together where only some lines end in CRLF.
-    candidates, newline = [], "\r" if re.match(r"[^\n]*?\r(?!\r*\n)", text) else "\n"
-    for delimiter in settings.delimiter or _DELIMITERS:
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
-        )
-        filled = (tuple(map(str.strip, row)) for row in reader if "".join(row).strip())
-        rows = list(itertools.islice(filled, _ROWS_ABOVE_HEADER))
-        candidates += [
-            Layout(delimiter, newline, row, tuple(rows[:at])) for at, row in enumerate(rows)
-        ]
-    if not candidates:
-        raise InputError(f"{name} is empty. Give a file with a header and at least one row.")
-
-    def missing(layout: Layout) -> list[Wanted]:
-        there = {fold(each) for each in layout.header}
-        return [each for each in wanted if each.required and not there & set(map(fold, each.names))]
-
-    best = min(
-        candidates, key=lambda each: (len(missing(each)), -len(each.header), len(each.above))
-    )
-    if absent := missing(best):
-        if "\ufffd" in "".join(best.header) or "\0" in text:
-            raise wrong_encoding(name, settings.encoding)
-        raise no_column(name, absent[0], best.header)
-    return best
+def text_of(stream: IO[bytes], settings: CsvSettings) -> io.TextIOWrapper:
+    """Bytes that cannot be decoded become U+FFFD, which stops the job if it is in a used column."""
+    is_utf8 = codecs.lookup(settings.encoding).name == "utf-8"
+    encoding = "utf-8-sig" if is_utf8 else settings.encoding
+    return io.TextIOWrapper(decompressed(stream), encoding, "replace")
 
 
 def read_delimited(
-    spark: SparkSession,
-    name: str,
-    layouts: dict[str, Layout],
-    root: str | None,
-    settings: CsvSettings,
-) -> Source:
-    """All columns as text. `layouts` has each file's, and `root` is the folder of partitions."""
-    groups: dict[Layout, list[str]] = {}
-    for path, layout in layouts.items():
-        groups.setdefault(layout, []).append(path)
-    frames = [_read(spark, paths, layout, root, settings) for layout, paths in groups.items()]
-    if len(frames) > 1:
-        spelling = {fold(each): each for frame in reversed(frames) for each in frame.columns}
-        frames = [frame.toDF(*_respelt(frame.columns, spelling)) for frame in frames]
-    whole = functools.reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
-    return Source(whole, name, is_text=True, delimiters="".join(each.delimiter for each in groups))
+    stream: IO[bytes], name: str, layout: Layout, places: Mapping[str, int], settings: CsvSettings
+) -> Iterator[pa.Table]:
+    """The columns at `places`, all as text, and FAULT and RAW."""
+    text = text_of(stream, settings)
+    try:
+        for _ in range(layout.skipped_lines):
+            text.readline()
+        chunk: str | None = None
+        while chunk is None or chunk:
+            chunk = text.read(_CHARACTERS_PER_CHUNK) + text.readline()
+            yield _checked(
+                _closed_chunk(chunk, text, name, layout, settings), layout, places, settings
+            )
+            chunk = chunk if len(chunk) >= _CHARACTERS_PER_CHUNK else ""
+    except UnicodeError:
+        raise wrong_encoding(name, settings.encoding) from None
 
 
-def _respelt(names: list[str], spelling: dict[str, str]) -> list[str]:
-    """`Price` and `Price %` in one file are two columns, so they keep their names."""
-    alike = Counter(map(fold, names))
-    return [spelling[fold(each)] if alike[fold(each)] == 1 else each for each in names]
+def _closed_chunk(
+    chunk: str, text: IO[str], name: str, layout: Layout, settings: CsvSettings
+) -> pa.Table:
+    """The chunk's rows, with as many more lines as it takes to end outside quotes."""
+    for _ in range(_MOST_EXTENSIONS):
+        if (rows := _parsed(chunk, layout, settings)) is not None:
+            return rows
+        more: list[str] = []
+        size = 0
+        while size < _LONGEST_FIELD and (line := text.readline()):
+            more.append(line)
+            size += len(line)
+            if line.count('"') % 2:
+                break
+        else:
+            break
+        chunk += "".join(more)
+    raise InputError(f"{name} {UNCLOSED_QUOTE}.")
 
 
-def _read(
-    spark: SparkSession, paths: list[str], layout: Layout, root: str | None, settings: CsvSettings
-) -> DataFrame:
-    width = len(layout.header)
-    fields = [f"_field{place}" for place in range(width)]
-    dialect = {
-        "sep": layout.delimiter,
-        "escape": '"' if settings.escape == "quote" else "\\",
-        "ignoreLeadingWhiteSpace": "true",
-        "ignoreTrailingWhiteSpace": "true",
+def _plain_dialect(chunk: str, layout: Layout, settings: CsvSettings) -> str:
+    """As Arrow reads it: one byte between fields, doubled quotes, and no spaces before those."""
+    chunk, mark = chunk.replace(layout.delimiter, layout.separator), re.escape(layout.separator)
+    if settings.quote == "none":
+        return chunk
+    if settings.escape == "backslash":
+        chunk = re.sub(r'\\(["\\])', lambda found: '""' if found[1] == '"' else "\\", chunk)
+    if ' "' in chunk or '" ' in chunk:
+        quoted = rf'(?<![^{mark}\n]) *"((?:[^"]|"")*+)" *(?![^{mark}\n])'
+        chunk = re.sub(quoted, rf'"{_GUARD}\1{_GUARD}"', chunk)
+    return chunk
+
+
+def _parsed(chunk: str, layout: Layout, settings: CsvSettings) -> pa.Table | None:
+    """A column for each of the header's, and RAW for rows with more. None if a quote is open."""
+    width, separator, odd = len(layout.header), layout.separator, []
+    names = list(map(str, range(width)))
+
+    def set_aside(row: Any) -> str:
+        odd.append(row.text)
+        return "skip"
+
+    content = (
+        f"{_plain_dialect(chunk, layout, settings)}\n{_END}{separator * (width - 1)}\n".encode()
+    )
+    rows = pa.csv.read_csv(
+        pa.BufferReader(content),
+        pa.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
+        pa.csv.ParseOptions(
+            delimiter=separator,
+            quote_char=settings.quote != "none" and '"',
+            newlines_in_values=True,
+            invalid_row_handler=set_aside,
+        ),
+        pa.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
+    )
+    if not len(rows) or rows[0][-1].as_py() != _END:
+        return None
+    rows = rows.slice(0, len(rows) - 1).append_column(RAW, pa.nulls(len(rows) - 1, TEXT))
+    if odd:  # A short row is filled up, and a long one is a fault only if it has content to spare.
+        fitted = [_fitted(line, width, separator, settings) for line in odd]
+        columns = [pa.array(column, TEXT) for column in zip(*fitted, strict=True)]
+        rows = pa.concat_tables([rows, pa.table(columns, rows.column_names)])
+    return rows
+
+
+def _fitted(line: str, width: int, separator: str, settings: CsvSettings) -> list[str | None]:
+    try:
+        cells = next(split_rows(line, separator, settings), [])
+    except csv.Error:
+        return [*[""] * width, line]
+    has_more = "".join(cells[width:]).strip(f" \t{_GUARD}")
+    return [*cells[:width], *[""] * (width - len(cells)), line if has_more else None]
+
+
+def _swallowed_lines(rows: pa.Table, layout: Layout) -> np.ndarray:
+    """For each row, how many of the lines inside its quotes look like whole rows."""
+    width, mark = len(layout.header), layout.separator
+    has_lines = functools.reduce(
+        pc.or_, (pc.match_substring(column, "\n").fill_null(False) for column in rows.columns)
+    )
+    counts, places = np.zeros(len(rows), np.int64), np.flatnonzero(has_lines.to_numpy())
+    for at, row in zip(places, rows.take(places).to_pylist(), strict=True):
+        raw = row.pop(RAW)
+        lines = [line.count(mark) + 1 for line in (raw or mark.join(row.values())).split("\n")]
+        inner = [line.count(mark) + 1 for cell in row.values() for line in cell.split("\n")[1:]]
+        # The last line may also end its row after the quote, if the first line was a row too.
+        whole = lines[1:].count(width) if lines[0] >= width else 0
+        counts[at] = len(lines) - 1 if raw else max(inner.count(width), whole)
+    return counts
+
+
+def _checked(
+    rows: pa.Table, layout: Layout, places: Mapping[str, int], settings: CsvSettings
+) -> pa.Table:
+    def cells(at: int) -> pa.ChunkedArray:
+        trimmed = pc.replace_substring(pc.utf8_trim(rows[at], " \t"), _GUARD, "")
+        if layout.separator != layout.delimiter:
+            trimmed = pc.replace_substring(trimmed, layout.separator, layout.delimiter)
+        return trimmed
+
+    columns = {name: cells(at) for name, at in places.items()}
+    is_header = np.full(len(rows), bool(layout.skipped_lines))
+    for name, at in places.items():  # Exports that were joined end to end each bring their own.
+        named = pc.utf8_ltrim(columns[name], "\ufeff")
+        is_header &= pc.equal(named, layout.header[at]).to_numpy()
+    swallowed = (
+        _swallowed_lines(rows, layout) if settings.quote != "none" else np.zeros(len(rows), int)
+    )
+    faults = {
+        "unclosed_quote": (swallowed > 0) & (not settings.trust_quotes),
+        "malformed": rows[RAW].is_valid().to_numpy(),
+        "repeated_header": is_header,
     }
-    reader = spark.read.schema(_strings([*fields, MALFORMED])).options(**dialect)
-    if root:
-        reader = reader.option("basePath", root)
-    rows = reader.csv(
-        list(map(literal, paths)),
-        encoding=java_encoding(spark, settings.encoding),
-        multiLine=True,
-        lineSep=layout.newline,
-        columnNameOfCorruptRecord=MALFORMED,
-    )
-    # Spark can skip only a first line, so the header and the rows above it go by their content.
-    cells = (F.trim(F.coalesce(F.col(each), F.lit(""))) for each in fields)
-    line = F.regexp_replace(F.concat_ws("\0", *cells), '^\ufeff"?([^"\0]*)"?|\0+$', "$1")
-    first = F.translate(F.trim(F.coalesce(F.col(fields[0]), F.lit(""))), '\ufeff"', "")
-    skipped = (*layout.above, layout.header)
-    is_heading = first.isin([row[0].replace('"', "") for row in skipped]) & line.isin(
-        ["\0".join(row[:width]).rstrip("\0") for row in skipped]
-    )
-    # Spark marks every row of another length. Only content past the header's end is a fault.
-    spare = [f"_spare{place}" for place in range(_SPARE_FIELDS)]
-    wide = F.from_csv(F.col(MALFORMED), _strings([*fields, *spare]), dialect)
-    overflow = let(wide, lambda row: F.coalesce(*(row[each] for each in spare)))
-    if width > 1 and not settings.trust_quotes:
-        mark = f"\\x{{{ord(layout.delimiter):x}}}"
-        cell, text = f"[^{mark}\\n\\x00]*", F.concat_ws("\0", *fields)
-        swallows = text.contains("\n") & text.rlike(
-            f"\\n{cell}({mark}{cell}){{{width - 1}}}(\\n|\\x00|$)"
-        )
-        overflow = F.when(swallows, UNCLOSED).otherwise(overflow)
-    partitions = [each for each in rows.columns[width + 1 :] if each not in layout.header]
-    names = [each or f"({place + 1})" for place, each in enumerate(layout.header)]
-    kept = rows.where(~is_heading).select(*fields, *(rows[each] for each in partitions), overflow)
-    return kept.toDF(*names, *partitions, MALFORMED)
-
-
-def _strings(names: list[str]) -> str:
-    return ", ".join(f"{name} string" for name in names)
+    first = np.select(list(faults.values()), range(len(faults)), len(faults))
+    found = {name: pc.if_else(pc.equal(each, ""), None, each) for name, each in columns.items()}
+    table = pa.table({**found, FAULT: pa.array([*faults, None], TEXT).take(first), RAW: rows[RAW]})
+    if settings.trust_quotes and (lines := int(swallowed.sum())):
+        counted = pa.table({FAULT: pa.repeat(pa.scalar("inside_quotes", TEXT), lines)})
+        table = pa.concat_tables([table, counted], promote_options="default")
+    return table

@@ -1,44 +1,86 @@
-"""The similarity graph, with a reason on each row that cannot be used."""
+"""The similarity graph, with its ends matched to the items that have tokens."""
 
+from collections import Counter
 from typing import NamedTuple
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from urnlda.inputs.events import with_weight
-from urnlda.inputs.faults import first_reason, id_faults, shown
-from urnlda.inputs.source import Source, Wanted, optional
-from urnlda.inputs.tables import Table, open_table
-from urnlda.inputs.values import id_text
+from urnlda.dataflow.engine import Engine
+from urnlda.inputs.columns import Wanted, optional
+from urnlda.inputs.faults import KEPT, Origin, Rows, Tally, as_mask, judge_rows, read_ids
+from urnlda.inputs.sources import Source, Table, open_source
+from urnlda.inputs.weights import read_weights
+from urnlda.kernels.arrays import Float64Array, Int32Array
+from urnlda.model.catalogue import Catalogue
+from urnlda.model.ids import TEXT, exact_places, id_texts, is_numeric, typed_ids, without_point
 from urnlda.settings import Settings
 
 
-class Edges(NamedTuple):
-    source: Source
-    rows: DataFrame
-    """src_key, dst_key, weight, reason, shown"""
+class EdgeRows(NamedTuple):
+    """A chunk's usable edges. They may repeat."""
+
+    src: Int32Array  # (edges,) the item, or -1 - its place in `cold_keys`
+    dst: Int32Array  # (edges,)
+    weight: Float64Array  # (edges,)
+    cold_keys: pa.Array  # the ids that have edges and no tokens
 
 
-def read_edges(spark: SparkSession, table: Table, settings: Settings) -> Edges:
+def open_edges(engine: Engine, table: Table, settings: Settings) -> Source:
     wanted = {
         "src": Wanted([settings.graph.src_col], "--set graph.src_col"),
         "dst": Wanted([settings.graph.dst_col], "--set graph.dst_col"),
         "weight": optional(settings.graph.weight_col, ["weight"], "--set graph.weight_col"),
     }
-    source = open_table(spark, table, "edges", list(wanted.values()), settings.csv)
-    given = source.select(**wanted)
-    keys = {f"{end}_key": id_text(given, end, source.name) for end in ("src", "dst")}
-    rows, weight_reasons = with_weight(
-        given.withColumns({"shown": shown(given), **keys}), source, settings
+    return open_source(engine, table, "edges", wanted, settings.csv)
+
+
+def _as_new_ids(keys: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Null for a text that no id of the events' type has."""
+    texts = without_point(keys) if is_numeric(kind) else keys
+    again = id_texts(typed_ids(texts, kind)) if kind != TEXT else texts
+    return pc.if_else(pc.equal(again, texts), again, None)
+
+
+def check_edges(
+    rows: Rows, origin: Origin, catalogue: Catalogue, settings: Settings
+) -> tuple[EdgeRows, Tally]:
+    ids = {name: read_ids(rows[name], name, origin) for name in ("src", "dst")}
+    src_ids, dst_ids = ids.values()
+    no_src, no_dst = src_ids.codes < 0, dst_ids.codes < 0
+    reasons = [("empty_row", no_src & no_dst), ("missing_end", no_src | no_dst)]
+    weight = np.ones(len(no_src))
+    if "weight" in rows:
+        weight, weight_reasons = read_weights(rows["weight"], origin, settings.csv.decimal)
+        reasons += weight_reasons
+    numbers = catalogue.numbers(src_ids.keys)
+    unknown = np.flatnonzero(numbers < 0)
+    new_keys = _as_new_ids(src_ids.keys.take(unknown), catalogue.id_type)
+    is_foreign = np.zeros(len(numbers), bool)
+    is_foreign[unknown], numbers[unknown] = (
+        as_mask(new_keys.is_null()),
+        -1 - np.arange(len(unknown)),
     )
-    no_src, no_dst = F.col("src_key").isNull(), F.col("dst_key").isNull()
-    reason = first_reason(
-        *id_faults(source, settings.csv, *keys),
-        ("empty_row", no_src & no_dst),
-        ("missing_end", no_src | no_dst),
-        *weight_reasons,
-        ("weight_not_positive", F.col("number") <= 0),
-        ("self_loop", F.col("src_key") == F.col("dst_key")),
+    src, dst = src_ids.per_row(numbers, -1), dst_ids.per_row(catalogue.numbers(dst_ids.keys), -1)
+    is_same = src_ids.per_row(exact_places(src_ids.keys, dst_ids.keys), -1) == dst_ids.codes
+    reasons += [
+        ("weight_not_positive", weight <= 0),
+        ("self_loop", is_same),
+        ("lender_has_no_events", dst < 0),
+        ("self_loop", src == dst),
+        ("id_of_another_type", src_ids.per_row(is_foreign)),
+    ]
+    verdicts = judge_rows(rows, ids, reasons, origin, settings.csv)
+    kept, tally = verdicts.among(KEPT), verdicts.tally
+    tally.counts += Counter(matched=(src >= 0).sum(), cold=int((kept & (src < 0)).sum()))
+    if len(sound := np.flatnonzero(verdicts.among("lender_has_no_events", "id_of_another_type"))):
+        tally.examples["unmatched"] = [src_ids.keys[src_ids.codes[sound[0]]].as_py()]
+    tally.add_to_digest(src_ids.hashes()[kept], dst_ids.hashes()[kept], weight[kept])
+    src = src[kept]
+    used = np.unique(-1 - src[src < 0])
+    src[src < 0] = -1 - np.searchsorted(used, -1 - src[src < 0])
+    edges = EdgeRows(
+        src.astype(np.int32), dst[kept].astype(np.int32), weight[kept], new_keys.take(used)
     )
-    weight = F.col("number").alias("weight")
-    return Edges(source, rows.select(*keys, weight, reason.alias("reason"), "shown"))
+    return edges, tally

@@ -1,129 +1,233 @@
-"""The activity log, with a reason on each row that cannot be used."""
+"""The activity log: each chunk's rows checked, and those that say something of a user kept."""
 
+import logging
+from collections import Counter
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from pyspark.sql import Column, DataFrame, SparkSession
-from pyspark.sql import functions as F
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from urnlda.dataflow.blocks import Blocks
+from urnlda.dataflow.engine import Engine
+from urnlda.dataflow.frames import is_list, list_lengths, plain
 from urnlda.errors import InputError
-from urnlda.inputs import values
-from urnlda.inputs.faults import first_reason, id_faults, shown
+from urnlda.inputs.columns import Wanted, optional, optional_titles
+from urnlda.inputs.faults import (
+    FAULT,
+    KEPT,
+    Ids,
+    Origin,
+    Reasons,
+    Rows,
+    Tally,
+    judge_rows,
+    read_ids,
+    stop_if_unreadable,
+)
 from urnlda.inputs.items import read_item_keys
-from urnlda.inputs.source import Source, Wanted, optional
-from urnlda.inputs.tables import Table, open_table
-from urnlda.model.amounts import to_micros
-from urnlda.settings import EventSettings, Settings
+from urnlda.inputs.listing import Pruner
+from urnlda.inputs.sources import Source, Table, open_source
+from urnlda.inputs.timeline import Timeline
+from urnlda.inputs.titles import TitleCounts
+from urnlda.inputs.weights import read_weights
+from urnlda.kernels.arrays import BoolArray, Float64Array, Int64Array
+from urnlda.kernels.keys import owners, starts_of
+from urnlda.model.ids import TEXT, is_listed
+from urnlda.model.times import NO_TIME, read_times, to_micros
+from urnlda.settings import EventSettings, Settings, resolve, type_name
+
+log = logging.getLogger(__name__)
+
+# Rows dropped for these reasons still show that their user has met the item, or at least exists.
+_ITEM_IS_KNOWN = ("return_ignored", "unreadable_weight")
+_USER_IS_KNOWN = ("excluded_item", "no_item", "other_event_type")
+
+
+class EventRows(NamedTuple):
+    """Each of (rows,). A column that the log lacks is None."""
+
+    users: Ids
+    items: Ids  # missing where the row only shows that its user exists
+    is_counted: BoolArray
+    weights: Float64Array | None  # 0 where the row is not counted
+    micros: Int64Array | None
+    type_weights: Float64Array | None
+
+
+@dataclass
+class Totals:
+    tally: Tally
+    timeline: Timeline
+    titles: TitleCounts
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(
+            self.tally + other.tally, self.timeline + other.timeline, self.titles + other.titles
+        )
+
+
+class EventLog(NamedTuple):
+    """A log that has been opened, and not yet read."""
+
+    source: Source
+    excluded: pa.Array | None
+    skipped_folders: int
 
 
 class Events(NamedTuple):
-    source: Source
-    rows: DataFrame
-    """user_id, item_id, item_key, micros, weight, title, reason, shown"""
-    excluded: DataFrame | None
-    """item_key"""
-    has_weights: bool
-    has_titles: bool
+    name: str
+    chunks: Blocks[tuple[EventRows, Totals]]
+    totals: Totals
+    skipped_folders: int
 
 
-def read_events(spark: SparkSession, table: Table, settings: Settings) -> Events:
-    own = settings.events
+def open_events(engine: Engine, table: Table, settings: Settings) -> EventLog:
+    own, pruner = settings.events, Pruner(settings.events)
     wanted = {
         "user_id": Wanted([own.user_col], "--user-col"),
         "item_id": Wanted([own.item_col], "--item-col"),
         "time": optional(own.time_col, ["timestamp"], "--time-col"),
         "weight": optional(own.weight_col, ["weight"], "--weight-col"),
-        "title": optional(own.title_col, ["title"], "--title-col"),
+        "title": optional_titles(own.title_col, ["title"], "--title-col"),
     }
-    source = open_table(spark, table, "events", list(wanted.values()), settings.csv)
-    given = source.select(**wanted)
-    rows = check_events(source, given, settings)
+    if own.types:
+        names = [own.event_col] if own.event_col else ["event", "event_type"]
+        wanted["type"] = Wanted(names, "--event-col")
+    source = open_source(engine, table, "events", wanted, settings.csv, pruner)
+    if _needs_times(own) and "time" not in source.columns:
+        raise InputError(
+            f"A window or decay needs times, and {source.origin.name} has no column 'timestamp'. "
+            "Name one with --time-col."
+        )
     excluded = None
     if own.exclude_items:
-        excluded = read_item_keys(spark, own.exclude_items, "excluded items", settings)
-        rows = without_items(rows, excluded)
-    return Events(source, rows, excluded, "weight" in given.columns, "title" in given.columns)
+        excluded = read_item_keys(engine, own.exclude_items, "excluded items", settings)
+    return EventLog(source, excluded, len(pruner.skipped))
 
 
-def check_events(source: Source, given: DataFrame, settings: Settings) -> DataFrame:
-    """`Events.rows`, from user_id, item_id, malformed and any of time, weight and title."""
-    rows = given.withColumns(
-        {
-            "shown": shown(given),
-            "user_key": values.id_text(given, "user_id", source.name),
-            "item_key": values.id_text(given, "item_id", source.name),
-        }
-    )
-    rows, time_reasons = _with_times(rows, source.name, settings.events)
-    rows, weight_reasons = _with_weights(rows, source, settings)
-    no_user, no_item = F.col("user_key").isNull(), F.col("item_key").isNull()
-    reason = first_reason(
-        *id_faults(source, settings.csv, "user_key", "item_key"),
-        ("empty_row", no_user & no_item),
-        # The window comes first, so that what else is dropped speaks of this window alone.
-        *time_reasons,
-        ("no_user", no_user),
-        ("no_item", no_item),
-        *weight_reasons,
-    )
-    title = F.trim(F.col("title").cast("string")) if "title" in given.columns else F.lit(None)
-    return rows.select(
-        "user_id",
-        "item_id",
-        "item_key",
-        "micros",
-        F.col("number").alias("weight"),
-        title.cast("string").alias("title"),
-        reason.alias("reason"),
-        "shown",
-    )
+def read_events(events: EventLog, settings: Settings) -> Events:
+    """One pass over the log, which stops the job if too little of it can be read."""
+    source, origin = events.source, events.source.origin
+    excluded = source.chunks.runner.share(events.excluded)
+    chunks = source.scan(lambda rows: check_events(rows, origin, settings, excluded.value)).cached()
+    totals = chunks.map(lambda chunk: chunk[1]).reduce(Totals.__add__)
+    orders = [each for each in ("day-first", "month-first") if totals.tally.counts[each]]
+    if totals.tally.counts["ambiguous_dates"] and len(orders) == 1:
+        log.info("Reading dates %s, the only way in which all of them can be.", orders[0])
+        chunks.release()
+        return read_events(events, resolve(settings, {"events.date_order": orders[0]}))
+    stop_if_unreadable(origin, totals.tally, settings.csv)
+    if totals.tally.counts["serial_dates"]:
+        log.warning(
+            f"{origin.name} has times that look like a spreadsheet's serial dates, and are not "
+            "read. Format that column as dates."
+        )
+    return Events(origin.name, chunks, totals, events.skipped_folders)
 
 
-Reasons = list[tuple[str, Column]]
+def _needs_times(settings: EventSettings) -> bool:
+    return bool(settings.since or settings.until or settings.half_life_days)
 
 
-def _with_times(rows: DataFrame, table: str, settings: EventSettings) -> tuple[DataFrame, Reasons]:
-    is_needed = bool(settings.since or settings.until or settings.half_life_days)
-    if "time" not in rows.columns:
-        if is_needed:
-            raise InputError(
-                f"A window or decay needs times, and {table} has no column 'timestamp'. "
-                "Name one with --time-col."
-            )
-        return rows.withColumn("micros", F.lit(None).cast("bigint")), []
-    rows, micros = values.with_micros(rows, "time", settings), F.col("micros")
-    if not is_needed:
-        return rows, []
-    reasons = [("unreadable_time", micros.isNull())]
-    if not settings.date_order:
-        reasons.insert(0, ("ambiguous_date", micros.isNull() & values.is_ambiguous_date("time")))
+def _one_item_per_row(rows: Rows) -> Rows:
+    """A row with a list of items becomes a row for each, and one with an empty list has no item."""
+    if not is_list(rows["item_id"].type):
+        return rows
+    lengths = list_lengths(rows["item_id"])
+    starts = starts_of(lengths.clip(1))
+    row = owners(starts)
+    place, is_uneven, flat = np.arange(len(row)) - starts[row], np.zeros(len(row), bool), {}
+    for name, column in rows.items():
+        if is_list(column.type):
+            own = list_lengths(column)
+            is_uneven |= (own != lengths)[row] & (own > 0)[row]
+            at = pa.array(starts_of(own)[row] + place, mask=place >= own[row])
+            flat[name] = plain(column.flatten()).take(at)
+        else:
+            flat[name] = column.take(row)
+    if is_uneven.any():
+        given = flat.get(FAULT, pa.nulls(len(row), TEXT))
+        flat[FAULT] = pc.if_else(is_uneven, pa.scalar("malformed", TEXT), given)
+    return _one_item_per_row(flat)
+
+
+def _times(rows: Rows, settings: EventSettings) -> tuple[Int64Array | None, Reasons, Counter[str]]:
+    if "time" not in rows:
+        return None, [], Counter()
+    micros, is_ambiguous, is_serial, orders = read_times(rows["time"], settings)
+    counts = orders + Counter(ambiguous_dates=is_ambiguous.sum(), serial_dates=is_serial.sum())
+    if not _needs_times(settings):
+        return micros, [], counts
+    reasons = [("ambiguous_date", is_ambiguous), ("unreadable_time", micros == NO_TIME)]
     if settings.since:
         reasons.append(("outside_window", micros < to_micros(settings.instant(settings.since))))
     if settings.until:
         reasons.append(("outside_window", micros >= to_micros(settings.instant(settings.until))))
-    return rows, reasons
+    return micros, reasons, counts
 
 
-def _with_weights(rows: DataFrame, source: Source, settings: Settings) -> tuple[DataFrame, Reasons]:
-    rows, reasons = with_weight(rows, source, settings)
-    if settings.events.returns == "ignore":
-        reasons.append(("return_ignored", F.col("number") < 0))
-    return rows, reasons
-
-
-def with_weight(rows: DataFrame, source: Source, settings: Settings) -> tuple[DataFrame, Reasons]:
-    """Add `number`, from the column `weight` or else 1, and give the reasons it may fail."""
-    if "weight" not in rows.columns:
-        return rows.withColumn("number", F.lit(1.0)), []
-    reasons = [("unreadable_weight", F.col("number").isNull())]
-    if not settings.csv.decimal:
-        ambiguous = values.is_ambiguous_number(rows, "weight", semicolons=";" in source.delimiters)
-        reasons.insert(0, ("ambiguous_number", ambiguous))
-    return values.with_number(rows, "weight", settings.csv.decimal, source.delimiters), reasons
-
-
-def without_items(rows: DataFrame, keys: DataFrame) -> DataFrame:
-    """Mark the rows whose `item_key` is among `keys`."""
-    marked = rows.join(
-        F.broadcast(keys.withColumn("excluded", F.lit("excluded_item"))), "item_key", "left"
+def _type_weights(rows: Rows, origin: Origin, settings: EventSettings) -> Float64Array | None:
+    """0 for a type that is not listed."""
+    if "type" not in rows:
+        return None
+    types, known = read_ids(rows["type"], "event type", origin), settings.type_weights
+    return types.per_row(
+        np.array([known.get(type_name(k), 0.0) for k in types.keys.to_pylist()]), 0
     )
-    return marked.withColumn("reason", F.coalesce("reason", "excluded")).select(rows.columns)
+
+
+def check_events(
+    rows: Rows, origin: Origin, settings: Settings, excluded: pa.Array | None
+) -> tuple[EventRows, Totals]:
+    rows, own = _one_item_per_row(rows), settings.events
+    ids = {name: read_ids(rows[name], name, origin) for name in ("user_id", "item_id")}
+    (users, items), weights = ids.values(), None
+    no_user, no_item = users.codes < 0, items.codes < 0
+    (micros, time_reasons, counts), type_weights = (
+        _times(rows, own),
+        _type_weights(rows, origin, own),
+    )
+    # The window comes first, so that what else is dropped speaks of this window alone.
+    reasons = [("empty_row", no_user & no_item), *time_reasons]
+    if type_weights is not None:
+        reasons.append(("other_event_type", type_weights == 0))
+    reasons += [("no_user", no_user), ("no_item", no_item)]
+    if "weight" in rows:
+        weights, weight_reasons = read_weights(rows["weight"], origin, settings.csv.decimal)
+        reasons += [*weight_reasons, ("return_ignored", (weights < 0) & (own.returns == "ignore"))]
+    is_excluded = np.zeros(len(no_item), bool)
+    if excluded is not None:
+        is_excluded = items.per_row(is_listed(items.keys, excluded, items.values.type))
+    verdicts = judge_rows(
+        rows, ids, [*reasons, ("excluded_item", is_excluded)], origin, settings.csv
+    )
+
+    is_counted, tally = verdicts.among(KEPT), verdicts.tally
+    has_item = verdicts.among(KEPT, *_ITEM_IS_KNOWN) & ~is_excluded
+    some = np.flatnonzero(verdicts.among(KEPT, *_ITEM_IS_KNOWN, *_USER_IS_KNOWN) & ~no_user)
+    chosen: slice | Int64Array = slice(None) if len(some) == len(no_user) else some
+    kept = EventRows(
+        users._replace(codes=users.codes[chosen]),
+        items._replace(codes=np.where(has_item, items.codes, -1)[chosen]),
+        is_counted[chosen],
+        None if weights is None else np.where(is_counted, weights, 0)[chosen],
+        None if micros is None else micros[chosen],
+        None if type_weights is None else type_weights[chosen],
+    )
+    tally.counts += counts + Counter(most_tokens=_most_tokens(kept, own))
+    tally.add_to_digest(kept.users.hashes(), kept.items.hashes(), *kept[3:])
+    titles = TitleCounts()
+    if "title" in rows:
+        titles = TitleCounts.of(items, rows["title"], is_counted)
+    return kept, Totals(tally, Timeline.of(None if micros is None else micros[is_counted]), titles)
+
+
+def _most_tokens(rows: EventRows, settings: EventSettings) -> int:
+    """What these rows would give if no pair were repeated."""
+    tokens = rows.is_counted.astype(float)
+    if rows.weights is not None and settings.repeats != "binary":
+        sizes = rows.weights.clip(1, settings.max_tokens_per_user)
+        tokens *= sizes if settings.repeats == "count" else 1 + np.log2(sizes)
+    return int((tokens if rows.type_weights is None else tokens * rows.type_weights.clip(1)).sum())

@@ -1,85 +1,245 @@
-"""Why a row is left out, and when that stops the job."""
+"""Why a row is left out, how many were, and when that stops the job."""
 
-from collections.abc import Mapping
+import logging
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from urnlda.contracts import MAX_ID_LENGTH
 from urnlda.errors import InputError
-from urnlda.inputs.delimited import wrong_encoding
-from urnlda.inputs.source import UNCLOSED, Source
+from urnlda.inputs.layout import wrong_encoding
+from urnlda.kernels.arrays import BoolArray, Int32Array, UInt64Array
+from urnlda.kernels.keys import mixed
+from urnlda.model.ids import TEXT, WHOLE_FLOAT, common_type, hashes, id_texts
 from urnlda.settings import CsvSettings
 
+log = logging.getLogger(__name__)
+
+Rows = dict[str, pa.Array]
+"""A chunk's columns, by our names."""
+Reasons = list[tuple[str, BoolArray]]
+"""Each with the rows that it holds for. A row is dropped for the first."""
+
+FAULT, RAW = "_fault", "_raw"
+"""Columns from a reader of text: why it could not split a row, and that row as it stood."""
+KEPT = "kept"
+UNCLOSED_QUOTE = (
+    "has a quoted field that seems to swallow the rows after it. If its quotes are plain text, "
+    "--set csv.quote=none. If Spark wrote it, --set csv.escape=backslash. If a closed field really "
+    "holds such lines, --set csv.trust_quotes=true"
+)
+
+_EXAMPLES = 3
 _UNREADABLE = ("malformed", "unreadable_time", "unreadable_weight")
 _UNREADABLE_SHARE = 0.2
 _FATAL = {
-    "unclosed_quote": "has a quoted field that seems to swallow the rows after it. Close it, "
-    "or --set csv.escape=backslash if Spark wrote it, or --set csv.trust_quotes=true",
+    "unclosed_quote": UNCLOSED_QUOTE,
     "long_id": f"has an id of more than {MAX_ID_LENGTH} characters. Check its quotes",
     "ambiguous_date": "has dates that may be day-first or month-first. Say which, as in "
     "--set events.date_order=day-first",
     "ambiguous_number": "has numbers whose mark may be decimal or may group thousands. Name the "
     "decimal mark, as in --set csv.decimal=point or --set csv.decimal=comma",
 }
+_SHOWN = (*_UNREADABLE, *_FATAL, "wrong_encoding")
+_ID_SHAPES = {"whole": r"^-?\d+$", "pointed": WHOLE_FLOAT, "rounded": r"^\d([.,]\d+)?E\+\d\d$"}
+_IN_PLAIN_WORDS = {"lender_has_no_events": "to an item with no events"}
 
 
-def first_reason(*reasons: tuple[str, Column]) -> Column:
-    """The name of the first condition that holds, or null."""
-    return F.coalesce(*(F.when(condition, name) for name, condition in reasons))
+class Origin(NamedTuple):
+    """What checking a table's rows needs to know of the table."""
+
+    name: str
+    is_text: bool = False  # it was decoded from bytes
+    delimiters: str = ""  # if it is CSV
 
 
-def id_faults(source: Source, csv: CsvSettings, *keys: str) -> list[tuple[str, Column]]:
-    """The reasons that every table of ids shares."""
-    longest = F.greatest(F.lit(0), *(F.length(key) for key in keys))
-    # Spark decodes what it cannot as U+FFFD, which would make two ids one.
-    text = F.concat_ws("", *keys) if csv.trust_encoding else F.col("shown")
-    is_undecoded = text.contains("\ufffd") | F.col("malformed").rlike("\ufffd")
-    return [
-        ("wrong_encoding", F.lit(source.is_text) & is_undecoded),
-        ("unclosed_quote", F.col("malformed") == UNCLOSED),
-        ("long_id", longest > MAX_ID_LENGTH),
-        ("malformed", F.col("malformed").isNotNull()),
-    ]
+class Ids(NamedTuple):
+    values: pa.Array  # the distinct ids, in their own type
+    keys: pa.Array  # and as text
+    codes: Int32Array  # (rows,) into those, or -1 where the id is missing
+
+    def per_row(self, values: np.ndarray, missing: object = False) -> np.ndarray:
+        """For each row, what `values` has for its id."""
+        return np.append(values, np.array(missing, values.dtype))[self.codes]
+
+    def hashes(self) -> UInt64Array:
+        return self.per_row(hashes(self.keys), 0)
 
 
-def stop_if_unreadable(
-    source: Source, rows: DataFrame, counts: Mapping[str | None, int], csv: CsvSettings
-) -> None:
-    """`counts` are by `rows`' column `reason`, and its column `shown` describes a row."""
+@dataclass
+class Tally:
+    """What became of some rows. It is small, and tallies add up in any order."""
+
+    reasons: Counter[str] = field(default_factory=Counter)  # KEPT is one
+    counts: Counter[str] = field(default_factory=Counter)  # of anything else
+    examples: dict[str, list[str]] = field(default_factory=dict)
+    types: dict[str, set[pa.DataType]] = field(default_factory=dict)  # of each column of ids
+    digest: int = 0  # of the content
+
+    def __add__(self, other: "Tally") -> "Tally":
+        examples = {
+            name: sorted({*self.examples.get(name, ()), *other.examples.get(name, ())})[:_EXAMPLES]
+            for name in self.examples | other.examples
+        }
+        types = {
+            name: self.types.get(name, set()) | other.types.get(name, set())
+            for name in self.types | other.types
+        }
+        digest = (self.digest + other.digest) % 2**64
+        return Tally(
+            self.reasons + other.reasons, self.counts + other.counts, examples, types, digest
+        )
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        return {reason: count for reason, count in sorted(self.reasons.items()) if reason != KEPT}
+
+    def id_type(self, name: str) -> pa.DataType:
+        return common_type(self.types.get(name, ()))
+
+    def add_to_digest(self, first: UInt64Array, *columns: np.ndarray | None) -> None:
+        """Rows, as a hash and further columns of 64 bits."""
+        for column in columns:
+            first = first if column is None else mixed(first, column)
+        self.digest = (self.digest + int(mixed(first, 0).sum())) % 2**64
+
+
+def as_mask(values: pa.Array) -> BoolArray:
+    return values.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def read_ids(column: pa.Array, name: str, origin: Origin) -> Ids:
+    if pa.types.is_nested(column.type):
+        raise InputError(
+            f"In {origin.name}, the {name.replace('_', ' ')} is a list or a struct. Give one number "
+            "or string in each row, or name a field inside it, as in items.item_id."
+        )
+    distinct = (column.cast(TEXT) if column.type == pa.null() else column).dictionary_encode()
+    keys, codes = id_texts(distinct.dictionary), distinct.indices.fill_null(-1).to_numpy()
+    if keys.null_count:
+        codes = np.where(np.append(as_mask(keys.is_valid()), False)[codes], codes, -1)
+    return Ids(distinct.dictionary, keys, codes)
+
+
+def _has_replacement(column: pa.Array) -> BoolArray:
+    is_text = column.type == TEXT
+    return as_mask(pc.match_substring(column, "\ufffd")) if is_text else np.zeros(len(column), bool)
+
+
+def _common_reasons(
+    rows: Rows, ids: Mapping[str, Ids], origin: Origin, csv: CsvSettings
+) -> Reasons:
+    reasons: Reasons = []
+    if origin.is_text:  # Two ids that were wrongly decoded could become one.
+        checked = (*ids, RAW) if csv.trust_encoding else rows
+        reasons.append(("wrong_encoding", np.any([_has_replacement(rows[n]) for n in checked], 0)))
+    faults = rows[FAULT].drop_null().unique().to_pylist() if FAULT in rows else []
+    reasons += [(name, as_mask(pc.equal(rows[FAULT], name))) for name in faults]
+    for each in ids.values():
+        if (is_long := as_mask(pc.greater(pc.utf8_length(each.keys), MAX_ID_LENGTH))).any():
+            reasons.append(("long_id", each.per_row(is_long)))
+    return reasons
+
+
+def _shown(rows: Rows, at: int) -> str:
+    if RAW in rows and (raw := rows[RAW][at].as_py()):
+        return str(raw)[:200]
+    cells = (column[at] for name, column in rows.items() if name not in (FAULT, RAW))
+    return " | ".join(str(cell) if cell.is_valid else "" for cell in cells)[:200]
+
+
+class Verdicts(NamedTuple):
+    names: Sequence[str]  # the last is KEPT
+    codes: np.ndarray  # (rows,) into those
+    tally: Tally
+
+    def among(self, *names: str) -> BoolArray:
+        return np.array([name in names for name in self.names])[self.codes]
+
+
+def judge_rows(
+    rows: Rows, ids: Mapping[str, Ids], reasons: Reasons, origin: Origin, csv: CsvSettings
+) -> Verdicts:
+    """Each row's first reason, of those that every table shares and then of `reasons`."""
+    reasons = [*_common_reasons(rows, ids, origin, csv), *reasons]
+    names = [*(name for name, _ in reasons), KEPT]
+    codes = np.full(len(reasons[0][1]), len(reasons), np.uint8)
+    for code in reversed(range(len(reasons))):
+        codes[reasons[code][1]] = code
+    tally = Tally(types={name: {rows[name].type} for name in ids if len(ids[name].keys)})
+    for code, count in enumerate(np.bincount(codes).tolist()):
+        tally.reasons += Counter({names[code]: count})
+        if count and names[code] in _SHOWN:
+            places = np.flatnonzero(codes == code)[:_EXAMPLES].tolist()
+            tally.examples[names[code]] = [_shown(rows, at) for at in places]
+    for name, each in ids.items():
+        for shape, pattern in _ID_SHAPES.items() if each.values.type == TEXT else ():
+            if len(alike := each.keys.filter(pc.match_substring_regex(each.keys, pattern))):
+                tally.examples[f"{name} {shape}"] = [pc.min(alike).as_py()]
+    return Verdicts(names, codes, tally)
+
+
+def stop_if_unreadable(origin: Origin, tally: Tally, csv: CsvSettings) -> None:
+    """Or else warn of what is odd about the ids."""
 
     def examples(*reasons: str) -> str:
-        found = rows.where(F.col("reason").isin(*reasons)).select("shown").limit(3).collect()
-        return "".join(f"\n  {row.shown[:200]!r}" for row in found)
+        found = [row for reason in reasons for row in tally.examples.get(reason, ())]
+        return "".join(f"\n  {row!r}" for row in found[:_EXAMPLES])
 
+    counts = tally.reasons
     if "wrong_encoding" in counts:
         more = (
             " If it really has U+FFFD outside its ids, --set csv.trust_encoding=true. For example:"
         )
-        raise wrong_encoding(source.name, csv.encoding, more + examples("wrong_encoding"))
+        raise wrong_encoding(origin.name, csv.encoding, more + examples("wrong_encoding"))
     for reason, message in _FATAL.items():
         if reason in counts:
-            raise InputError(f"{source.name} {message}. For example:{examples(reason)}")
+            raise InputError(f"{origin.name} {message}. For example:{examples(reason)}")
     unreadable = {reason: counts[reason] for reason in _UNREADABLE if reason in counts}
     considered = sum(n for why, n in counts.items() if why not in ("outside_window", "empty_row"))
     if sum(unreadable.values()) > _UNREADABLE_SHARE * considered:
+        fix = "Check the columns' names, and csv.delimiter."
+        if 2 * tally.counts["serial_dates"] > sum(unreadable.values()):
+            fix = "Its times are a spreadsheet's serial dates: format that column as dates."
         raise InputError(
-            f"Too many of the {considered:,} rows of {source.name} cannot be read "
-            f"({describe(unreadable)}). Check the columns' names, and csv.delimiter. "
-            f"For example:{examples(*unreadable)}"
+            f"Too many of the {considered:,} rows of {origin.name} cannot be read "
+            f"({describe(unreadable)}). {fix} For example:{examples(*unreadable)}"
+        )
+    _warn_of_odd_ids(origin, tally)
+
+
+def _warn_of_odd_ids(origin: Origin, tally: Tally) -> None:
+    for name in tally.types:
+        whole, pointed, rounded = (tally.examples.get(f"{name} {each}") for each in _ID_SHAPES)
+        said = f"{origin.name} has {re.sub('_id$', '', name)} ids like"
+        if whole and pointed:
+            log.warning(
+                f"{said} both {whole[0]!r} and {pointed[0]!r}. "
+                "An id that is spelt both ways counts as two."
+            )
+        if rounded:
+            log.warning(
+                f"{said} {rounded[0]!r}: a spreadsheet has rounded them, and different ids have "
+                "become one. Export that column again as text."
+            )
+    if lines := tally.reasons["inside_quotes"]:
+        log.warning(
+            f"{origin.name} has {lines:,} lines that look like rows, and are inside quotes. "
+            "If they are rows, --set csv.quote=none."
         )
 
 
 def describe(counts: Mapping[str, int]) -> str:
     """'135,080 no user, 12 outside window'"""
     ordered = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
-    return ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in ordered)
+    return ", ".join(f"{count:,} {in_plain_words(reason)}" for reason, count in ordered)
 
 
-def shown(frame: DataFrame) -> Column:
-    """A row as it was given, for a message."""
-    given = [F.col(name).cast("string") for name in frame.columns if name != "malformed"]
-    fields = F.concat_ws(" | ", *(F.coalesce(each, F.lit("")) for each in given))
-    is_unsplit = F.col("malformed").isNotNull() & F.coalesce(*given).isNull()
-    # Through a pattern, which makes text of the raw bytes that broken JSON is kept as.
-    return F.when(is_unsplit, F.regexp_replace("malformed", "^", "")).otherwise(fields)
+def in_plain_words(reason: str) -> str:
+    return _IN_PLAIN_WORDS.get(reason, reason.replace("_", " "))

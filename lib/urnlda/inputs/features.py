@@ -1,50 +1,71 @@
-"""A catalogue's column as text, tags or a vector."""
+"""A catalogue's columns as text, tags or a vector."""
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
+import re
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from urnlda.dataflow.frames import is_list, list_lengths
 from urnlda.errors import InputError
+from urnlda.kernels.keys import group_sums, starts_of
+from urnlda.model.ids import TEXT, is_numeric
+
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_VECTORS = pa.large_list(pa.float32())
 
 
-def _texts(items: DataFrame, separators: str) -> Column:
-    """The column `feature` as a list: as it is, or split where it is one string."""
-    if isinstance(items.schema["feature"].dataType, T.ArrayType):
-        return F.col("feature").cast("array<string>")
-    bare = F.regexp_replace(F.col("feature").cast("string"), r"^\s*[\[{]?\s*|\s*[\]}]?\s*$", "")
-    return F.split(bare, separators)
+def _lists(column: pa.Array, separators: str) -> pa.Array:
+    """As it is, or split where it is one string."""
+    if is_list(column.type):
+        return column
+    bare = pc.replace_substring_regex(column.cast(TEXT), r"^\s*[\[{]?\s*|\s*[\]}]?\s*$", "")
+    return pc.split_pattern_regex(bare, separators)
 
 
-def with_feature(items: DataFrame, kind: str, column: str) -> DataFrame:
-    """Make `feature` a string, a list of tags or a list of floats; null where it has no content."""
-    given = items.schema["feature"].dataType
-    if type(given).__name__ == "VectorUDT" and kind == "embedding":
-        from pyspark.ml.functions import vector_to_array
+def _texts(column: pa.Array) -> list[str]:
+    rows = column.to_pylist() if is_list(column.type) else ([each] for each in column.to_pylist())
+    return [" ".join(str(word) for word in row or () if word is not None) for row in rows]
 
-        values = F.when(F.col("feature").isNotNull(), vector_to_array(F.col("feature")))
-        return with_feature(items.withColumn("feature", values), kind, column)
-    inner = given.elementType if isinstance(given, T.ArrayType) else given
-    if not isinstance(inner, T.AtomicType):
-        raise InputError(
-            f"The column '{column}' is of type {given.simpleString()}, which is no {kind}. "
-            "Give --feature-col a column of strings or of lists."
-        )
-    values = F.col("feature")
+
+def _tags(column: pa.Array) -> list[list[str]]:
+    rows = _lists(column, "[|;,]").cast(pa.large_list(TEXT)).to_pylist()
+    padding = re.compile(r"""^[\s'"]+|[\s'"]+$""")
+    return [[padding.sub("", tag).lower() for tag in row or () if tag] for row in rows]
+
+
+def _vectors(columns: list[pa.Array]) -> pa.Array:
+    """The columns end to end. A vector is null unless all of it is finite, and some is not 0."""
+    lists = [_lists(column, r"[\s,;|]+") for column in columns]
+    lengths = np.array(list(map(list_lengths, lists)))
+    starts = starts_of(lengths.sum(axis=0))
+    values, before = np.empty(starts[-1], np.float32), starts[:-1]
+    for own, sizes in zip(lists, lengths, strict=True):
+        flat = own.flatten()
+        if not is_numeric(flat.type):
+            flat = pc.if_else(pc.match_substring_regex(flat.cast(TEXT), _NUMBER), flat, None)
+        at: slice | np.ndarray = slice(None)
+        if len(lists) > 1:
+            at = np.repeat(before - starts_of(sizes)[:-1], sizes) + np.arange(len(flat))
+        values[at], before = flat.cast(pa.float32(), safe=False).fill_null(np.nan), before + sizes
+    is_whole = (lengths > 0).all(axis=0) & (group_sums(~np.isfinite(values), starts) == 0)
+    is_usable = is_whole & (group_sums(values != 0, starts) > 0)
+    return pa.LargeListArray.from_arrays(starts, values, _VECTORS, mask=pa.array(~is_usable))
+
+
+def read_features(columns: dict[str, pa.Array], kind: str) -> pa.Array:
+    """A string, a list of tags or a list of floats for each row; null where it has no content."""
+    for name, column in columns.items():
+        if pa.types.is_nested(column.type.value_type if is_list(column.type) else column.type):
+            raise InputError(
+                f"The column '{name}' is of type {column.type}, which is no {kind}. "
+                "Give --feature-col a column of strings or of lists."
+            )
+    if kind == "embedding":
+        return _vectors(list(columns.values()))
     if kind == "text":
-        text = F.concat_ws(" ", values.cast("string" if inner is given else "array<string>"))
-        return items.withColumn("feature", F.when(F.trim(text) != "", text))
-    if kind == "tags":
-        padding = r"""^[\s'"]+|[\s'"]+$"""
-        plain = F.transform(
-            _texts(items, "[|;,]"), lambda tag: F.lower(F.regexp_replace(tag, padding, ""))
-        )
-        tags = items.withColumn("feature", F.array_sort(F.filter(plain, lambda tag: tag != "")))
-        return tags.withColumn("feature", F.when(F.size(values) > 0, values))
-    if inner is given or not isinstance(inner, T.NumericType):
-        items = items.withColumn("feature", _texts(items, r"[\s,;|]+"))
-    vectors = items.withColumn("feature", F.expr("try_cast(feature AS array<float>)"))
-    # NaN sorts above infinity, so the largest value shows both.
-    low, high = F.array_min(values), F.array_max(values)
-    is_whole = F.array_contains(values, F.lit(float("nan")).cast("float")).isNotNull()  # no null
-    is_finite = is_whole & (low > float("-inf")) & (high < float("inf"))
-    return vectors.withColumn("feature", F.when(is_finite & ((low != 0) | (high != 0)), values))
+        rows = zip(*map(_texts, columns.values()), strict=True)
+        return pa.array([" ".join(row).strip() or None for row in rows], TEXT)
+    tagged = zip(*map(_tags, columns.values()), strict=True)
+    tags = (sorted(tag for own in row for tag in own if tag) for row in tagged)
+    return pa.array([each or None for each in tags], pa.large_list(TEXT))

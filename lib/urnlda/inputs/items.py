@@ -1,64 +1,91 @@
 """The catalogue, and lists of item ids."""
 
 import logging
+from collections.abc import Callable
 from typing import NamedTuple
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+import numpy as np
+import pyarrow as pa
 
-from urnlda.inputs.faults import describe, first_reason, id_faults, shown, stop_if_unreadable
-from urnlda.inputs.source import Wanted, optional, reading
-from urnlda.inputs.tables import Table, open_table
-from urnlda.inputs.values import id_text, other_spelling
+from urnlda.dataflow.blocks import Blocks, Result
+from urnlda.dataflow.engine import Engine
+from urnlda.inputs.columns import Wanted, optional_titles
+from urnlda.inputs.faults import (
+    KEPT,
+    Ids,
+    Rows,
+    Tally,
+    describe,
+    judge_rows,
+    read_ids,
+    stop_if_unreadable,
+)
+from urnlda.inputs.sources import Source, Table, open_source
+from urnlda.inputs.titles import TitleCounts, Titles
+from urnlda.kernels.arrays import BoolArray
 from urnlda.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-class Items(NamedTuple):
-    rows: DataFrame
-    kept: int
-    dropped: dict[str, int]
-
-
-def read_items(
-    spark: SparkSession, table: Table, role: str, settings: Settings, **others: Wanted
-) -> Items:
-    """item_id, item_key and those of `others` that are there."""
-    named = settings.items.item_col
+def open_items(
+    engine: Engine, table: Table, role: str, settings: Settings, **others: Wanted
+) -> Source:
+    named, csv = settings.items.item_col, settings.csv
     ids = Wanted(
         [named] if named else ["item_id", settings.events.item_col], "--set items.item_col"
     )
-    source = open_table(spark, table, role, [ids, *others.values()], settings.csv)
-    given = source.select(item_id=ids, **others)
-    keyed = given.withColumns(
-        {"shown": shown(given), "item_key": id_text(given, "item_id", source.name)}
-    )
-    reason = first_reason(
-        *id_faults(source, settings.csv, "item_key"), ("no_item", F.col("item_key").isNull())
-    )
-    rows = keyed.withColumn("reason", reason)
-    with reading(source.name):
-        counts = {row.reason: row["count"] for row in rows.groupBy("reason").count().collect()}
-    stop_if_unreadable(source, rows, counts, settings.csv)
-    kept = rows.where(F.col("reason").isNull()).drop("reason", "shown", "malformed")
-    size = counts.pop(None, 0)
-    if counts:
-        log.info("Rows dropped from the %s: %s.", role, describe(counts))
-    return Items(kept, size, counts)
+    if settings.events.user_col in (csv.columns or ()):  # Those are the events' columns.
+        csv = csv.model_copy(update={"columns": None})
+    return open_source(engine, table, role, {"item_id": ids, **others}, csv)
 
 
-def read_titles(spark: SparkSession, table: Table, settings: Settings) -> Items:
-    """item_key, title."""
+def read_items(
+    source: Source, role: str, settings: Settings, keep: Callable[[Rows, Ids, BoolArray], Result]
+) -> tuple[Blocks[Result], Tally]:
+    """What `keep` makes of each chunk, its ids, and whether each row is usable."""
+    origin = source.origin
+
+    def check(rows: Rows) -> tuple[Result, Tally]:
+        ids = read_ids(rows["item_id"], "item_id", origin)
+        verdicts = judge_rows(
+            rows, {"item_id": ids}, [("no_item", ids.codes < 0)], origin, settings.csv
+        )
+        return keep(rows, ids, verdicts.among(KEPT)), verdicts.tally
+
+    chunks = source.scan(check).cached()
+    tally = chunks.map(lambda chunk: chunk[1]).reduce(Tally.__add__)
+    stop_if_unreadable(origin, tally, settings.csv)
+    if tally.dropped:
+        log.info("Rows dropped from the %s: %s.", role, describe(tally.dropped))
+    return chunks.map(lambda chunk: chunk[0]), tally
+
+
+class ItemTitles(NamedTuple):
+    titles: Titles | None
+    column: str | None
+    tally: Tally
+
+
+def read_titles(engine: Engine, table: Table, settings: Settings) -> ItemTitles:
     usual = ["title", settings.events.title_col]
-    title = optional(settings.items.title_col, usual, "--set items.title_col")
-    items, kept, dropped = read_items(spark, table, "items", settings, title=title)
-    text = F.trim(F.col("title").cast("string")) if "title" in items.columns else F.lit("")
-    return Items(items.select("item_key", text.alias("title")), kept, dropped)
+    title = optional_titles(settings.items.title_col, usual, "--set items.title_col")
+    source = open_items(engine, table, "items", settings, title=title)
+
+    def counts(rows: Rows, ids: Ids, is_usable: BoolArray) -> TitleCounts:
+        return TitleCounts.of(ids, rows["title"], is_usable) if "title" in rows else TitleCounts()
+
+    chunks, tally = read_items(source, "items", settings, counts)
+    titles = chunks.reduce(TitleCounts.__add__).commonest()
+    return ItemTitles(titles, source.columns.get("title"), tally)
 
 
-def read_item_keys(spark: SparkSession, table: Table, role: str, settings: Settings) -> DataFrame:
-    """item_key: each listed id, in both its spellings."""
-    items = read_items(spark, table, role, settings).rows
-    both = F.explode(F.array("item_key", other_spelling(F.col("item_key"))))
-    return items.select(both.alias("item_key")).dropna().distinct()
+def read_item_keys(engine: Engine, table: Table, role: str, settings: Settings) -> pa.Array:
+    """The distinct ids of a list, as text."""
+    chunks, _ = read_items(
+        open_items(engine, table, role, settings),
+        role,
+        settings,
+        lambda _, ids, is_usable: ids.keys.take(np.unique(ids.codes[is_usable])),
+    )
+    return chunks.reduce(lambda *both: pa.concat_arrays(both).unique())

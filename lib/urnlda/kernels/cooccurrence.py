@@ -4,58 +4,73 @@ import math
 
 import numpy as np
 
-from urnlda.kernels.arrays import Int64Array
-from urnlda.kernels.fold_in import largest
-from urnlda.kernels.jit import kernel
+from urnlda.kernels.arrays import Float32Array, Float64Array, Int32Array, Int64Array, UInt32Array
+from urnlda.kernels.fold_in import fill_largest
+from urnlda.kernels.jit import hot_kernel
+from urnlda.kernels.keys import grouped, owners
 from urnlda.kernels.recommend import NeighbourRows
 from urnlda.kernels.users import UserBlock
 
 POPULARITY_POWER = 0.3
-_LONGEST_BASKET = 1000  # A longer one says next to nothing of any pair, at a great cost.
-_USERS_AN_ITEM = 1000
+LONGEST_BASKET = 1000  # A longer one says next to nothing of any pair, at a great cost.
+USERS_PER_ITEM = 1000
 
 
-def shared_user_neighbours(block: UserBlock, wanted: Int64Array, count: int) -> NeighbourRows:
-    """For the rows `wanted` of `block.items`. The block has one token for each pair."""
-    by_item = np.argsort(block.rows, kind="stable")
-    users = np.repeat(np.arange(len(block.keys), dtype=np.int32), np.diff(block.starts))[by_item]
-    starts = np.append(0, np.cumsum(np.bincount(block.rows)))
-    return _neighbours(block, starts, users, wanted, count)
-
-
-@kernel
-def _neighbours(
-    block: UserBlock, starts: Int64Array, users: np.ndarray, wanted: Int64Array, count: int
+def shared_user_neighbours(
+    block: UserBlock, wanted: Int64Array, count: int, least_users: int
 ) -> NeighbourRows:
-    rows = len(block.items)
-    damping = np.array([math.pow(n, -POPULARITY_POWER) for n in np.diff(starts)])
-    tallies, touched = np.zeros((rows, 2), np.float32), np.empty(rows + 1, np.uint32)
-    ends, size = np.zeros(len(wanted) + 1, np.int64), 0
-    items, weights = (
-        np.empty(len(wanted) * count, np.int32),
-        np.empty(len(wanted) * count, np.float32),
+    """For the rows `wanted` of `block.items`, the others that `least_users` have along with it.
+
+    An edge weighs the sum of 1 / sqrt(basket) over those users, over the other item's users to
+    POPULARITY_POWER. The block has one token for each pair.
+    """
+    rows, (starts, order) = len(block.items), grouped(block.rows, len(block.items))
+    # By Python's power, since numpy's depends on the processor.
+    sizes, places = np.unique(np.diff(starts), return_inverse=True)
+    damping = np.array([math.pow(max(n, 1), -POPULARITY_POWER) for n in sizes.tolist()])[places]
+    room = len(wanted) * count
+    out = NeighbourRows(
+        np.zeros(len(wanted) + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
     )
-    for index, row in enumerate(wanted):
-        seen = 0
-        for user in users[starts[row] : min(starts[row + 1], starts[row] + _USERS_AN_ITEM)]:
-            basket = block.rows[block.starts[user] : block.starts[user + 1]]
-            if len(basket) <= _LONGEST_BASKET:
-                part = np.float32(1 / math.sqrt(len(basket)))
-                for other in basket:
-                    touched[seen] = other
+    work = np.zeros((rows, 2), np.float32), np.empty(rows + 1, np.uint32), np.empty(rows)
+    users = starts, owners(block.starts)[order]
+    _neighbours(block, users, damping, wanted, least_users, work, np.empty(count, np.int64), out)
+    size = out.starts[-1]
+    return NeighbourRows(out.starts, out.items[:size].copy(), out.weights[:size].copy())
+
+
+@hot_kernel
+def _neighbours(
+    block: UserBlock,
+    by_item: tuple[Int64Array, Int32Array],
+    damping: Float64Array,
+    wanted: Int64Array,
+    least_users: int,
+    work: tuple[Float32Array, UInt32Array, Float64Array],
+    best: Int64Array,
+    out: NeighbourRows,
+) -> None:
+    (starts, users), (tallies, touched, values), size = by_item, work, 0
+    for index in range(len(wanted)):
+        row, seen = wanted[index], 0
+        for at in range(starts[row], min(starts[row + 1], starts[row] + USERS_PER_ITEM)):
+            first, end = block.starts[users[at]], block.starts[users[at] + 1]
+            if end - first <= LONGEST_BASKET:
+                part = np.float32(1 / math.sqrt(end - first))
+                for token in range(first, end):
+                    touched[np.uint64(seen)] = other = block.rows[np.uint64(token)]
                     seen += tallies[other, 1] == 0
                     tallies[other, 0] += part
                     tallies[other, 1] += np.float32(1)
-        values, shared = np.empty(seen), 0
-        for other in touched[:seen]:
-            # A pair that only one user has would put that user's basket into the model.
-            if tallies[other, 1] > 1 and other != row:
+        shared = 0
+        for at in range(seen):
+            other = touched[at]
+            if tallies[other, 1] >= least_users and other != row:
                 touched[shared], values[shared] = other, tallies[other, 0] * damping[other]
                 shared += 1
-            tallies[other] = 0
-        best = largest(values[:shared], count)
-        sharp = np.square(np.square(values[best]))
-        items[size : size + len(best)] = block.items[touched[best]]
-        weights[size : size + len(best)] = sharp / sharp.sum()
-        size = ends[index + 1] = size + len(best)
-    return NeighbourRows(ends, items[:size], weights[:size])
+            tallies[other, 0] = tallies[other, 1] = 0
+        for rank in range(fill_largest(values[:shared], best)):
+            out.items[size] = block.items[touched[best[rank]]]
+            out.weights[size] = values[best[rank]]
+            size += 1
+        out.starts[index + 1] = size

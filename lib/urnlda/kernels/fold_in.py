@@ -1,4 +1,8 @@
-"""A user's profile from a trained model, by a fixed number of EM rounds."""
+"""A user's profile from a trained model, by a fixed number of EM rounds.
+
+With many topics, most of a user's soon fade. After a few rounds those are set to where they are
+heading, and sit out until the last round. That moves no weight by more than about 0.002.
+"""
 
 from typing import NamedTuple
 
@@ -6,6 +10,7 @@ import numpy as np
 
 from urnlda.kernels import lanes
 from urnlda.kernels.arrays import (
+    BoolArray,
     Float32Array,
     Float64Array,
     Int,
@@ -13,11 +18,19 @@ from urnlda.kernels.arrays import (
     Int64Array,
     UInt32Array,
 )
-from urnlda.kernels.jit import inlined, kernel
+from urnlda.kernels.jit import hot_kernel, inlined
+from urnlda.kernels.keys import group_sums
 from urnlda.kernels.lanes import LANES
 
 ROUNDS = 30
 LEADING = 10
+_PAD = 2 * LANES
+_DENSE_FROM = 12  # An item is a dense row if it is in over one in so many of the topics.
+_POOL_FLOATS = 16 << 20
+_ALL_ROUNDS_UP_TO = 256  # topics
+_OPENING_ROUNDS = 4
+_FADING_GROWTH, _FADING_TOKENS = 0.7, 0.03  # A topic sits out if it is below both.
+_ACTIVE_FLOATS = 1 << 19
 
 
 class ItemRows(NamedTuple):
@@ -53,48 +66,86 @@ def histories(users: Int64Array, rows: Int64Array, amounts: Float64Array, count:
     )
 
 
-class _Excess(NamedTuple):
-    """phi less its floor, for one user's items: as lists, or as rows where that is quicker."""
+class Workspace(NamedTuple):
+    """phi less its floor for the user in hand, as lists or as dense rows, and that user's theta.
 
-    ends: Int64Array  # (short,) where each list ends
+    `width` is the topics, padded to whole vectors.
+    """
+
+    ends: Int64Array  # (pairs + 1,) where each pair's list ends
     topics: UInt32Array  # (cells,)
     values: Float32Array  # (cells,)
-    dense: Float32Array  # (long * width,)
-    amounts: Float32Array  # (short + long,) in that order
+    dense_at: Int64Array  # (pairs,) where each pair's dense row begins, or -1
+    amounts: Float32Array  # (pairs,) scaled to the cap
+    dense: Float32Array  # the first items' rows, which are kept, and then the user's others
+    is_kept: BoolArray  # (first items,) whether that row has been filled
+    vectors: Float32Array  # (7, width) theta, pull, alpha, floor, and the first three if active
+    slots: Int32Array  # (width,) each topic's place among the active ones
+    active: Float32Array  # (pairs * active topics,) phi
+    rest: Float32Array  # (pairs,) what the other topics add to p(item)
+    theta: Float64Array  # (topics,) the result
 
 
-@kernel
-def _excess(
-    rows: Int64Array, amounts: Float64Array, items: ItemRows, model: TopicArrays, width: int
-) -> _Excess:
-    lengths = items.starts[rows + 1] - items.starts[rows]
-    is_long = lengths * LANES > width
-    short, long = np.flatnonzero(~is_long), np.flatnonzero(is_long)
-    cells, order = lengths[short].sum(), np.concatenate((short, long))
-    out = _Excess(
-        np.cumsum(lengths[short]),
+def workspace(users: Histories, items: ItemRows, model: TopicArrays) -> Workspace:
+    topics = len(model.alpha)
+    width = -(-topics // _PAD) * _PAD
+    kept = min(len(items.starts) - 1, _POOL_FLOATS // width) if len(users.starts) > 2 else 0
+    lengths = items.starts[1:][users.rows] - items.starts[users.rows]
+    is_dense = lengths * _DENSE_FROM > width
+    pairs = int(np.diff(users.starts).max(initial=0))
+    cells, others = (
+        int(group_sums(each, users.starts).max(initial=0))
+        for each in (lengths * ~is_dense, is_dense & (users.rows >= kept))
+    )
+    vectors = np.zeros((7, width), np.float32)
+    vectors[2, :topics], vectors[3, :topics] = model.alpha, model.floor
+    return Workspace(
+        np.zeros(pairs + 1, np.int64),
         np.empty(cells, np.uint32),
         np.empty(cells, np.float32),
-        np.zeros(len(long) * width, np.float32),
-        amounts[order].astype(np.float32),
+        np.empty(pairs, np.int64),
+        np.empty(pairs, np.float32),
+        np.empty((kept + others) * width, np.float32),
+        np.zeros(kept, bool),
+        vectors,
+        np.empty(width, np.int32),
+        np.empty(min(_ACTIVE_FLOATS, pairs * width), np.float32),
+        np.empty(pairs, np.float32),
+        np.empty(topics),
     )
-    at = 0
-    for place, pair in enumerate(order):
-        for cell in range(items.starts[rows[pair]], items.starts[rows[pair] + 1]):
-            k = np.uint32(items.topics[cell])
-            value = (items.counts[cell] + model.beta) * model.scale[k] - model.floor[k]
-            if place < len(short):
-                out.topics[at], out.values[at] = k, value
-                at += 1
-            else:
-                out.dense[(place - len(short)) * width + k] = value
-    return out
 
 
 @inlined
-def _dot(theta: Float32Array, rows: Float32Array, first: int) -> np.float32:
+def _lay_out(rows: Int64Array, items: ItemRows, model: TopicArrays, work: Workspace) -> None:
+    width, at, spare = len(work.slots), np.uint64(0), len(work.is_kept)
+    for pair in range(len(rows)):
+        row, first = rows[pair], -1
+        start, end = np.uint64(items.starts[row]), np.uint64(items.starts[row + 1])
+        if np.int64(end - start) * _DENSE_FROM > width:
+            first = (row if row < len(work.is_kept) else spare) * width
+            if row >= len(work.is_kept):
+                spare += 1
+            elif work.is_kept[row]:
+                end = start
+            else:
+                work.is_kept[row] = True
+            for k in range(0, width if end > start else 0, LANES):
+                lanes.store(work.dense, first + k, lanes.zeros())
+        for cell in range(start, end):
+            topic = np.uint32(items.topics[cell])
+            value = (items.counts[cell] + model.beta) * model.scale[topic] - model.floor[topic]
+            if first < 0:
+                work.topics[at], work.values[at] = topic, value
+                at += np.uint64(1)
+            else:
+                work.dense[np.uint64(first + topic)] = value
+        work.dense_at[pair], work.ends[pair + 1] = first, at
+
+
+@inlined
+def _dot(theta: Float32Array, rows: Float32Array, first: Int, width: int) -> np.float32:
     even, odd = lanes.zeros(), lanes.zeros()
-    for k in range(0, len(theta), 2 * LANES):
+    for k in range(0, width, _PAD):
         even = lanes.add_product(even, lanes.load(theta, k), lanes.load(rows, first + k))
         odd = lanes.add_product(
             odd, lanes.load(theta, k + LANES), lanes.load(rows, first + k + LANES)
@@ -103,64 +154,150 @@ def _dot(theta: Float32Array, rows: Float32Array, first: int) -> np.float32:
 
 
 @inlined
-def _pull(theta: Float32Array, unlisted: np.float32, excess: _Excess, pull: Float32Array) -> float:
-    """Add each item's excess * amount / p(item) to `pull`. Returns the sum of amount / p(item)."""
-    spread, start, short = 0.0, np.uint64(0), len(excess.ends)
-    for pair in range(short):
-        p, end = unlisted, np.uint64(excess.ends[pair])
-        for cell in range(start, end):
-            p += theta[excess.topics[cell]] * excess.values[cell]
-        ratio = excess.amounts[pair] / p
-        spread += ratio
-        for cell in range(start, end):
-            pull[excess.topics[cell]] += ratio * excess.values[cell]
-        start = end
-    for pair in range(short, len(excess.amounts)):
-        first = (pair - short) * len(theta)
-        ratio = excess.amounts[pair] / (unlisted + _dot(theta, excess.dense, first))
-        spread += ratio
-        for k in range(0, len(theta), LANES):
-            row = lanes.load(excess.dense, first + k)
-            lanes.store(pull, k, lanes.add_product(lanes.load(pull, k), row, lanes.full(ratio)))
-    return spread
+def _add_row(
+    pull: Float32Array, rows: Float32Array, first: Int, width: int, ratio: np.float32
+) -> None:
+    for k in range(0, width, LANES):
+        row = lanes.load(rows, first + k)
+        lanes.store(pull, k, lanes.add_product(lanes.load(pull, k), row, lanes.full(ratio)))
 
 
-@kernel
-def fold_in(
-    users: Histories, user: Int, items: ItemRows, model: TopicArrays, cap: float
-) -> Float64Array:
-    """(topics,) one user's weights, which sum to 1. Amounts are scaled down to `cap` in all."""
-    rows = users.rows[users.starts[user] : users.starts[user + 1]]
-    amounts = users.amounts[users.starts[user] : users.starts[user + 1]]
-    amounts = amounts * (cap / max(cap, amounts.sum()))
-    topics = len(model.alpha)
-    width = -(-topics // (2 * LANES)) * 2 * LANES
-    excess, padded = _excess(rows, amounts, items, model, width), np.zeros((4, width), np.float32)
-    theta, pull, alpha, floor = padded[0], padded[1], padded[2], padded[3]
+@inlined
+def _listed_chance(work: Workspace, theta: Float32Array, pair: int) -> np.float32:
+    if work.dense_at[pair] >= 0:
+        return _dot(theta, work.dense, work.dense_at[pair], len(theta))
+    p = np.float32(0)
+    for cell in range(np.uint64(work.ends[pair]), np.uint64(work.ends[pair + 1])):
+        p += theta[work.topics[cell]] * work.values[cell]
+    return p
+
+
+@inlined
+def _round(work: Workspace, pairs: int, normaliser: np.float32) -> None:
+    """Leaves in `pull` the factor by which each topic's weight grew."""
+    theta, pull, alpha, floor = work.vectors[0], work.vectors[1], work.vectors[2], work.vectors[3]
+    width, total = len(theta), 0.0
+    unlisted = _dot(theta, floor, 0, width)
+    for k in range(0, width, LANES):
+        lanes.store(pull, k, lanes.zeros())
+    for pair in range(pairs):  # Apart from the next loop, so that the divisions overlap.
+        work.rest[pair] = work.amounts[pair] / (unlisted + _listed_chance(work, theta, pair))
+    for pair in range(pairs):
+        ratio = work.rest[pair]
+        total += ratio
+        if work.dense_at[pair] >= 0:
+            _add_row(pull, work.dense, work.dense_at[pair], width, ratio)
+        for cell in range(np.uint64(work.ends[pair]), np.uint64(work.ends[pair + 1])):
+            pull[work.topics[cell]] += ratio * work.values[cell]
+    for k in range(width):
+        pull[k] = (pull[k] + np.float32(total) * floor[k]) * normaliser
+        theta[k] = theta[k] * pull[k] + alpha[k] * normaliser
+
+
+@inlined
+def _active_rounds(work: Workspace, pairs: int, normaliser: np.float32, rounds: int) -> bool:
+    """Rounds of the topics that are not fading. False, with nothing done, if those are many."""
+    theta, growth, alpha, floor = work.vectors[0], work.vectors[1], work.vectors[2], work.vectors[3]
+    own, pull, prior = work.vectors[4], work.vectors[5], work.vectors[6]
+    count, topics = 0, len(work.theta)
     for k in range(topics):
-        theta[k], alpha[k], floor[k] = 1 / topics, model.alpha[k], model.floor[k]
-    normaliser = np.float32(1 / (amounts.sum() + model.alpha.sum()))
-    for _ in range(ROUNDS):
-        spread = np.float32(_pull(theta, _dot(theta, floor, 0), excess, pull))
-        for k in range(width):
-            theta[k] = (theta[k] * (pull[k] + spread * floor[k]) + alpha[k]) * normaliser
-            pull[k] = 0
-    weights = theta[:topics].astype(np.float64)
-    return weights / weights.sum()
+        work.slots[count] = k
+        count += (growth[k] > _FADING_GROWTH) | (theta[k] > _FADING_TOKENS * normaliser)
+    width = (count + _PAD) // _PAD * _PAD  # The last place takes what the others' cells write.
+    if 2 * width > topics or pairs * width > len(work.active):
+        return False
+    for slot in range(width):
+        k = work.slots[min(slot, count)] if slot < count else 0
+        own[slot], prior[slot] = theta[k] * (slot < count), alpha[k] * normaliser * (slot < count)
+    for k in range(topics):
+        theta[k] = alpha[k] * normaliser / (np.float32(1) - min(growth[k], np.float32(0.9)))
+        growth[k] = width - 1  # From here on, each topic's place.
+    for slot in range(count):
+        theta[work.slots[slot]], growth[work.slots[slot]] = 0, slot
+    unlisted = _dot(theta, floor, 0, len(theta))
+    for pair in range(pairs):
+        work.rest[pair] = unlisted + _listed_chance(work, theta, pair)
+        row, first = work.active[pair * width : (pair + 1) * width], work.dense_at[pair]
+        for slot in range(width):
+            row[slot] = 0
+        for cell in range(np.uint64(work.ends[pair]), np.uint64(work.ends[pair + 1])):
+            row[np.uint32(growth[work.topics[cell]])] = work.values[cell]
+        for slot in range(count):
+            k = np.uint32(work.slots[slot])
+            row[slot] = floor[k] + (row[slot] if first < 0 else work.dense[np.uint64(first + k)])
+    for _ in range(rounds):
+        for slot in range(width):
+            pull[slot] = 0
+        for pair in range(pairs):
+            chance = work.rest[pair] + _dot(own, work.active, pair * width, width)
+            _add_row(pull, work.active, pair * width, width, work.amounts[pair] / chance)
+        for slot in range(width):
+            own[slot] = own[slot] * pull[slot] * normaliser + prior[slot]
+    for slot in range(count):
+        theta[work.slots[slot]] = own[slot]
+    return True
 
 
-@kernel
+@hot_kernel
+def fold_in_user(
+    users: Histories, user: int, items: ItemRows, model: TopicArrays, cap: float, work: Workspace
+) -> None:
+    """Leaves the user's weights, which sum to 1, in `work.theta`."""
+    start, pairs, topics = (
+        users.starts[user],
+        users.starts[user + 1] - users.starts[user],
+        len(work.theta),
+    )
+    tokens = prior = total = 0.0
+    for pair in range(pairs):
+        tokens += users.amounts[start + pair]
+    for pair in range(pairs):
+        work.amounts[pair] = users.amounts[start + pair] * (cap / max(cap, tokens))
+    _lay_out(users.rows[start : start + pairs], items, model, work)
+    theta = work.vectors[0]
+    for k in range(topics):
+        theta[k] = 1 / topics
+        prior += model.alpha[k]
+    normaliser, done = np.float32(1 / (min(tokens, cap) + prior)), 0
+    while done < ROUNDS:
+        _round(work, pairs, normaliser)
+        done += 1
+        if topics > _ALL_ROUNDS_UP_TO and done % _OPENING_ROUNDS == 0 and done < ROUNDS // 2:
+            done = (
+                ROUNDS - 1 if _active_rounds(work, pairs, normaliser, ROUNDS - 1 - done) else done
+            )
+    for k in range(topics):
+        total += theta[k]
+    for k in range(topics):
+        work.theta[k] = theta[k] / total
+
+
+def profiles(users: Histories, items: ItemRows, model: TopicArrays, cap: float) -> Float64Array:
+    """(users, topics) weights that sum to 1. A user's amounts are scaled down to `cap` in all."""
+    work = workspace(users, items, model)
+    weights = np.empty((len(users.starts) - 1, len(model.alpha)))
+    for user in range(len(weights)):
+        fold_in_user(users, user, items, model, cap, work)
+        weights[user] = work.theta
+    return weights
+
+
+@hot_kernel
+def fill_largest(values: Float64Array, best: Int64Array) -> int:
+    """The places of the largest values, largest first, and the earlier of two equals."""
+    size, least = 0, -np.inf
+    for place in range(len(values) if len(best) else 0):
+        if values[place] > least:
+            size = min(size + 1, len(best))
+            at = size - 1
+            while at > 0 and values[best[at - 1]] < values[place]:
+                best[at] = best[at - 1]
+                at -= 1
+            best[at] = place
+            least = values[best[size - 1]] if size == len(best) else least
+    return size
+
+
 def largest(values: Float64Array, count: int) -> Int64Array:
-    """The places of the `count` largest values, largest first, and the earlier of two equals."""
-    best = np.empty(min(count, len(values)), np.int64)
-    size = 0
-    for place in range(len(values)):
-        if size == len(best) and values[place] <= values[best[-1]]:
-            continue
-        size = min(size + 1, len(best))
-        at = size - 1
-        while at > 0 and values[best[at - 1]] < values[place]:
-            best[at] = best[at - 1]
-            at -= 1
-        best[at] = place
-    return best
+    """As `fill_largest` orders them."""
+    return np.argsort(-values, kind="stable")[:count]

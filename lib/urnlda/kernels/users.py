@@ -32,9 +32,9 @@ def random_topics(block: UserBlock, topics: int, key: np.uint64) -> UInt16Array:
     z = np.empty(len(block.rows), np.uint16)
     for user in range(len(block.keys)):
         bits, start = derive(key, block.keys[user]), block.starts[user]
-        spread = 1 + (block.starts[user + 1] - start) // 128
+        start_topics = 1 + (block.starts[user + 1] - start) // 128
         for token in range(start, block.starts[user + 1]):
-            z[token] = below(derive(bits, (token - start) % spread), topics)
+            z[token] = below(derive(bits, (token - start) % start_topics), topics)
     return z
 
 
@@ -54,14 +54,11 @@ def group_alike(block: UserBlock, z: UInt16Array, topics: int, key: np.uint64) -
 
 
 @kernel
-def user_statistics(block: UserBlock, z: UInt16Array, alpha: Float64Array) -> Int64Array:
-    """In fixed point, summed over users, with T a user's tokens and A the sum of alpha:
-
-    [:topics]  alpha[k] * (digamma(m[k] + alpha[k]) - digamma(alpha[k]))
-    [-2]       A * (digamma(T + A) - digamma(A))
-    [-1]       log p(z | alpha)
-    """
-    sums = np.zeros(len(alpha) + 2, np.int64)
+def user_statistics(
+    block: UserBlock, z: UInt16Array, alpha: Float64Array
+) -> tuple[Int64Array, int, int]:
+    """As `training.step.UserStatistics`."""
+    sums, total_pull, all_log_p = np.zeros(len(alpha), np.int64), 0, 0
     held = np.zeros(len(alpha), np.int64)
     total = 0.0
     for value in alpha:
@@ -80,6 +77,6 @@ def user_statistics(block: UserBlock, z: UInt16Array, alpha: Float64Array) -> In
             held[topic] += 1
         for token in range(start, end):
             held[z[token]] = 0
-        sums[-2] += int(fresh * FIXED_POINT)
-        sums[-1] += int((log_p + math.log(p)) * FIXED_POINT)
-    return sums
+        total_pull += int(fresh * FIXED_POINT)
+        all_log_p += int((log_p + math.log(p)) * FIXED_POINT)
+    return sums, total_pull, all_log_p

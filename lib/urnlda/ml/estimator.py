@@ -3,23 +3,24 @@
 import uuid
 from typing import Any, Self
 
+import numpy as np
 from pyspark.ml import Estimator
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from urnlda.errors import SettingsError
+from urnlda.dataflow.engine import Engine
+from urnlda.engines.choice import open_engine
+from urnlda.errors import InputError, SettingsError
 from urnlda.ml.model import LDAModel, Topics
 from urnlda.ml.params import LDAParams
-from urnlda.ml.vectors import as_events
+from urnlda.ml.vectors import as_events, entries
+from urnlda.model.amounts import MAX_WEIGHT
+from urnlda.model.item_blocks import join_model_rows
+from urnlda.model.rows import take_rows
+from urnlda.pipelines.fitting import Resuming, fit
 from urnlda.pipelines.reading import Sources, read_inputs
-from urnlda.spark.bridge import collect_table
-from urnlda.spark.files import Files
-from urnlda.spark.scratch import Scratch
-from urnlda.spark.session import require_rdds
-from urnlda.training.checkpoints import Checkpoints
-from urnlda.training.plan import make_plan
-from urnlda.training.trainer import fit_model
+from urnlda.settings import Settings
 
 
 class LDA(Estimator[LDAModel], LDAParams, DefaultParamsReadable["LDA"], DefaultParamsWritable):
@@ -36,29 +37,40 @@ class LDA(Estimator[LDAModel], LDAParams, DefaultParamsReadable["LDA"], DefaultP
         return self._set(**{name: value for name, value in params.items() if value is not None})
 
     def _fit(self, dataset: DataFrame) -> LDAModel:
-        require_rdds(dataset)
-        spark = dataset.sparkSession
-        files, home = Files(spark), self.given("workDir") or spark.sparkContext.getCheckpointDir()
-        work = files.absolute(f"{home or '/tmp'}/urnlda-{uuid.uuid4().hex}")
-        try:
-            return self._copyValues(LDAModel(self._topics(dataset, work))._resetUid(self.uid))
-        finally:
-            files.delete(work)
+        settings = self.as_settings()
+        with open_engine([dataset], settings, owns_session=False) as engine:
+            home = self.given("workDir") or dataset.sparkSession.sparkContext.getCheckpointDir()
+            files = engine.files(home or "/tmp")
+            work = files.absolute(f"{home or '/tmp'}/urnlda-{uuid.uuid4().hex}")
+            try:
+                topics = self._topics(engine, dataset, settings, work)
+            finally:
+                files.delete(work)
+        return self._copyValues(LDAModel(topics)._resetUid(self.uid))
 
-    def _topics(self, dataset: DataFrame, work: str) -> Topics:
-        spark, settings, scratch = (
-            dataset.sparkSession,
-            self.as_settings(),
-            Scratch(f"{work}/tables"),
-        )
-        events = scratch.keep(as_events(dataset, self.getFeaturesCol()))
+    def _topics(self, engine: Engine, dataset: DataFrame, settings: Settings, work: str) -> Topics:
+        size = _checked_size(dataset, self.getFeaturesCol())
         graphs = [self.given("edges")] if self.given("edges") else []
-        inputs = read_inputs(spark, Sources(events, graphs, are_counts=True), settings, scratch)
-        corpus, graph = inputs.corpus, inputs.graph
-        cores, edges = spark.sparkContext.defaultParallelism, graph.observed_rows if graph else 0
-        plan = make_plan(settings, corpus.sizes, cores, edges)
-        checkpoints = Checkpoints(spark, f"{work}/checkpoints", plan)
-        trained = fit_model(corpus, graph, settings, checkpoints, scratch)
-        rows = corpus.catalogue.join(trained.rows, "item").select("item_id", "topics", "counts")
-        size = events.agg(F.max("size")).collect()[0][0]
-        return Topics.of(collect_table(rows), trained.topics.arrays, size)
+        inputs = read_inputs(
+            engine, Sources(as_events(dataset, self.getFeaturesCol()), graphs), settings
+        )
+        items, topics, _ = fit(engine, inputs, settings, Resuming(work)).trained
+        terms = inputs.corpus.catalogue.ids().to_numpy().astype(np.int64)
+        rows, order = join_model_rows(items.blocks.collect()).topics, np.argsort(terms)
+        return Topics(terms[order], take_rows(rows, order), topics.arrays, size)
+
+
+def _checked_size(dataset: DataFrame, name: str) -> int:
+    """Of the longest vector."""
+    rows = dataset.select(entries(dataset, name).alias("row"))
+    # NaN sorts above infinity, so the largest count shows both.
+    size, least, most = rows.agg(
+        F.max("row.size"), F.min(F.array_min("row.values")), F.max(F.array_max("row.values"))
+    ).collect()[0]
+    if most is not None and not (least >= 0 and most < MAX_WEIGHT):
+        raise InputError(
+            f"Counts must be finite and not negative. These are from {least} to {most}."
+        )
+    if not most:
+        raise InputError("The features have no usable rows: no count is above zero.")
+    return int(size)

@@ -26,17 +26,17 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.functions import pandas_udf
 
 from urnlda.contracts import MAX_DENSE_CELLS
+from urnlda.dataflow.parquet import parquet_writer
+from urnlda.engines.rdds import Executors
 from urnlda.errors import InputError, ModelError
 from urnlda.kernels.arrays import Int64Array
-from urnlda.kernels.fold_in import Histories, ItemRows, TopicArrays, fold_in
+from urnlda.kernels.fold_in import Histories, ItemRows, TopicArrays, profiles
 from urnlda.kernels.held_out import held_out_chances
 from urnlda.ml.params import LDAParams
 from urnlda.ml.vectors import as_histories, entries
-from urnlda.model.rankings import lists_from_rows
+from urnlda.model.rankings import ListedCells, top_lists
+from urnlda.model.rows import as_lists, rows_from_lists
 from urnlda.model.stored import damaged, document_bytes, read_document
-from urnlda.model.summary import item_rows
-from urnlda.spark.bridge import column, list_column
-from urnlda.spark.files import Files
 
 _MODEL_KEY, _FEATURES_KEY = "urnlda_model", "urnlda_features"
 _DOCUMENT, _ITEMS = "model.json", "items.parquet"
@@ -54,9 +54,19 @@ class Topics(NamedTuple):
     def of(cls, table: pa.Table, arrays: TopicArrays, size: int) -> "Topics":
         """From item_id, topics and counts."""
         table = table.sort_by("item_id")
-        return cls(column(table, "item_id", np.int64), item_rows(table), arrays, size)
+        return cls(
+            table["item_id"].to_numpy().astype(np.int64),
+            rows_from_lists(ItemRows, table["topics"], table["counts"]),
+            arrays,
+            size,
+        )
 
-    def histories(self, indices: pd.Series, values: pd.Series) -> Histories:
+    def histories(self, sizes: pd.Series, indices: pd.Series, values: pd.Series) -> Histories:
+        if len(wrong := sizes[sizes.notna() & (sizes != self.size)]):
+            raise InputError(
+                f"A vector has {int(wrong.iloc[0])} entries, and the model's have {self.size}. "
+                "Make the features with the vocabulary that the model was fitted on."
+            )
         row_of = np.full(self.size, -1)
         row_of[self.terms] = np.arange(len(self.terms))
         lists = pa.array(indices, pa.list_(pa.int32())), pa.array(values, pa.list_(pa.float64()))
@@ -68,10 +78,8 @@ RowWork = Callable[[Topics, Histories], list[np.ndarray]]
 
 def _distributions(topics: Topics, users: Histories) -> list[np.ndarray]:
     """As in MLlib, a row with no known term gets zeros."""
-    return [
-        fold_in(users, user, topics.rows, topics.arrays, 1e18) * (length > 0)
-        for user, length in enumerate(np.diff(users.starts))
-    ]
+    weights = profiles(users, topics.rows, topics.arrays, 1e18)
+    return list(weights * (np.diff(users.starts) > 0)[:, None])
 
 
 def log_chances(topics: Topics, known: Histories, held: Histories) -> list[np.ndarray]:
@@ -121,11 +129,11 @@ class LDAModel(Model, LDAParams, MLReadable["LDAModel"], MLWritable):
         shared = original._shared = original._shared or context.broadcast(self._topics)
 
         @pandas_udf("array<double>")  # type: ignore[call-overload]
-        def apply(indices: pd.Series, values: pd.Series) -> pd.Series:
-            return pd.Series(work(shared.value, shared.value.histories(indices, values)))
+        def apply(sizes: pd.Series, indices: pd.Series, values: pd.Series) -> pd.Series:
+            return pd.Series(work(shared.value, shared.value.histories(sizes, indices, values)))
 
         row = entries(dataset, self.getFeaturesCol())
-        return apply(row["indices"], row["values"])
+        return apply(row["size"], row["indices"], row["values"])
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         name = self.given("topicDistributionCol")
@@ -145,10 +153,9 @@ class LDAModel(Model, LDAParams, MLReadable["LDAModel"], MLWritable):
     def describeTopics(self, maxTermsPerTopic: int = 10) -> DataFrame:
         """topic, termIndices, termWeights"""
         terms, rows, arrays, _ = self._topics
-        lists = lists_from_rows(rows, arrays, maxTermsPerTopic, terms)
+        lists = top_lists(ListedCells.of(rows, terms), arrays, maxTermsPerTopic)
         columns = (
-            np.split(each, lists.starts[1:-1])
-            for each in (lists.items[lists.places], lists.probabilities)
+            np.split(each, lists.starts[1:-1]) for each in (lists.items, lists.probabilities)
         )
         described = [
             (topic, indices.tolist(), weights.tolist())
@@ -192,17 +199,18 @@ class _Writer(MLWriter):
 
     def saveImpl(self, path: str) -> None:
         DefaultParamsWriter.saveMetadata(self._model, path, self.sc)
-        terms, (starts, topics, counts), arrays, size = self._model._topics
-        lists = {"topics": list_column(starts, topics), "counts": list_column(starts, counts)}
-        files = Files(self.sparkSession)
-        files.write_parquet(f"{path}/{_ITEMS}", pa.table({"item_id": terms, **lists}))
+        terms, rows, arrays, size = self._model._topics
+        table = pa.table([terms, *as_lists(rows)], ["item_id", "topics", "counts"])
+        files = Executors(self.sparkSession).files(path)
+        with files.create(f"{path}/{_ITEMS}") as sink, parquet_writer(sink, table.schema) as writer:
+            writer.write_table(table)
         numbers = {name: np.array(each).tolist() for name, each in arrays._asdict().items()}
         files.write(f"{path}/{_DOCUMENT}", document_bytes({"size": size, **numbers}))
 
 
 class _Reader(MLReader[LDAModel]):
     def load(self, path: str) -> LDAModel:
-        files = Files(self.sparkSession)
+        files = Executors(self.sparkSession).files(path)
         document: Any = read_document(files.read, f"{path}/{_DOCUMENT}")
         try:
             table = pq.read_table(pa.BufferReader(files.read(f"{path}/{_ITEMS}") or b""))

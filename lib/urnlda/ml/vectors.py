@@ -24,24 +24,23 @@ def entries(frame: DataFrame, name: str) -> Column:
         size, indices, values = F.lit(None), F.lit(None), column.cast("array<double>")
     else:
         raise InputError(f"'{name}' is of type {kind.simpleString()}. Give vectors of counts.")
+    size = F.when(values.isNotNull(), F.coalesce(size, F.size(values)))
     values = F.coalesce(values, F.array().cast("array<double>"))
     return F.struct(
-        F.coalesce(size, F.size(values)).alias("size"),
+        size.alias("size"),
         F.coalesce(indices, F.transform(values, lambda _, at: at)).alias("indices"),
         values.alias("values"),
     )
 
 
 def as_events(frame: DataFrame, name: str) -> DataFrame:
-    """user_id, item_id, weight, size. A row's id comes from its content, not from its place."""
+    """user_id, item_id, weight. A row's id comes from its content, not from its place."""
     rows = frame.select(entries(frame, name).alias("row"))
     counted = F.filter(F.arrays_zip("row.indices", "row.values"), lambda each: each["values"] != 0)
     keyed = rows.select(counted.alias("counts"), "row.size").withColumn("key", F.xxhash64("counts"))
     copy = F.row_number().over(Window.partitionBy("key").orderBy("size"))
-    users = keyed.select(F.xxhash64("key", copy).alias("user_id"), "counts", "size")
-    return users.select("user_id", F.inline("counts"), "size").toDF(
-        "user_id", "item_id", "weight", "size"
-    )
+    users = keyed.select(F.xxhash64("key", copy).alias("user_id"), "counts")
+    return users.select("user_id", F.inline("counts")).toDF("user_id", "item_id", "weight")
 
 
 def as_histories(indices: pa.Array, values: pa.Array, row_of: np.ndarray) -> Histories:
@@ -50,7 +49,7 @@ def as_histories(indices: pa.Array, values: pa.Array, row_of: np.ndarray) -> His
     items, counts = (
         pc.list_flatten(each).to_numpy(zero_copy_only=False) for each in (indices, values)
     )
-    keep = (items < len(row_of)) & (counts > 0) & np.isfinite(counts)
+    keep = (counts > 0) & np.isfinite(counts)
     keep[keep] = row_of[items[keep]] >= 0
     starts = np.searchsorted(users[keep], np.arange(len(indices) + 1))
     return Histories(starts, row_of[items[keep]], counts[keep].astype(np.float64))

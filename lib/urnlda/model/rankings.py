@@ -1,85 +1,125 @@
-"""The head of each topic's ranking of items, and what it offers to users."""
+"""The head of each topic's ranking of items, and what may be recommended from it."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from urnlda.kernels.arrays import BoolArray, Float64Array, Int32Array, Int64Array
+from urnlda.dataflow.blocks import Blocks
+from urnlda.kernels.arrays import BoolArray, Float32Array, Float64Array, Int32Array, Int64Array
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
-from urnlda.kernels.recommend import Mix, Offer
+from urnlda.kernels.keys import grouped, owners
+from urnlda.kernels.recommend import Candidates, Mix
+from urnlda.model.item_blocks import ModelRows
 from urnlda.settings import RecommendSettings
 
-_CELLS_OFFERED = 4_000_000
-_POPULAR_OFFERED = 50_000
+_CANDIDATE_CELLS = 4_000_000
+_POPULAR_CANDIDATES = 50_000
 _NEGLIGIBLE = 0.02
-_SWAY_POWER = 0.2  # A rare item says more of a user than a best seller does.
+_DISCOUNT_POWER = 0.2  # A rare item says more of a user than a best seller does.
 
 
 class TopLists(NamedTuple):
     """The head of each topic's ranking."""
 
     starts: Int64Array  # (topics + 1,)
-    places: Int64Array  # (cells,) into `items`
+    items: Int64Array  # (cells,)
     probabilities: Float64Array  # (cells,) falling within a topic
-    items: Int64Array  # (distinct items,) rising
 
 
-class Shelf(NamedTuple):
+class ItemStats(NamedTuple):
     """Each of (items,), by the model's numbers."""
 
-    id_ranks: Int64Array
+    id_ranks: np.ndarray
     tokens: Int64Array
     is_allowed: BoolArray
 
 
+class ListedCells(NamedTuple):
+    """Some of a model's cells, in any order. Each of (cells,)."""
+
+    topics: Int32Array
+    items: Int64Array
+    counts: Float32Array
+
+    @classmethod
+    def of(cls, rows: ItemRows, items: Int64Array | None = None) -> "ListedCells":
+        """`items` names the rows. By default, their numbers do."""
+        row = owners(rows.starts)
+        return cls(rows.topics, row.astype(np.int64) if items is None else items[row], rows.counts)
+
+    def take(self, chosen: np.ndarray) -> "ListedCells":
+        return ListedCells(self.topics[chosen], self.items[chosen], self.counts[chosen])
+
+    def joined(self, *others: "ListedCells") -> "ListedCells":
+        return ListedCells._make(map(np.concatenate, zip(self, *others, strict=True)))
+
+
+def ranked(
+    topics: Int32Array, scores: np.ndarray, ties: np.ndarray, depth: int | None = None
+) -> Int64Array:
+    """The places of each topic's `depth` best cells, by topic, falling score and rising tie."""
+    starts, order = grouped(topics, int(topics.max(initial=0)) + 1)
+    # The bits of a positive float sort as it does.
+    bits = ~scores.astype(np.float32).view(np.uint32)
+    keys, best = (bits.astype(np.uint64) << np.uint64(32) | ties.astype(np.uint64))[order], []
+    for first, end in zip(starts[:-1].tolist(), starts[1:].tolist(), strict=True):
+        own = keys[first:end]
+        if depth is not None and len(own) > depth:
+            some = np.argpartition(own, depth)[:depth]
+            best.append(first + some[np.argsort(own[some])])
+        else:
+            best.append(first + np.argsort(own))
+    return order[np.concatenate(best)].astype(np.int64)
+
+
+def leading(cells: ListedCells, depth: int, ties: np.ndarray | None = None) -> ListedCells:
+    """By count, and then by each item's place in `ties`, or else by its number."""
+    places = cells.items if ties is None else ties[cells.items]
+    return cells.take(ranked(cells.topics, cells.counts, places, depth))
+
+
 def top_lists(
-    topics: Int64Array, items: Int64Array, counts: Float64Array, model: TopicArrays, depth: int
+    cells: ListedCells, model: TopicArrays, depth: int, ties: np.ndarray | None = None
 ) -> TopLists:
-    order = np.lexsort((items, -counts, topics))
-    firsts = np.searchsorted(topics[order], np.arange(len(model.alpha)))
-    order = order[np.arange(len(order)) - firsts[topics[order]] < depth]
-    distinct, places = np.unique(items[order], return_inverse=True)
-    starts = np.searchsorted(topics[order], np.arange(len(model.alpha) + 1))
-    return TopLists(
-        starts, places, (counts[order] + model.beta) * model.scale[topics[order]], distinct
-    )
+    topics, items, counts = leading(cells, depth, ties)
+    starts = np.searchsorted(topics, np.arange(len(model.alpha) + 1))
+    return TopLists(starts, items, (counts.astype(float) + model.beta) * model.scale[topics])
 
 
-def lists_from_rows(
-    rows: ItemRows, model: TopicArrays, depth: int, items: Int64Array | None = None
+def lists_from_blocks(
+    blocks: Blocks[ModelRows],
+    model: TopicArrays,
+    depth: int,
+    is_wanted: BoolArray,
+    ties: np.ndarray | None = None,
 ) -> TopLists:
-    """`items` names the rows. By default, their numbers do."""
-    items = np.repeat(
-        np.arange(len(rows.starts) - 1) if items is None else items, np.diff(rows.starts)
-    )
-    return top_lists(
-        rows.topics.astype(np.int64), items, rows.counts.astype(np.float64), model, depth
-    )
+    """Of the items that are wanted."""
+    shared = blocks.runner.share((is_wanted, ties))
 
+    def best(block: ModelRows) -> ListedCells:
+        cells, (wanted, places) = ListedCells.of(block.topics, block.items), shared.value
+        return leading(cells if wanted.all() else cells.take(wanted[cells.items]), depth, places)
 
-def is_leading(topics: Int32Array, scores: np.ndarray, depth: int) -> BoolArray:
-    """Whether each cell is among the `depth` of its topic with the highest scores, or ties."""
-    # The bits of a positive float sort as it does, so one plain sort does for all topics.
-    keys = topics.astype(np.int64) << 32 | scores.astype(np.float32).view(np.uint32)
-    ends = np.cumsum(np.bincount(topics))
-    is_kept: BoolArray = keys >= np.sort(keys)[(ends - depth).clip(0)][topics]
-    return is_kept
+    def add(left: ListedCells, right: ListedCells) -> ListedCells:
+        both = left.joined(right)
+        is_large = len(both.items) > 3 * depth * len(model.alpha)
+        return leading(both, depth, shared.value[1]) if is_large else both
+
+    return top_lists(blocks.map(best).reduce(add), model, depth, ties)
 
 
 def heads(lists: TopLists, depth: int) -> Int64Array:
     """(topics, depth) each topic's best items, and -1 where it has no more."""
     cells = lists.starts[:-1, None] + np.arange(depth)
-    is_listed = cells < lists.starts[1:, None]
-    return np.where(is_listed, lists.items[lists.places[np.where(is_listed, cells, 0)]], -1)
+    return np.append(lists.items, -1)[np.where(cells < lists.starts[1:, None], cells, -1)]
 
 
 def unit_rows(lists: TopLists, items: Int64Array) -> sparse.csr_array:
     """(topics, len(items)) the lists at length 1. `items` rises, and has all of theirs."""
-    columns = np.searchsorted(items, lists.items)[lists.places]
-    shape = len(lists.starts) - 1, len(items)
-    # A copy, since scipy sorts each row in place.
+    columns, shape = np.searchsorted(items, lists.items), (len(lists.starts) - 1, len(items))
     rows = sparse.csr_array((lists.probabilities, columns, lists.starts), shape, copy=True)
+    rows.sum_duplicates()
     return sparse.diags_array(1 / np.sqrt(rows.power(2).sum(axis=1)).clip(1e-300)) @ rows
 
 
@@ -87,32 +127,32 @@ def reordered(lists: TopLists, order: Int64Array) -> TopLists:
     """The lists of the topics `order`."""
     cells = np.concatenate([np.arange(lists.starts[k], lists.starts[k + 1]) for k in order])
     starts = np.append(0, np.cumsum(np.diff(lists.starts)[order]))
-    return TopLists(starts, lists.places[cells], lists.probabilities[cells], lists.items)
+    return TopLists(starts, lists.items[cells], lists.probabilities[cells])
 
 
-def offer_depth(model: TopicArrays) -> int:
-    return _CELLS_OFFERED // len(model.alpha)
+def candidate_depth(model: TopicArrays) -> int:
+    return _CANDIDATE_CELLS // len(model.alpha)
 
 
-def _most_popular(shelf: Shelf) -> Int64Array:
+def _most_popular(stats: ItemStats) -> Int64Array:
     """Of the allowed items. Only those that can place are sorted, to spare the driver's memory."""
-    least = min(np.sort(shelf.tokens[shelf.is_allowed])[-_POPULAR_OFFERED:], default=0)
-    some = np.flatnonzero(shelf.is_allowed & (shelf.tokens >= least))
-    return some[np.lexsort((shelf.id_ranks[some], -shelf.tokens[some]))[:_POPULAR_OFFERED]]
+    least = min(np.sort(stats.tokens[stats.is_allowed])[-_POPULAR_CANDIDATES:], default=0)
+    some = np.flatnonzero(stats.is_allowed & (stats.tokens >= least))
+    return some[np.lexsort((stats.id_ranks[some], -stats.tokens[some]))[:_POPULAR_CANDIDATES]]
 
 
-def make_offer(lists: TopLists, shelf: Shelf, model: TopicArrays) -> Offer:
-    """`lists` are of the allowed items, to `offer_depth`."""
-    popular = _most_popular(shelf)
-    return Offer(
+def make_candidates(lists: TopLists, stats: ItemStats, model: TopicArrays) -> Candidates:
+    """`lists` are of the allowed items, to `candidate_depth`."""
+    popular = _most_popular(stats)
+    return Candidates(
         lists.starts,
-        lists.items[lists.places].astype(np.int32),
+        lists.items.astype(np.int32),
         (lists.probabilities - np.repeat(model.floor, np.diff(lists.starts))).astype(np.float32),
-        shelf.is_allowed,
-        shelf.id_ranks.astype(np.int32),
-        (shelf.tokens.clip(1) ** -_SWAY_POWER).astype(np.float32),
+        stats.is_allowed,
+        stats.id_ranks.astype(np.int32),
+        (stats.tokens.clip(1) ** -_DISCOUNT_POWER).astype(np.float32),
         popular.astype(np.int32),
-        shelf.tokens[popular] / shelf.tokens.sum(),
+        stats.tokens[popular] / stats.tokens.sum(),
     )
 
 

@@ -3,27 +3,41 @@
 import functools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.fs
 import pyarrow.parquet as pq
 
-from urnlda.errors import InputError
+from urnlda.dataflow.files import has_scheme, is_passing
+from urnlda.errors import InputError, ModelError
 from urnlda.kernels.arrays import Float64Array, Int64Array
-from urnlda.kernels.fold_in import LEADING, Histories, ItemRows, fold_in, largest
-from urnlda.kernels.recommend import SOURCES, NeighbourRows, Offer, advise
-from urnlda.model.amounts import amounts, event_time, spellings, to_micros
-from urnlda.model.rankings import Shelf, lists_from_rows, make_offer, mix_of, offer_depth
+from urnlda.kernels.fold_in import LEADING, Histories, largest, profiles
+from urnlda.kernels.recommend import SOURCES, Candidates, Users, recommend
+from urnlda.model.amounts import AMOUNT_UNIT, MAX_WEIGHT, PairRows, ages_by_user, pair_amounts
+from urnlda.model.catalogue import Catalogue
+from urnlda.model.ids import id_texts, spellings
+from urnlda.model.item_blocks import LIST_COLUMNS, ModelRows
+from urnlda.model.rankings import (
+    ItemStats,
+    ListedCells,
+    candidate_depth,
+    make_candidates,
+    mix_of,
+    top_lists,
+)
+from urnlda.model.rows import take_rows
 from urnlda.model.stored import MODEL_ITEMS, damaged, find_run
-from urnlda.model.summary import NEIGHBOUR_COLUMNS, Summary, item_rows, neighbour_rows, read_summary
-from urnlda.settings import resolve
+from urnlda.model.summary import Summary, read_summary
+from urnlda.model.times import NO_TIME, read_times, to_micros
+from urnlda.settings import resolve, type_name
 
-_COLUMNS = ("item", "item_id", "item_key", "tokens", "topics", "counts", *NEIGHBOUR_COLUMNS)
+_COLUMNS = ("item", "item_id", "tokens", *LIST_COLUMNS)
 _LEAST_SUPPORT = 0.05
+
+Column = Iterable[Any] | None
 
 
 class Recommendation(NamedTuple):
@@ -35,6 +49,21 @@ class Recommendation(NamedTuple):
     topic_id: int | None
 
 
+def _entries(values: Iterable[Any], name: str) -> list[Any]:
+    """One plain value for each event, and never what only looks like that."""
+    if isinstance(values, str | bytes | bytearray):
+        kind = "string" if isinstance(values, str) else "bytes"
+        raise InputError(f"{name} is the one {kind} {values!r}. Give a list.")
+    is_table = hasattr(type(values), "columns") or len(getattr(values, "shape", ())) > 1
+    if is_table or not isinstance(values, Iterable):
+        raise InputError(f"{name} is a {type(values).__name__}. Give a list, or one column.")
+    entries = values.to_pylist() if hasattr(values, "to_pylist") else list(values)
+    for entry in entries:
+        if isinstance(entry, list | tuple | set | Mapping | np.ndarray):
+            raise InputError(f"{name} holds a {type(entry).__name__}. Give one user's flat list.")
+    return entries
+
+
 class Model:
     """What `urnlda.load` returns. It is safe to share between threads.
 
@@ -44,13 +73,11 @@ class Model:
     def __init__(self, summary: Summary, items: pa.Table) -> None:
         """`items` has `_COLUMNS`, in any order of rows."""
         self._summary, self._cap = summary, float(summary.events.max_tokens_per_user)
-        self._order = np.argsort(items["item"].to_numpy())
-        self._ids = items["item_id"].take(self._order)
-        self._tokens = items["tokens"].to_numpy()[self._order]
-        self._rows = item_rows(items.select(["topics", "counts"]).take(self._order))
-        self._stored_neighbours = items.select(NEIGHBOUR_COLUMNS)
-        keys = items["item_key"].take(self._order).to_numpy()
-        self._row_of = dict(zip(keys, range(len(keys)), strict=True))
+        numbers = items["item"].to_numpy()
+        items = items if (np.diff(numbers) > 0).all() else items.take(np.argsort(numbers))
+        self._ids, self._rows = items["item_id"].combine_chunks(), ModelRows.from_table(items)
+        self._catalogue = Catalogue(id_texts(self._ids), self._ids.type, items["tokens"].to_numpy())
+        self._row_of = {key: row for row, key in enumerate(self._catalogue.keys.to_pylist())}
 
     @property
     def run_id(self) -> str:
@@ -63,15 +90,16 @@ class Model:
         *,
         weights: Iterable[float] | None = None,
         timestamps: Iterable[object] | None = None,
+        event_types: Iterable[object] | None = None,
     ) -> dict[int, float]:
         """The ten leading topics, largest first, as `user_topics` would hold them.
 
         A user with no known item gets the topics' overall shares.
         """
-        history = self._history(item_ids, weights, timestamps)
+        history = self._user(item_ids, weights, timestamps, event_types).histories
         if not len(history.rows):
             return self._summary.fallback()
-        theta = fold_in(history, 0, self._rows, self._summary.arrays, self._cap)
+        theta = profiles(history, self._rows.topics, self._summary.arrays, self._cap)[0]
         return {self._summary.topic_ids[k]: float(theta[k]) for k in largest(theta, LEADING)}
 
     def recommend(
@@ -80,6 +108,7 @@ class Model:
         *,
         weights: Iterable[float] | None = None,
         timestamps: Iterable[object] | None = None,
+        event_types: Iterable[object] | None = None,
         count: int = 20,
         candidates: Iterable[object] | None = None,
         allow_repeats: bool = False,
@@ -88,13 +117,15 @@ class Model:
         asked = {"count": count, "allow_repeats": allow_repeats}
         mix = mix_of(resolve({"recommend": self._summary.recommend.model_dump() | asked}).recommend)
         if candidates is None:
-            offer = self._whole_offer
+            allowed = self._all_candidates
         else:
-            allowed = np.unique(np.array(self._find_all(candidates, "candidates"), np.int64))
-            offer = self._offer(allowed[allowed >= 0])
-        history, model = self._history(item_ids, weights, timestamps), self._summary.arrays
-        known = history, self._numbers, self._rows, self._neighbours, model, self._cap
-        best = (each[0].tolist() for each in advise(*known, offer, mix)[2:])
+            rows = np.unique(self._find_all(candidates, "candidates"))
+            allowed = self._candidates(rows[rows >= 0])
+        user = self._user(item_ids, weights, timestamps, event_types)
+        best = recommend(user, self._rows, self._summary.arrays, self._cap, allowed, mix)
+        columns = (
+            each[0].tolist() for each in (best.items, best.scores, best.sources, best.leaders)
+        )
         return [
             Recommendation(
                 self._ids[item].as_py(),
@@ -102,7 +133,7 @@ class Model:
                 SOURCES[source],
                 self._summary.topic_ids[leader] if SOURCES[source] == "topic" else None,
             )
-            for item, score, source, leader in zip(*best, strict=True)
+            for item, score, source, leader in zip(*columns, strict=True)
             if item >= 0
         ]
 
@@ -112,15 +143,16 @@ class Model:
         *,
         weights: Iterable[float] | None = None,
         timestamps: Iterable[object] | None = None,
+        event_types: Iterable[object] | None = None,
     ) -> dict[int, list[tuple[Any, float]]]:
         """For each topic of the profile, the user's items that support it, from the strongest.
 
         Each comes with the share of that item which the topic accounts for, if it is 5% or more.
         """
-        history = self._history(item_ids, weights, timestamps)
+        history = self._user(item_ids, weights, timestamps, event_types).histories
         if not len(history.rows):
             return {topic_id: [] for topic_id in self._summary.fallback()}
-        theta = fold_in(history, 0, self._rows, self._summary.arrays, self._cap)
+        theta = profiles(history, self._rows.topics, self._summary.arrays, self._cap)[0]
         leading = largest(theta, LEADING)
         joints = (theta * self._chances(row) for row in history.rows)
         shares = np.array([joint[leading] / joint.sum() for joint in joints]).T
@@ -136,82 +168,118 @@ class Model:
 
     def _chances(self, row: int) -> Float64Array:
         """(topics,) p(item | topic)"""
-        model, cells = self._summary.arrays, slice(*self._rows.starts[row : row + 2])
-        chances, topics = model.floor.copy(), self._rows.topics[cells]
-        chances[topics] = (self._rows.counts[cells] + model.beta) * model.scale[topics]
+        model, rows = self._summary.arrays, self._rows.topics
+        cells = slice(*rows.starts[row : row + 2])
+        chances, topics = model.floor.copy(), rows.topics[cells]
+        chances[topics] = (rows.counts[cells] + model.beta) * model.scale[topics]
         return chances
 
     # What only `recommend` needs is made on its first call, so that a model opens quickly.
     @functools.cached_property
-    def _neighbours(self) -> tuple[NeighbourRows, NeighbourRows]:
-        return neighbour_rows(self._stored_neighbours.take(self._order))
+    def _id_ranks(self) -> np.ndarray:
+        return self._catalogue.id_ranks()
 
     @functools.cached_property
-    def _numbers(self) -> Int64Array:
-        return np.arange(len(self._tokens))
+    def _all_candidates(self) -> Candidates:
+        return self._candidates(self._rows.items)
 
-    @functools.cached_property
-    def _id_ranks(self) -> Int64Array:
-        return np.argsort(pc.sort_indices(self._ids).to_numpy())
-
-    @functools.cached_property
-    def _whole_offer(self) -> Offer:
-        return self._offer(self._numbers)
-
-    def _offer(self, allowed: Int64Array) -> Offer:
-        model, (starts, topics, counts) = self._summary.arrays, self._rows
-        lengths = starts[allowed + 1] - starts[allowed]
-        firsts = np.append(0, np.cumsum(lengths))
-        cells = np.repeat(starts[allowed] - firsts[:-1], lengths) + np.arange(firsts[-1])
-        rows = ItemRows(firsts, topics[cells], counts[cells])
-        is_allowed = np.zeros(len(self._tokens), bool)
+    def _candidates(self, allowed: Int64Array) -> Candidates:
+        model, tokens = self._summary.arrays, self._catalogue.tokens
+        is_allowed = np.zeros(len(tokens), bool)
         is_allowed[allowed] = True
-        lists = lists_from_rows(rows, model, offer_depth(model), allowed)
-        return make_offer(lists, Shelf(self._id_ranks, self._tokens, is_allowed), model)
+        cells = ListedCells.of(take_rows(self._rows.topics, allowed), allowed)
+        lists = top_lists(cells, model, candidate_depth(model))
+        return make_candidates(lists, ItemStats(self._id_ranks, tokens, is_allowed), model)
 
-    def _history(
-        self,
-        item_ids: Iterable[object],
-        weights: Iterable[float] | None,
-        timestamps: Iterable[object] | None,
-    ) -> Histories:
-        rows = self._find_all(item_ids, "item_ids")
+    def _user(
+        self, item_ids: Iterable[object], weights: Column, timestamps: Column, event_types: Column
+    ) -> Users:
+        rules, rows = self._summary.events, self._find_all(item_ids, "item_ids")
+        sizes, micros, types = (
+            self._weights(weights),
+            self._micros(timestamps),
+            self._types(event_types),
+        )
+        if any(each is not None and len(each) != len(rows) for each in (sizes, micros, types)):
+            raise InputError(
+                "item_ids, weights, timestamps and event_types differ in length. Give one of each."
+            )
+        is_known = np.ones(len(rows), bool) if types is None else types > 0
+        is_counted, ages = is_known, None
+        if sizes is not None and rules.returns == "ignore":
+            is_counted, sizes = is_known & (sizes >= 0), sizes.clip(0)
+        if micros is not None:
+            end = to_micros(self._summary.end) if self._summary.end else 0
+            ages = ages_by_user(micros, is_counted, np.array([0, len(rows)]), end)
+        order = np.flatnonzero(is_known & (rows >= 0))
+        order = order[np.argsort(rows[order], kind="stable")]
+        items, firsts = np.unique(rows[order], return_index=True)
+        columns = (None if each is None else each[order] for each in (sizes, ages, types))
+        amounts = pair_amounts(PairRows(np.append(firsts, len(order)), *columns), rules)
+        liked, others = items[amounts > 0], items[amounts == 0]
+        history = Histories(np.array([0, len(liked)]), liked, amounts[amounts > 0] / AMOUNT_UNIT)
+        return Users(history, np.array([0, len(others)]), others)
+
+    def _find_all(self, ids: Iterable[object], name: str) -> Int64Array:
+        """Each id's row, or -1."""
+        rows, kind = self._row_of, self._ids.type
+        tried = (spellings(each, kind) for each in _entries(ids, name))
+        return np.array(
+            [next((rows[k] for k in keys if k in rows), -1) for keys in tried], np.int64
+        )
+
+    @staticmethod
+    def _weights(weights: Column) -> Float64Array | None:
+        if weights is None:
+            return None
         try:
-            sizes = [1.0] * len(rows) if weights is None else list(map(float, weights))
+            sizes = np.array(list(map(float, _entries(weights, "weights"))))
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"Cannot use a weight: {error}. Give a number for each event."
             ) from None
-        ages = [0] * len(rows) if timestamps is None else self._ages(timestamps)
-        if not len(rows) == len(sizes) == len(ages):
-            raise InputError("item_ids, weights and timestamps differ in length. Give one of each.")
-        events = (event for event in zip(rows, sizes, ages, strict=True) if event[0] >= 0)
-        tokens = amounts(events, self._summary.events)
-        known = sorted(tokens)
-        return Histories(
-            np.array([0, len(known)]),
-            np.array(known, np.int64),
-            np.array([tokens[row] for row in known], np.float64),
+        if len(wrong := sizes[~(abs(sizes) < MAX_WEIGHT)]):
+            raise InputError(f"Cannot use the weight {wrong[0]}. Give a finite number.")
+        return sizes
+
+    def _micros(self, timestamps: Column) -> Int64Array | None:
+        if timestamps is None:
+            return None
+        given = _entries(timestamps, "timestamps")
+        times = read_times(pa.array(list(map(str, given)), pa.large_string()), self._summary.events)
+        if len(wrong := np.flatnonzero(times.micros == NO_TIME)):
+            raise InputError(
+                f"Cannot read the timestamp {given[wrong[0]]!r}. "
+                "Give a datetime, ISO text or an epoch number."
+            )
+        return times.micros
+
+    def _types(self, event_types: Column) -> Float64Array | None:
+        """Each event's weight by its type, which is 0 for a type that the model leaves out."""
+        if event_types is None:
+            return None
+        if not (known := self._summary.events.type_weights):
+            raise InputError("This model was trained without events.types. Leave out event_types.")
+        names = (
+            type_name(spellings(each, pa.null())[0])
+            for each in _entries(event_types, "event_types")
         )
-
-    def _find_all(self, ids: Iterable[object], name: str) -> list[int]:
-        """Each id's row, or -1."""
-        if isinstance(ids, str):
-            raise InputError(f"{name} is the one string {ids!r}. Give a list of ids.")
-        rows = self._row_of
-        return [next((rows[key] for key in spellings(each) if key in rows), -1) for each in ids]
-
-    def _ages(self, timestamps: Iterable[object]) -> list[int]:
-        times = [event_time(value, self._summary.events) for value in timestamps]
-        end = max([*times, to_micros(self._summary.end) if self._summary.end else 0])
-        return [end - time for time in times]
+        return np.array([known.get(name, 0.0) for name in names])
 
 
 def load(run: str | os.PathLike[str]) -> Model:
     """Open a run's model, or that of the latest run in an output folder."""
     location = os.fspath(run)
-    if re.match(r"\w+:/", location):
-        files, location = pa.fs.FileSystem.from_uri(re.sub(r"^s3[an]:", "s3:", location))
+    if has_scheme(location):
+        try:
+            files, location = pa.fs.FileSystem.from_uri(re.sub(r"^s3[an]:", "s3:", location))
+        except (pa.ArrowException, OSError) as error:
+            if is_passing(error):
+                raise
+            raise ModelError(
+                f"pyarrow cannot open {location}: {error}. Give a local path, such as /dbfs/… or "
+                "/Volumes/… on Databricks, or an s3://, gs:// or abfs:// one. hdfs:// needs a JVM."
+            ) from None
     else:
         files, location = pa.fs.LocalFileSystem(), os.path.abspath(location)
 
@@ -224,9 +292,14 @@ def load(run: str | os.PathLike[str]) -> Model:
     folder, _ = find_run(read, location)
     summary, path = read_summary(read, folder), f"{folder}/{MODEL_ITEMS}"
     try:
-        items = pq.read_table(path, columns=list(_COLUMNS), filesystem=files)
+        items = pq.read_table(
+            path, columns=list(_COLUMNS), filesystem=files, page_checksum_verification=True
+        )
+        items.validate(full=True)
     except (OSError, pa.ArrowException) as error:
-        raise damaged(path, f"it cannot be read ({error})") from None
+        if is_passing(error):
+            raise
+        raise damaged(path, f"it cannot be read ({str(error).splitlines()[0]})") from None
     if len(items) != summary.items:
         raise damaged(path, f"it has {len(items)} of the model's {summary.items} items")
     return Model(summary, items)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from urnlda.contracts import FORMAT_VERSION
-from urnlda.errors import ModelError
+from urnlda.errors import ModelError, NewerFormatError
 
 ReadBytes = Callable[[str], bytes | None]
 """A file's content, or None if there is no such file."""
@@ -26,10 +26,10 @@ def read_document(read: ReadBytes, path: str) -> dict[str, Any] | None:
     try:
         document: dict[str, Any] = json.loads(content)
         newer = document["format_version"] > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise damaged(path, "it is not a whole urnlda document") from None
     if newer:
-        raise ModelError(
+        raise NewerFormatError(
             f"{path} has format {document['format_version']}, and this urnlda reads up to "
             f"{FORMAT_VERSION}. Upgrade urnlda."
         )
@@ -43,7 +43,10 @@ def document_bytes(document: Mapping[str, Any]) -> bytes:
 
 
 def damaged(path: str, cause: object) -> ModelError:
-    return ModelError(f"{path} is damaged: {cause}. Restore the run, or train again.")
+    return ModelError(
+        f"{path} is damaged: {cause}. Restore it, or train again. If it belongs to the previous "
+        "run of an output folder, first move that run's folder out of there."
+    )
 
 
 def find_run(read: ReadBytes, folder: str) -> tuple[str, dict[str, Any]]:

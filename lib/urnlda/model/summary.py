@@ -2,21 +2,17 @@
 
 from datetime import datetime
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import BaseModel, ValidationError, model_validator
 
 from urnlda.contracts import FORMAT_VERSION
-from urnlda.kernels.arrays import Float32Array, Int32Array, Int64Array
-from urnlda.kernels.fold_in import LEADING, ItemRows, TopicArrays, largest
-from urnlda.kernels.recommend import NeighbourRows, no_neighbours
+from urnlda.kernels.fold_in import LEADING, TopicArrays, largest
 from urnlda.model.stored import MODEL, ReadBytes, damaged, read_document
 from urnlda.settings import EventSettings, RecommendSettings
 
-NEIGHBOUR_COLUMNS = ("graph_items", "graph_weights", "cooccurrence_items", "cooccurrence_weights")
+_OPTIONAL_RULES = ("event_col", "types", "partition_col")
 
 
 class Summary(BaseModel):
@@ -38,7 +34,7 @@ class Summary(BaseModel):
     share: list[float]
 
     @model_validator(mode="after")
-    def _one_value_a_topic(self) -> Self:
+    def _one_value_per_topic(self) -> Self:
         lists = (self.topic_ids, self.alpha, self.scale, self.floor, self.share)
         if len({len(values) for values in lists}) > 1:
             raise ValueError("its lists differ in length")
@@ -48,6 +44,11 @@ class Summary(BaseModel):
     def arrays(self) -> TopicArrays:
         columns = (np.array(values) for values in (self.alpha, self.scale, self.floor))
         return TopicArrays._make((*columns, self.beta))
+
+    def document(self) -> dict[str, Any]:
+        """Without the rules that it does not use, which an older reader of this format refuses."""
+        unused = {name for name in _OPTIONAL_RULES if not getattr(self.events, name)}
+        return self.model_dump(mode="json", exclude={"events": unused})
 
     def fallback(self) -> dict[int, float]:
         """The profile of a user of whom nothing is known: the largest topics and their shares."""
@@ -64,25 +65,3 @@ def read_summary(read: ReadBytes, run: str) -> Summary:
     except ValidationError as error:
         first = error.errors()[0]
         raise damaged(path, f"{'.'.join(map(str, first['loc']))} {first['msg']}") from None
-
-
-def _flat(table: pa.Table, whole: str, real: str) -> tuple[Int64Array, Int32Array, Float32Array]:
-    lengths = pc.list_value_length(table[whole]).to_numpy()
-    return (
-        np.append(0, np.cumsum(lengths, dtype=np.int64)),
-        pc.list_flatten(table[whole]).to_numpy().astype(np.int32),
-        pc.list_flatten(table[real]).to_numpy().astype(np.float32),
-    )
-
-
-def item_rows(table: pa.Table) -> ItemRows:
-    """The `topics` and `counts` lists of `_model/items` as flat arrays."""
-    return ItemRows(*_flat(table, "topics", "counts"))
-
-
-def neighbour_rows(table: pa.Table) -> tuple[NeighbourRows, NeighbourRows]:
-    """The items' neighbours in the graph and by co-occurrence, or none if they were not read."""
-    if NEIGHBOUR_COLUMNS[0] not in table.column_names:
-        return no_neighbours(len(table)), no_neighbours(len(table))
-    graph, shared = NEIGHBOUR_COLUMNS[:2], NEIGHBOUR_COLUMNS[2:]
-    return NeighbourRows(*_flat(table, *graph)), NeighbourRows(*_flat(table, *shared))

@@ -1,51 +1,65 @@
 """The `build-graph` job. The search runs in the driver, on its threads."""
 
 import logging
-import math
 import re
 import secrets
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import SparkSession
 
 from urnlda.contracts import FORMAT_VERSION, MAX_GRAPH_ITEMS
-from urnlda.corpus.tokens import sample_of_users
+from urnlda.corpus.numbered import sample_share, training_blocks
+from urnlda.dataflow.engine import Engine
+from urnlda.dataflow.files import Files
+from urnlda.dataflow.parquet import parquet_writer
 from urnlda.errors import InputError, OutputError
-from urnlda.graph import neighbours
-from urnlda.graph.neighbours import Neighbours
-from urnlda.inputs.faults import describe
-from urnlda.inputs.features import with_feature
-from urnlda.inputs.items import read_items
-from urnlda.inputs.source import Wanted
-from urnlda.inputs.tables import Table
-from urnlda.kernels.arrays import Float32Array
+from urnlda.graph.related import as_shares, cooccurrence_neighbours
+from urnlda.inputs.columns import Wanted
+from urnlda.inputs.faults import KEPT, Ids, Rows, describe
+from urnlda.inputs.features import read_features
+from urnlda.inputs.items import open_items, read_items
+from urnlda.inputs.sources import Table
+from urnlda.kernels.arrays import BoolArray, Float32Array
+from urnlda.kernels.keys import owners
+from urnlda.model.ids import typed_ids
 from urnlda.pipelines.reading import Sources, read_inputs
 from urnlda.publish.folder import writing
 from urnlda.settings import Settings
-from urnlda.spark.bridge import collect_table, column
-from urnlda.spark.files import Files
-from urnlda.spark.scratch import Scratch
-from urnlda.training.plan import driver_threads
 
 log = logging.getLogger(__name__)
 
-_EDGES_A_FILE = 4_000_000
+_EDGES_PER_FILE = 4_000_000
 _PART = re.compile(r"part-\d{5}\.parquet")
 _LITTER = re.compile(r"\..+\.crc|\.DS_Store")
 _MARKER = "_urnlda_graph.json"
 
 
 def from_items(
-    spark: SparkSession, table: Table, kind: str, name: str, settings: Settings
+    engine: Engine, table: Table, kind: str, names: Sequence[str], settings: Settings
 ) -> pa.Table:
-    items, size, dropped = read_items(
-        spark, table, "items", settings, feature=Wanted([name], "--feature-col")
+    """Several columns are read as one: texts and vectors end to end, and tags together."""
+    from urnlda.graph import neighbours  # Its libraries take seconds to import.
+
+    wanted = {f"feature {at}": Wanted([name], "--feature-col") for at, name in enumerate(names)}
+
+    def usable_rows(rows: Rows, ids: Ids, is_usable: BoolArray) -> tuple[pa.Array, Rows]:
+        columns = {
+            name: rows[ours].filter(is_usable) for name, ours in zip(names, wanted, strict=True)
+        }
+        return ids.keys.take(ids.codes[is_usable]), columns
+
+    chunks, tally = read_items(
+        open_items(engine, table, "items", settings, **wanted), "items", settings, usable_rows
     )
-    _require_room(size)
-    rows = collect_table(with_feature(items, kind, name))
+    _require_room(tally.reasons[KEPT])
+    tables = chunks.map(
+        lambda each: pa.table({"item_key": each[0], "feature": read_features(each[1], kind)})
+    )
+    rows, name, dropped = pa.concat_tables(tables.collect()), "', '".join(names), tally.dropped
+    del chunks, tables
     usable = pc.is_valid(rows["feature"]).to_numpy(zero_copy_only=False)
     if not usable.any():
         raise InputError(
@@ -53,7 +67,7 @@ def from_items(
         )
     order = pc.sort_indices(rows["item_key"]).to_numpy()
     order = order[usable[order]]
-    keys = _roomy(rows["item_key"]).take(order).to_numpy()
+    keys = rows["item_key"].take(order).to_numpy()
     repeats = np.flatnonzero(keys[1:] == keys[:-1])
     for at in repeats:
         if rows["feature"][order[at]] != rows["feature"][order[at + 1]]:
@@ -65,25 +79,15 @@ def from_items(
     log.info(f"Items: read {len(order) + left_out.total():,} rows and kept {len(order):,}.")
     if left_out:
         log.info("  Rows dropped in all: %s.", describe(left_out))
-    ids, features = (_roomy(rows[each]).take(order) for each in ("item_id", "feature"))
+    ids = typed_ids(rows["item_key"].take(order).combine_chunks(), tally.id_type("item_id"))
+    features = rows["feature"].take(order)
     del rows
-    count, threads = settings.build.neighbours, driver_threads(settings)
+    count, threads = settings.build.neighbours, engine.driver.cores
     if kind != "embedding":
-        return _edges(ids, neighbours.by_terms(features.to_pylist(), count, threads))
+        return _edges(ids, *neighbours.by_terms(features.to_pylist(), count, threads))
     vectors = _matrix(features, name)
     del features
-    return _edges(ids, neighbours.by_embedding(vectors, count, settings.build.recall, threads))
-
-
-def _roomy(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """With 64-bit offsets, since `take` makes one array, which may pass 2 GiB."""
-
-    def large(kind: pa.DataType) -> pa.DataType:
-        if pa.types.is_list(kind):
-            return pa.large_list(large(kind.value_type))
-        return pa.large_string() if pa.types.is_string(kind) else kind
-
-    return values.cast(large(values.type))
+    return _edges(ids, *neighbours.by_embedding(vectors, count, settings.build.recall, threads))
 
 
 def _require_room(size: int) -> None:
@@ -105,27 +109,23 @@ def _matrix(features: pa.ChunkedArray, name: str) -> Float32Array:
     )
 
 
-def from_events(spark: SparkSession, table: Table, settings: Settings) -> pa.Table:
-    corpus = read_inputs(spark, Sources(table), settings, Scratch(None)).corpus
-    _require_room(corpus.sizes.total_items)
-    pairs = collect_table(sample_of_users(corpus, settings.build.max_tokens, "build.max_tokens"))
-    users = np.unique(column(pairs, "user", np.int64), return_inverse=True)[1]
-    items, count = column(pairs, "item", np.int64), settings.build.neighbours
-    found = neighbours.by_shared_users(users, items, count, driver_threads(settings))
-    return _edges(
-        collect_table(corpus.catalogue.select("item", "item_id")).sort_by("item")["item_id"], found
-    )
+def from_events(engine: Engine, table: Table, settings: Settings) -> pa.Table:
+    corpus, own = read_inputs(engine, Sources(table), settings).corpus, settings.build
+    items, tokens = corpus.sizes.total_items, corpus.sizes.total_tokens
+    _require_room(items)
+    share, bounds = sample_share(tokens, own.max_tokens, "build.max_tokens"), np.array([0, items])
+    (rows,) = cooccurrence_neighbours(
+        training_blocks(corpus), tokens, share, bounds, own.neighbours, 1
+    ).collect()
+    return _edges(corpus.catalogue.ids(), owners(rows.starts), rows.items, as_shares(rows).weights)
 
 
-def _edges(ids: pa.ChunkedArray, found: Neighbours) -> pa.Table:
-    if not len(found.src):
+def _edges(ids: pa.Array, src: np.ndarray, dst: np.ndarray, weight: Float32Array) -> pa.Table:
+    if not len(src):
         raise InputError("No two items have anything in common. Check --from and the input.")
-    covered = len(np.unique(found.src)) / len(ids)
-    log.info(f"Found {len(found.src):,} edges. {covered:.1%} of the items kept have a neighbour.")
-    ids = _roomy(ids)
-    return pa.table(
-        {"src": ids.take(found.src), "dst": ids.take(found.dst), "weight": found.weight}
-    )
+    covered = np.count_nonzero(np.bincount(src)) / len(ids)
+    log.info(f"Found {len(src):,} edges. {covered:.1%} of the items kept have a neighbour.")
+    return pa.table({"src": ids.take(src), "dst": ids.take(dst), "weight": weight})
 
 
 def require_free(files: Files, path: str) -> None:
@@ -144,9 +144,12 @@ def write_graph(files: Files, edges: pa.Table, path: str) -> None:
         parent, _, name = files.absolute(path).rpartition("/")
         draft = f"{parent}/_{name}-{secrets.token_hex(4)}"
         try:
-            for part in range(math.ceil(len(edges) / _EDGES_A_FILE)):
-                some = edges.slice(part * _EDGES_A_FILE, _EDGES_A_FILE)
-                files.write_parquet(f"{draft}/new/part-{part:05}.parquet", some)
+            for part, first in enumerate(range(0, len(edges), _EDGES_PER_FILE)):
+                with (
+                    files.create(f"{draft}/new/part-{part:05}.parquet") as sink,
+                    parquet_writer(sink, edges.schema) as writer,
+                ):
+                    writer.write_table(edges.slice(first, _EDGES_PER_FILE))
             files.write(f"{draft}/new/{_MARKER}", b'{"format_version": %d}\n' % FORMAT_VERSION)
             require_free(files, path)
             files.swap_in(f"{draft}/new", path)

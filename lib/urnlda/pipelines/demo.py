@@ -3,10 +3,9 @@
 import itertools
 
 import numpy as np
-from pyspark.sql import SparkSession
+import pyarrow as pa
 
 from urnlda.pipelines.reading import Sources
-from urnlda.spark.bridge import local_frame
 
 SETTINGS = {"model.topics": 6, "model.alpha_sum": 1.0, "training.sweeps": 40}
 _AISLES = (
@@ -21,7 +20,7 @@ _RANGES = ("", "budget ", "deluxe ", "travel ")
 _SHOPPERS = 1500
 
 
-def shop(spark: SparkSession) -> Sources:
+def shop() -> Sources:
     """Shoppers who keep to one or two aisles, and a graph that links each product's versions."""
     rng = np.random.default_rng(0)
     titles = [
@@ -39,7 +38,7 @@ def shop(spark: SparkSession) -> Sources:
     versions = shelves.transpose(0, 2, 1).reshape(-1, len(_RANGES))
     src, dst = np.array([pair for same in versions for pair in itertools.permutations(same, 2)]).T
     return Sources(
-        local_frame(spark, {"user_id": users, "item_id": items}),
-        [local_frame(spark, {"src": ids[src].tolist(), "dst": ids[dst].tolist()})],
-        local_frame(spark, {"item_id": ids.tolist(), "title": titles}),
+        pa.table({"user_id": users, "item_id": items}),
+        [pa.table({"src": ids[src].tolist(), "dst": ids[dst].tolist()})],
+        pa.table({"item_id": ids.tolist(), "title": titles}),
     )

@@ -1,26 +1,30 @@
-"""The start of a job that trains: read the inputs, and account for every row."""
+"""The start of a job: read the inputs into blocks."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+import pyarrow as pa
 
-from urnlda.corpus.pairs import Pairs, given_pairs, read_pairs
-from urnlda.corpus.titles import commonest_titles
+from urnlda.corpus.pairs import Decay, Pairs, sum_pairs
 from urnlda.corpus.tokens import Corpus, build_corpus
-from urnlda.graph.matching import Graph, match_graph
-from urnlda.inputs.edges import read_edges
-from urnlda.inputs.events import read_events
-from urnlda.inputs.faults import describe
+from urnlda.dataflow.blocks import Blocks
+from urnlda.dataflow.engine import Engine
+from urnlda.dataflow.progress import Stages
+from urnlda.errors import InputError
+from urnlda.graph.matching import Graph, read_graph, with_cold_items
+from urnlda.inputs.edges import open_edges
+from urnlda.inputs.events import Events, open_events, read_events
 from urnlda.inputs.items import read_item_keys, read_titles
-from urnlda.inputs.tables import Table
-from urnlda.model.amounts import from_micros
+from urnlda.inputs.sources import Table
+from urnlda.inputs.titles import titles_of
+from urnlda.model.catalogue import Catalogue
+from urnlda.model.summary import Summary
+from urnlda.model.times import to_micros
+from urnlda.pipelines import accounts
+from urnlda.publish.manifest import Manifest
 from urnlda.settings import Settings
-from urnlda.spark.bridge import digest
-from urnlda.spark.scratch import Scratch
+from urnlda.training.plan import count_user_blocks
 
 log = logging.getLogger(__name__)
 
@@ -29,123 +33,106 @@ class Sources(NamedTuple):
     events: Table
     edges: Sequence[Table] = ()
     items: Table | None = None
-    are_counts: bool = False  # The events are the entries of vectors, so no pair is repeated.
 
 
 class Inputs(NamedTuple):
-    pairs: Pairs
     corpus: Corpus
+    user_type: pa.DataType
+    end: int | None  # the window's end, or else the newest event, in microseconds
     graph: Graph | None
-    titles: list[DataFrame]  # each of item_key and title, the most trusted first
-    excluded: DataFrame | None
-    candidates: DataFrame | None
-    fingerprint: str
-    account: dict[str, Any]  # for the manifest
+    catalogue: Catalogue  # the corpus's, and then the items that only the graph has
+    titles: pa.Array  # (items,)
+    candidates: pa.Array | None
+    account: Manifest
+
+
+def decay_of(events: Events, settings: Settings, model: Summary | None = None) -> Decay:
+    """Scoring gives its `model`. Then one user's pairs depend on no other's rows."""
+    if until := settings.events.until:
+        return Decay(to_micros(settings.events.instant(until)))
+    if model and model.end:
+        return Decay(to_micros(model.end), is_by_user=True)
+    return Decay(events.totals.timeline.end())
+
+
+def deal_pairs(
+    engine: Engine, events: Events, settings: Settings, decay: Decay, count: int = 0
+) -> Blocks[Pairs]:
+    """In `count` blocks, or in as many as suit the log, where the settings want the users."""
+    tokens = events.totals.tally.counts["most_tokens"]
+    home = engine.driver if settings.training.engine == "local" else engine
+    events = events._replace(chunks=events.chunks.on(home))
+    return sum_pairs(
+        events, settings.events, decay, count or count_user_blocks(settings, tokens, engine.cores)
+    )
+
+
+def read_candidates(engine: Engine, settings: Settings) -> pa.Array | None:
+    path = settings.recommend.candidates
+    return read_item_keys(engine, path, "candidates", settings) if path else None
 
 
 def read_inputs(
-    spark: SparkSession,
+    engine: Engine,
     sources: Sources,
     settings: Settings,
-    scratch: Scratch,
+    stage: Stages | None = None,
+    *,
     withhold: float = 0.0,
+    user_blocks: int = 0,
 ) -> Inputs:
-    # Every table is opened before any is read through, so that a wrong name fails at once.
-    events = read_events(spark, sources.events, settings)
-    edges = [read_edges(spark, table, settings) for table in sources.edges]
-    candidates = read_candidates(spark, settings)
-    account: dict[str, Any] = {}
-    titles = []
-    if sources.items is not None:
-        listed, kept, dropped = read_titles(spark, sources.items, settings)
-        titles.append(listed)
-        account["items"] = {
-            "rows_read": kept + sum(dropped.values()),
-            "rows_kept": kept,
-            "rows_dropped": dropped,
-        }
-    if events.has_titles:
-        titles.append(events.rows)
+    """For a job that trains."""
+    stage = stage or Stages(engine.driver, engine)
+    # Every table is opened before the log is read through, so that a wrong name fails at once.
+    with stage("open"):
+        event_log = open_events(engine, sources.events, settings)
+        edges = [open_edges(engine, table, settings) for table in sources.edges]
+        candidates = read_candidates(engine, settings)
+        listed = None if sources.items is None else read_titles(engine, sources.items, settings)
+    with stage("scan_events"):
+        events = read_events(event_log, settings)
+    with stage("deal_users"):
+        decay, tally = decay_of(events, settings), events.totals.tally
+        pairs = deal_pairs(engine, events, settings, decay, user_blocks)
+        corpus = build_corpus(pairs, tally.id_type("item_id"), settings.events, withhold)
+        events.chunks.release()
+    _require_tokens(events, corpus)
+    account: Manifest = {"events": accounts.corpus_account(events, corpus)}
 
-    pairs = (given_pairs if sources.are_counts else read_pairs)(events, settings, scratch)
-    corpus = build_corpus(pairs.frame, settings.events, scratch, withhold)
-    account["events"] = _corpus_account(pairs, corpus)
-    graph = match_graph(edges, corpus.catalogue, settings.csv, scratch) if edges else None
-    if graph:
-        account["edges"] = _edges_account(graph, corpus)
-    titles = [scratch.keep(commonest_titles(each)) for each in titles]
-    digests = pairs.fingerprint, graph.fingerprint if graph else ""
-    known = fingerprint(digests, [*titles, events.excluded, candidates])
-    return Inputs(pairs, corpus, graph, titles, events.excluded, candidates, known, account)
-
-
-def read_candidates(spark: SparkSession, settings: Settings) -> DataFrame | None:
-    path = settings.recommend.candidates
-    return read_item_keys(spark, path, "candidates", settings) if path else None
-
-
-def fingerprint(digests: Sequence[str], tables: Sequence[DataFrame | None]) -> str:
-    """Of the content alone: neither files' names and times nor the order of rows has a say."""
-    contents = (
-        "" if each is None else each.agg(digest(*map(F.col, each.columns))).collect()[0][0]
-        for each in tables
+    account["events"]["title_column"] = event_log.source.columns.get("title")
+    titles = [each for each in (listed and listed.titles, events.totals.titles.commonest()) if each]
+    _say_titles(listed and listed.column, account["events"]["title_column"])
+    if listed:
+        account["items"] = {**accounts.rows_account(listed.tally), "title_column": listed.column}
+    graph = None
+    if edges:
+        with stage("scan_edges"):
+            graph = read_graph(edges, corpus.catalogue, event_log.excluded, settings)
+        account["edges"] = accounts.edges_account(graph, corpus)
+    digests = graph and graph.digests, [each.digest() for each in titles]
+    account["input_fingerprint"] = accounts.fingerprint(
+        events, digests, event_log.excluded, candidates
     )
-    return hashlib.sha256("\n".join([*digests, *contents]).encode()).hexdigest()
+    catalogue, user_type = with_cold_items(corpus.catalogue, graph), tally.id_type("user_id")
+    named = titles_of(catalogue.keys, titles)
+    return Inputs(corpus, user_type, decay.end, graph, catalogue, named, candidates, account)
 
 
-def events_account(pairs: Pairs, reason: str, lost_rows: int, lost_pairs: int) -> dict[str, Any]:
-    """Log and return what became of the rows. The job itself dropped some more, for `reason`."""
-    rows, dropped_pairs = dict(pairs.rows_dropped), dict(pairs.pairs_dropped)
-    if lost_rows:
-        rows[reason], dropped_pairs[reason] = lost_rows, lost_pairs
-    kept = pairs.rows_read - sum(rows.values())
-    log.info(f"Events: read {pairs.rows_read:,} rows and kept {kept:,}.")
-    if rows:
-        log.info("  Rows dropped: %s.", describe(rows))
-    if dropped_pairs:
-        log.info("  As pairs of a user and an item: %s.", describe(dropped_pairs))
-    return {
-        "rows_read": pairs.rows_read,
-        "rows_kept": kept,
-        "rows_dropped": dict(sorted(rows.items())),
-        "pairs_dropped": dict(sorted(dropped_pairs.items())),
-        "newest": None if pairs.newest is None else from_micros(pairs.newest).isoformat(),
-    }
+def _require_tokens(events: Events, corpus: Corpus) -> None:
+    if not corpus.counts["pairs"]:
+        raise accounts.no_usable_rows(events.name, accounts.dropped_rows(events, corpus.counts)[0])
+    if not corpus.sizes.total_items:
+        is_rare = corpus.counts["rare_pairs"] == corpus.counts["pairs"]
+        cause = "events.min_users_per_item" if is_rare else "events.half_life_days or events.types"
+        raise InputError(f"No tokens are left to train on. Loosen {cause}.")
 
 
-def _corpus_account(pairs: Pairs, corpus: Corpus) -> dict[str, Any]:
-    account = events_account(pairs, "rare_item", corpus.rare_rows, corpus.rare_pairs)
-    items, withheld = corpus.sizes.total_items, corpus.withheld_tokens
-    tokens = corpus.sizes.total_tokens + withheld
-    aside = f", of which {withheld:,} are withheld for the gate" if withheld else ""
-    log.info(f"  {corpus.users:,} users, {items:,} items, {tokens:,} tokens{aside}.")
-    if corpus.capped_users:
-        log.info(f"  Users thinned to events.max_tokens_per_user: {corpus.capped_users:,}.")
-    return {
-        **account,
-        "users": corpus.users,
-        "capped_users": corpus.capped_users,
-        "items": items,
-        "tokens": tokens,
-        "withheld_tokens": withheld,
-    }
-
-
-def _edges_account(graph: Graph, corpus: Corpus) -> dict[str, Any]:
-    items = graph.covered_items / corpus.sizes.total_items
-    tokens = graph.covered_tokens / corpus.sizes.total_tokens
-    kept = graph.observed_rows + graph.cold_rows
-    log.info(f"Edges: read {graph.rows_read:,} rows and kept {kept:,}.")
-    if graph.rows_dropped:
-        log.info("  Rows dropped: %s.", describe(graph.rows_dropped))
-    if not kept:
-        log.warning("  No edge is of use, so the run goes on without a graph.")
-    log.info(f"  The graph covers {items:.1%} of the items, which have {tokens:.1%} of the tokens.")
-    return {
-        "rows_read": graph.rows_read,
-        "rows_kept": kept,
-        "rows_dropped": dict(sorted(graph.rows_dropped.items())),
-        "rows_from_items_without_events": graph.cold_rows,
-        "item_coverage": items,
-        "token_coverage": tokens,
-    }
+def _say_titles(of_items: str | None, of_events: str | None) -> None:
+    for column, table, option in (
+        (of_items, "items", "--set items.title_col=none"),
+        (of_events, "events", "--title-col none"),
+    ):
+        if column:
+            log.info(
+                f"  Titles come from the column '{column}' of the {table}. {option} turns that off."
+            )

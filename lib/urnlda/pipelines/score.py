@@ -1,76 +1,91 @@
 """The `score` job."""
 
 import logging
+from collections import Counter
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
-
-from urnlda.corpus.pairs import read_pairs
-from urnlda.inputs.events import read_events
-from urnlda.inputs.tables import Table
-from urnlda.model.summary import Summary
-from urnlda.pipelines.publishing import Build, Target, publish_run, timed
-from urnlda.pipelines.reading import events_account, fingerprint, read_candidates
-from urnlda.pipelines.stored import StoredModel
-from urnlda.publish.folder import Document
-from urnlda.publish.run import Run
-from urnlda.publish.staging import Attempt
-from urnlda.scoring.candidates import require_known, with_allowed
-from urnlda.scoring.histories import known_pairs
-from urnlda.scoring.profiles import user_tables
+from urnlda.corpus.pairs import Pairs
+from urnlda.corpus.tokens import pair_counts
+from urnlda.dataflow.engine import Engine
+from urnlda.errors import InputError
+from urnlda.inputs.events import Events, open_events, read_events
+from urnlda.inputs.sources import Table
+from urnlda.model.catalogue import Catalogue
+from urnlda.pipelines import accounts
+from urnlda.pipelines.attempts import Published, Target, attempt, table_names
+from urnlda.pipelines.opening import StoredRun, read_model
+from urnlda.pipelines.reading import deal_pairs, decay_of, read_candidates
+from urnlda.scoring.user_tables import require_known, write_user_tables
 from urnlda.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
 def score(
-    spark: SparkSession, stored: StoredModel, table: Table, target: Target, settings: Settings
-) -> Run:
+    engine: Engine, stored: StoredRun, table: Table, target: Target, settings: Settings
+) -> Published:
     """`settings` lie over `stored.inherited_settings()`."""
     rules = {"events": settings.events, "recommend": settings.recommend}
-    summary = stored.summary.model_copy(update=rules)
-
-    def prepare(attempt: Attempt, manifest: Document) -> Build:
-        events, candidates = read_events(spark, table, settings), read_candidates(spark, settings)
-        if candidates is not None:
-            require_known(candidates, stored.items)
-        pairs = read_pairs(events, settings, attempt.scratch, summary)
-        known = known_pairs(pairs.frame, stored.items)
-        unknown = known.where(F.col("reason").isNull() & F.col("item").isNull())
-        rows, count = unknown.agg(F.sum("rows"), F.count("*")).collect()[0]
-        if count and count == pairs.size:
-            log.warning("The model knows none of these items. Check --item-col and --model.")
-        lists = candidates, events.excluded
-        manifest.update(
-            model_run_id=summary.run_id,
-            input_fingerprint=fingerprint([pairs.fingerprint, stored.identity], lists),
-            events=events_account(pairs, "unknown_item", rows, count),
+    with attempt(engine, target, "score", settings) as run:
+        with run.stage("read", is_quiet=True):
+            with run.stage("open"):
+                event_log, candidates = (
+                    open_events(engine, table, settings),
+                    read_candidates(engine, settings),
+                )
+                model = read_model(engine, stored, with_neighbours=settings.recommend.count > 0)
+                model = model._replace(summary=stored.summary.model_copy(update=rules))
+                require_known(candidates, model.catalogue)
+            with run.stage("scan_events"):
+                events = read_events(event_log, settings)
+            with run.stage("deal_users"):
+                pairs = deal_pairs(
+                    engine, events, settings, decay_of(events, settings, model.summary)
+                ).cached()
+                known = pairs.runner.share(model.catalogue)
+                counts = pairs.map(lambda block: _counts(block, known.value)).reduce(
+                    Counter.__add__
+                )
+        _require_users(events, counts, model.catalogue, settings.gate.min_known_share)
+        run.record(
+            {
+                "model_run_id": stored.summary.run_id,
+                "input_fingerprint": accounts.fingerprint(
+                    events, stored.identity, candidates, event_log.excluded
+                ),
+                "events": accounts.events_account(events, counts),
+            }
         )
+        if run.must_build:
+            with run.stage("write"):
+                is_allowed = model.catalogue.allowed(candidates, event_log.excluded)
+                user_type, draft = events.totals.tally.id_type("user_id"), run.staging.draft_path
+                scored = write_user_tables(
+                    pairs, user_type, model, is_allowed, draft, run.staging.run_id
+                )
+            run.record({"tables": table_names("score", settings), "metrics": {**scored.metrics()}})
+        run.publish()
+    return run.result
 
-        def build() -> None:
-            with timed(manifest, "write"):
-                offered = with_allowed(stored.items, *lists)
-                write_users(attempt, manifest, known, pairs.size, offered, summary)
 
-        return build
+def _counts(pairs: Pairs, catalogue: Catalogue) -> Counter[str]:
+    is_unknown = (catalogue.numbers(pairs.item_keys) < 0)[pairs.items] & (pairs.amounts > 0)
+    return pair_counts(pairs) + Counter(
+        users=len(pairs.user_keys),
+        unknown_pairs=int(is_unknown.sum()),
+        unknown_rows=int(pairs.rows[is_unknown].sum()),
+    )
 
-    return publish_run(spark, target, "score", settings, prepare)
 
-
-def write_users(
-    attempt: Attempt,
-    manifest: Document,
-    pairs: DataFrame,
-    size: int,
-    items: DataFrame,
-    summary: Summary,
+def _require_users(
+    events: Events, counts: Counter[str], catalogue: Catalogue, least: float
 ) -> None:
-    """The tables that hold users' data, from about `size` rows of `known_pairs`."""
-    tables = user_tables(pairs, size, items, summary, attempt.scratch)
-    written = {name: attempt.write_table(name, frame) for name, frame in tables.items()}
-    firsts = written["user_topics"].where(F.col("rank") == 1)
-    users, fallbacks = firsts.agg(F.count("*"), F.count_if(F.col("n_items") == 0)).collect()[0]
-    log.info(f"  Profiles for {users:,} users, of whom {fallbacks:,} have no known item.")
-    manifest["tables"] += tables
-    metrics = {"profiles": users, "fallback_profiles": fallbacks}
-    manifest["metrics"] = {**manifest.get("metrics", {}), **metrics}
+    if not counts["users"]:
+        raise accounts.no_usable_rows(events.name, events.totals.tally.dropped)
+    known = counts["pairs"] - counts["unknown_pairs"]
+    if known < least * counts["pairs"]:
+        raise InputError(
+            f"The model knows the items of only {known:,} of the {counts['pairs']:,} pairs in "
+            f"{events.name}, so nearly every user would get best sellers. Its ids are like "
+            f"{catalogue.keys[0].as_py()!r}. Check --item-col and --model, or "
+            "--set gate.min_known_share=0."
+        )

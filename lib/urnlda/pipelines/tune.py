@@ -1,4 +1,4 @@
-"""The `tune` job. Spark reads the log, and the trials run on the driver's threads."""
+"""The `tune` job. The trials run on the driver's threads."""
 
 import logging
 import textwrap
@@ -7,20 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 import tomli_w
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
-from urnlda.corpus.tokens import sample_of_users
+from urnlda.corpus.numbered import joined_blocks, sample_of_users, sample_share, training_blocks
+from urnlda.dataflow.engine import Engine
+from urnlda.dataflow.threads import Threads, driver_threads
 from urnlda.evaluation.search import Search, tuned_values
 from urnlda.evaluation.validation import Validation
-from urnlda.graph.matching import Graph
+from urnlda.graph.matching import Edges, Graph
+from urnlda.inputs.edges import EdgeRows
+from urnlda.kernels.arrays import BoolArray
+from urnlda.kernels.keys import fractions, mixed, owners
 from urnlda.pipelines.reading import Sources, read_inputs
 from urnlda.settings import Settings, resolve
-from urnlda.spark.bridge import collect_table, column
-from urnlda.spark.scratch import Scratch
-from urnlda.training.in_memory import Links, Tokens
-from urnlda.training.plan import driver_threads
-from urnlda.training.whole_model import thread_map
+from urnlda.training.in_memory import Tokens
 
 log = logging.getLogger(__name__)
 
@@ -47,23 +46,36 @@ class Tuned(NamedTuple):
         )
 
 
-def tune(spark: SparkSession, sources: Sources, settings: Settings) -> Tuned:
-    inputs = read_inputs(spark, sources, settings, Scratch(None))
-    sample = sample_of_users(inputs.corpus, settings.tune.max_tokens, "tune.max_tokens")
-    draw = F.pmod(F.xxhash64(F.lit(settings.training.seed), "user", "item"), F.lit(1000))
-    pairs = collect_table(sample.withColumn("is_held", draw < 1000 * settings.tune.held_out))
-    tokens = Tokens._make(column(pairs, name, np.int64) for name in ("user", "item", "tokens"))
-    links = _links(inputs.graph, sample) if inputs.graph else None
-    return search_settings(Validation(tokens, column(pairs, "is_held", bool), links), settings)
+def tune(engine: Engine, sources: Sources, settings: Settings) -> Tuned:
+    inputs = read_inputs(engine, sources, settings)
+    share = sample_share(
+        inputs.corpus.sizes.total_tokens, settings.tune.max_tokens, "tune.max_tokens"
+    )
+    blocks = training_blocks(inputs.corpus).map(lambda block: sample_of_users(block, share))
+    sample = joined_blocks(blocks.collect())
+    pairs, counts = np.unique(
+        owners(sample.starts).astype(np.int64) << 32 | sample.rows, return_counts=True
+    )
+    tokens = Tokens(pairs >> 32, sample.items[pairs & 0xFFFFFFFF].astype(np.int64), counts)
+    draws = fractions(mixed(mixed(sample.keys[tokens.users], settings.training.seed), tokens.items))
+    is_sampled = np.bincount(sample.items, minlength=len(inputs.corpus.catalogue.tokens)) > 0
+    links = _links(inputs.graph, is_sampled) if inputs.graph else None
+    return search_settings(Validation(tokens, draws < settings.tune.held_out, links), settings)
 
 
-def _links(graph: Graph, sample: DataFrame) -> Links:
-    edges, items = graph.observed, sample.select("item").distinct()
-    for end in ("src", "dst"):
-        edges = edges.join(items.toDF(end), end, "left_semi")
-    table = collect_table(edges.select(*Links._fields))
-    ends = (column(table, name, np.int64) for name in ("graph", "src", "dst"))
-    return Links._make((*ends, column(table, "weight", np.float64)))
+def _links(graph: Graph, is_sampled: BoolArray) -> Edges:
+    """The edges between the items of the sample."""
+
+    def sampled(rows: EdgeRows) -> Edges:
+        edges = Edges(np.zeros(len(rows.src), np.int64), *rows[:3])  # type: ignore[arg-type]
+        return edges.take((rows.src >= 0) & is_sampled[rows.src.clip(0)] & is_sampled[rows.dst])
+
+    found = (chunks.map(lambda chunk: sampled(chunk[0])).collect() for chunks in graph.chunks)
+    return Edges.joined(
+        edges._replace(graph=edges.graph + number)
+        for number, own in enumerate(found)
+        for edges in own
+    )
 
 
 def search_settings(validation: Validation, settings: Settings) -> Tuned:
@@ -73,9 +85,11 @@ def search_settings(validation: Validation, settings: Settings) -> Tuned:
         f"with {len(validation.held.items):,} pairs held out."
     )
     one_thread = resolve(settings, {"training.threads": 1, "training.blocks": 1})
-    with thread_map(min(2, driver_threads(settings))) as mapper:
+    with Threads(min(2, driver_threads(settings))) as threads:
         items = len(np.unique(validation.train.items))
-        search = Search(validation.run, one_thread, validation.links is not None, mapper, items)
+        search = Search(
+            validation.run, one_thread, validation.links is not None, threads.map, items
+        )
         search.explore(budget.objective)
     chosen = search.best(budget.objective)
     findings = [_verdict(search), f"Untuned: {search.describe(search.start)}"]

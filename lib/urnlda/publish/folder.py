@@ -1,35 +1,45 @@
-"""An output folder: its published runs, their order, and `latest.json`."""
+"""An output folder: its published runs, their order, and `latest.json`.
+
+The runs on disk determine `latest.json` and `_topic_ids.json`, which so can be rebuilt.
+"""
 
 import logging
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
-
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
+from datetime import UTC, datetime
+from typing import Any, cast
 
 from urnlda.contracts import TABLES
-from urnlda.errors import ModelError, OutputError
+from urnlda.dataflow.files import Entry, Files, is_passing
+from urnlda.errors import ModelError, NewerFormatError, OutputError
 from urnlda.model.stored import (
     LATEST,
     MANIFEST,
+    MODEL,
     MODEL_FOLDER,
     REPORT,
     document_bytes,
     read_document,
 )
-from urnlda.spark.files import Files, is_outage, java_cause
+from urnlda.model.summary import read_summary
+from urnlda.publish.failures import STATUS
+from urnlda.publish.manifest import Manifest, is_whole
 
 log = logging.getLogger(__name__)
 
-Document = dict[str, Any]
-
 STAGING, REFUSED = "_staging", "_refused"
+ATTEMPT = "attempt.json"
 UNFINISHED = "_unfinished.json"
 """Marks a run's folder while it is filled or emptied, so that what a crash leaves is known."""
 _TOPIC_IDS = "_topic_ids.json"
-_OWN_NAMES = {*TABLES, MODEL_FOLDER, REPORT, MANIFEST, UNFINISHED}
+_RUN_PARTS = (*TABLES, MODEL_FOLDER, REPORT)
+_MARKERS = (MANIFEST, STATUS, ATTEMPT)
+_ATTEMPT_PARTS = ("run", "checkpoints", "tables")
+_OWN_FILE = re.compile(
+    r"part-\d{5}.*\.parquet|_SUCCESS|_(started|committed)_\w+|model\.json|report\.html|"
+    r"\..+\.(crc|[0-9a-f]{32})"
+)
 
 
 @contextmanager
@@ -37,40 +47,74 @@ def writing(path: str) -> Iterator[None]:
     """Blame `path` for the file system's errors."""
     try:
         yield
-    except (Py4JJavaError, PySparkException, OSError) as error:
-        if is_disk_full(error) or is_outage(str(error)):
+    except OSError as error:
+        if is_passing(error):
             raise
+        cause = (error.strerror or str(error)).partition("\n")[0].rstrip(".")
         raise OutputError(
-            f"Cannot write to {path!r}: {java_cause(error).rstrip('.')}. "
-            "Give --output a path that this user may write to."
+            f"Cannot write to {path!r}: {cause}. Give --output a path that this user may write to."
         ) from None
 
 
-def is_disk_full(error: BaseException) -> bool:
-    signs = ("No space left on device", "Disk quota exceeded", "QuotaExceededException")
-    return any(sign in str(error) for sign in signs)
-
-
-def age_of(manifest: Mapping[str, Any]) -> tuple[str, str]:
+def age_of(manifest: Manifest) -> tuple[str, str]:
     """Sorts runs from the oldest. Both parts are ISO times in UTC, or empty."""
     return manifest["order"], manifest["created"]
 
 
 class Folder:
-    def __init__(self, spark: SparkSession, path: str) -> None:
-        self.files = Files(spark)
+    def __init__(self, files: Files, path: str) -> None:
+        self.files, self._warned = files, set[str]()
         with writing(path):
-            self.path = self.files.absolute(path)
+            self.path = files.absolute(path)
 
-    def read(self, name: str) -> Document | None:
-        return read_document(self.files.read, f"{self.path}/{name}")
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            log.warning(text)
 
-    def read_if_ours(self, name: str) -> Document | None:
+    def read_if_ours(self, name: str) -> dict[str, Any] | None:
+        """None if it is not there, or is damaged."""
         try:
-            return self.read(name)
-        except ModelError as error:
-            log.warning("Passing over what cannot be read: %s", error)
+            return read_document(self.files.read, f"{self.path}/{name}")
+        except NewerFormatError:
+            if name in (LATEST, _TOPIC_IDS):
+                raise
+            self._warn_once(f"Passing over {self.path}/{name}, which a later urnlda wrote.")
+        except (ModelError, IsADirectoryError):
+            self._warn_once(f"Passing over {self.path}/{name}, which cannot be read.")
+        return None
+
+    def manifest(self, name: str) -> Manifest | None:
+        """That of the run in the folder `name`, if it is whole."""
+        try:
+            document = read_document(self.files.read, f"{self.path}/{name}/{MANIFEST}")
+        except NewerFormatError:
+            raise
+        except ModelError:
+            document = {}
+        if document is not None and not is_whole(document):
+            self._warn_once(f"Passing over {self.path}/{name}/{MANIFEST}, which cannot be read.")
             return None
+        return cast(Manifest | None, document)
+
+    def stand_in(self, name: str, others: Sequence[Manifest]) -> Manifest | None:
+        """For a run that has lost its manifest, what its model tells. That carries on its topics."""
+        stored = self.files.entries(f"{self.path}/{name}/{MODEL}")
+        if not stored or UNFINISHED in self.names_in(name):
+            return None
+        try:
+            summary = read_summary(self.files.read, f"{self.path}/{name}")
+        except ModelError:
+            return None
+        created = datetime.fromtimestamp(stored[0].modified, UTC).isoformat(timespec="milliseconds")
+        until = summary.events.until and summary.events.instant(summary.events.until).isoformat()
+        ends = [each["order"] for each in others if each["created"] <= created]
+        return {
+            "run_id": summary.run_id,
+            "created": created,
+            "order": until or max(["", *ends]),
+            "next_topic_id": max(summary.topic_ids) + 1,
+        }
 
     def write(self, name: str, document: Mapping[str, Any]) -> None:
         self.files.write(f"{self.path}/{name}", document_bytes(document))
@@ -93,38 +137,117 @@ class Folder:
         entries = self.files.entries(f"{self.path}/{name}")
         return {each.name for each in entries if not each.name.startswith(".")}
 
-    def runs(self) -> list[Document]:
-        """The manifests of the published runs, from the oldest. A renamed copy is not one."""
-        names = (name for name in self.subfolders() if not name.startswith("_"))
-        found = ((name, self.read_if_ours(f"{name}/{MANIFEST}") or {}) for name in names)
-        ours = (each for name, each in found if each.get("run_id") == name and "order" in each)
-        return sorted(ours, key=age_of)
+    def runs(self) -> list[Manifest]:
+        """The published runs, from the oldest, some as `stand_in`. A renamed copy is not one."""
+        found: dict[str, Manifest | None] = {}
+        for name in (each for each in self.subfolders() if not each.startswith("_")):
+            try:
+                found[name] = self.manifest(name)
+            except NewerFormatError:
+                self._warn_once(f"Passing over {self.path}/{name}, which a later urnlda wrote.")
+        whole = [each for each in found.values() if each]
+        runs = {name: each or self.stand_in(name, whole) for name, each in found.items()}
+        return sorted(
+            (run for name, run in runs.items() if run and run["run_id"] == name), key=age_of
+        )
+
+    def _stored_topic_id(self) -> int | None:
+        stored = (self.read_if_ours(_TOPIC_IDS) or {}).get("next_topic_id")
+        return stored if isinstance(stored, int) else None
 
     def next_topic_id(self) -> int:
         """No run that was ever published here has this id, or a higher one."""
-        documents = [self.read(_TOPIC_IDS) or {}, *self.runs()]
-        return int(max(each.get("next_topic_id", 0) for each in documents))
+        issued = (each.get("next_topic_id", 0) for each in self.runs())
+        return max([self._stored_topic_id() or 0, *issued])
 
-    def remember_topic_ids(self, manifest: Mapping[str, Any]) -> None:
+    def remember_topic_ids(self, next_id: int) -> None:
         """So that a run's ids stay used when the run is gone."""
-        if manifest.get("next_topic_id", 0) > (self.read(_TOPIC_IDS) or {}).get("next_topic_id", 0):
-            self.write(_TOPIC_IDS, {"next_topic_id": manifest["next_topic_id"]})
+        stored = self._stored_topic_id()
+        if next_id > (stored or 0):
+            self.write(
+                _TOPIC_IDS,
+                {"next_topic_id": next_id if stored else max(next_id, self.next_topic_id())},
+            )
+
+    def _delete_own_files(self, entry: Entry) -> None:
+        if not entry.is_folder:
+            if _OWN_FILE.fullmatch(entry.name):
+                self.files.delete(entry.path)
+            return
+        inside = self.files.entries(entry.path)
+        if all(not each.is_folder and _OWN_FILE.fullmatch(each.name) for each in inside):
+            self.files.delete(entry.path)
+            return
+        for each in inside:
+            if not each.is_folder or each.name == "items":
+                self._delete_own_files(each)
+        self.files.delete_if_empty(entry.path)
+
+    def _delete_parts(self, name: str) -> None:
+        for entry in self.files.entries(f"{self.path}/{name}"):
+            if entry.name in _RUN_PARTS or entry.name.startswith("."):
+                self._delete_own_files(entry)
+
+    def remove_own(self, name: str) -> None:
+        """Delete what urnlda wrote in an attempt's or a failure's folder, and nothing else."""
+        names = self.names_in(name)
+        for part in names.intersection(_ATTEMPT_PARTS) if ATTEMPT in names else ():
+            self.delete(f"{name}/{part}")
+        self._delete_parts(name)
+        for marker in (each for each in _MARKERS if each in names):  # Last, as they make it ours.
+            if self.read_if_ours(f"{name}/{marker}") or marker == ATTEMPT:
+                self.delete(f"{name}/{marker}")
+        self.tidy(name)
 
     def empty(self, run_id: str) -> None:
         """Delete what urnlda wrote in a run's folder, and leave UNFINISHED there."""
+        run = self.manifest(run_id) or self.stand_in(run_id, []) or {}
         self.write(f"{run_id}/{UNFINISHED}", {"run_id": run_id})
-        self.remember_topic_ids(self.read(f"{run_id}/{MANIFEST}") or {})
+        self.remember_topic_ids(run.get("next_topic_id", 0))
         self.delete(f"{run_id}/{MANIFEST}")
-        for name in self.names_in(run_id) & _OWN_NAMES - {UNFINISHED}:
-            self.delete(f"{run_id}/{name}")
+        self._delete_parts(run_id)
 
-    def point_latest(self, manifest: Mapping[str, Any], path: str | None = None) -> None:
-        """Move `latest.json` to this run, unless it names a newer one."""
-        latest, run_id = self.read(LATEST), manifest["run_id"]
-        if latest and latest.get("run_id") != run_id:
-            named = self.read_if_ours(f"{latest.get('path')}/{MANIFEST}")
-            if named and age_of(named) > age_of(manifest):
-                log.info("%s stays on %s, which is newer.", LATEST, latest["run_id"])
+    def move_in(self, source: str, name: str) -> None:
+        """Move a draft's part to `name`, where someone else's files may have kept a folder."""
+        if not any(
+            each.path != f"{self.path}/{name}" for each in self.files.entries(f"{self.path}/{name}")
+        ):
+            self.files.move(source, f"{self.path}/{name}")
+            return
+        for each in self.files.entries(source):
+            self.move_in(each.path, f"{name}/{each.name}")
+
+    def latest(self) -> Manifest | None:
+        """The manifest of the run that `latest.json` names, if both are whole."""
+        path = (self.read_if_ours(LATEST) or {}).get("path")
+        return self.manifest(path) if isinstance(path, str) and path else None
+
+    def _newest_whole(self) -> Manifest | None:
+        return next((run for run in reversed(self.runs()) if is_whole(run)), None)
+
+    def needs_repair(self) -> bool:
+        latest = self.latest()
+        if latest is None:
+            return self._newest_whole() is not None
+        return latest.get("next_topic_id", 0) > (self._stored_topic_id() or 0)
+
+    def repair(self) -> None:
+        """Rebuild the pointers from the runs. The caller holds the folder's lock."""
+        if not self.latest() and (newest := self._newest_whole()):
+            log.warning("%s named no whole run. It now names %s.", LATEST, newest["run_id"])
+            self.point_latest(newest)
+        self.remember_topic_ids(self.next_topic_id())
+
+    def point_latest(self, manifest: Manifest, path: str | None = None) -> None:
+        """Move `latest.json` to this run, unless another is newer."""
+        pointed = self.latest()
+        rival = pointed or self._newest_whole()
+        if rival and rival["run_id"] != manifest["run_id"] and age_of(rival) > age_of(manifest):
+            log.info("%s stays on %s, which is newer.", LATEST, rival["run_id"])
+            if pointed:
                 return
-        window = {end: manifest[end] for end in ("since", "until")}
-        self.write(LATEST, {"run_id": run_id, "path": path or run_id, **window})
+            manifest, path = rival, None
+        window = {"since": manifest["since"], "until": manifest["until"]}
+        self.write(
+            LATEST, {"run_id": manifest["run_id"], "path": path or manifest["run_id"], **window}
+        )

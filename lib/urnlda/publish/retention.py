@@ -5,8 +5,7 @@ import time
 
 from urnlda.model.stored import LATEST, MANIFEST
 from urnlda.publish.failures import FAILED, STATUS
-from urnlda.publish.folder import REFUSED, STAGING, UNFINISHED, Folder
-from urnlda.publish.staging import ATTEMPT
+from urnlda.publish.folder import ATTEMPT, REFUSED, STAGING, UNFINISHED, Folder
 from urnlda.settings import OutputSettings
 
 log = logging.getLogger(__name__)
@@ -14,7 +13,7 @@ log = logging.getLogger(__name__)
 
 def apply_retention(folder: Folder, settings: OutputSettings, run_id: str) -> None:
     """`run_id` has just been published, and the caller holds the folder's lock."""
-    latest = folder.read(LATEST) or {}
+    latest = folder.read_if_ours(LATEST) or {}
     needed = {run_id, latest.get("run_id")}
     for home in folder.subfolders(STAGING):
         for attempt in folder.subfolders(home):
@@ -22,14 +21,14 @@ def apply_retention(folder: Folder, settings: OutputSettings, run_id: str) -> No
             if not record or attempt == latest.get("path"):
                 continue
             if _is_idle(folder, attempt, settings.keep_staging_hours):
-                _remove(folder, attempt)
+                folder.remove_own(attempt)
             else:
                 needed.add(record.get("previous_run_id"))
     for top, marker in ((REFUSED, MANIFEST), (FAILED, STATUS)):
         for name in folder.subfolders(top):
             is_ours = folder.read_if_ours(f"{name}/{marker}")
             if is_ours and _is_idle(folder, name, 24 * settings.keep_failures_days):
-                _remove(folder, name)
+                folder.remove_own(name)
     runs = [run["run_id"] for run in folder.runs()]
     old = runs[: -settings.keep_runs] if settings.keep_runs else []
     # With the lock held, no one else is filling or emptying a folder.
@@ -46,8 +45,3 @@ def apply_retention(folder: Folder, settings: OutputSettings, run_id: str) -> No
 def _is_idle(folder: Folder, name: str, hours: float) -> bool:
     files = folder.files.walk(folder.files.entries(f"{folder.path}/{name}"))
     return all(time.time() - each.modified > 3600 * hours for each in files)
-
-
-def _remove(folder: Folder, name: str) -> None:
-    folder.delete(name)
-    folder.tidy(name)

@@ -1,28 +1,26 @@
 """One attempt at a run: it is built in `_staging`, and appears whole or not at all."""
 
+import re
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from pyspark.sql import DataFrame
-
 from urnlda.errors import OutputError, TemporaryError, UrnldaError
 from urnlda.model.stored import LATEST, MANIFEST, MODEL_FOLDER, REPORT
-from urnlda.publish import tables
-from urnlda.publish.failures import FAILED
-from urnlda.publish.folder import REFUSED, STAGING, UNFINISHED, Document, Folder, writing
-from urnlda.spark.scratch import Scratch, written
+from urnlda.publish.failures import FAILED, STATUS
+from urnlda.publish.folder import ATTEMPT, REFUSED, STAGING, UNFINISHED, Folder, writing
+from urnlda.publish.manifest import Manifest
 
-ATTEMPT = "attempt.json"
+_ATTEMPT_NAME = re.compile(r"(_interim-)?[0-9a-f]{8}|_replaced")
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
-class Attempt:
+class Staging:
     """Each attempt has a folder of its own, so two at once cannot mix files."""
 
     def __init__(self, folder: Folder, run_id: str) -> None:
@@ -32,15 +30,15 @@ class Attempt:
         self.run_path = f"{folder.path}/{run_id}"
         self.draft_path = f"{folder.path}/{self._name}/run"
         self.checkpoints = f"{folder.path}/{self._name}/checkpoints"
-        self.scratch = Scratch(f"{folder.path}/{self._name}/tables")
         self.replaced_path = f"{folder.path}/{self._home}/_replaced"
         """Has the model that this run id had, from when its folder is emptied until it is whole."""
 
-    def finished(self) -> Document | None:
-        """The manifest of this run id, if it has been published."""
-        manifest = self.folder.read(f"{self.run_id}/{MANIFEST}")
-        names = self.folder.names_in(self.run_id)
-        if manifest is None and names and not names & {UNFINISHED, MANIFEST}:
+    def finished(self) -> Manifest | None:
+        """The manifest of this run id, if it has been published and that is still whole."""
+        folder, run_id = self.folder, self.run_id
+        names, manifest = folder.names_in(run_id), folder.manifest(run_id)
+        is_ours = manifest or UNFINISHED in names or {MANIFEST, "user_topics"} <= names
+        if names and not (is_ours or folder.stand_in(run_id, [])):
             raise OutputError(
                 f"{self.run_path} exists, and is not a run. Move it, or give another --run-id."
             )
@@ -65,11 +63,10 @@ class Attempt:
                 folder.files.delete_if_empty(folder.path)
 
     def discard(self, *, keep_checkpoint: bool = False) -> None:
-        for part in ("/run", "/tables") if keep_checkpoint else ("",):
-            self.folder.delete(self._name + part)
+        self.folder.delete(f"{self._name}/run" if keep_checkpoint else self._name)
         self.folder.tidy(self._home)
 
-    def require_whole(self, manifest: Document) -> None:
+    def require_whole(self, manifest: Manifest) -> None:
         """An attempt that publishes this run id clears the staging of all the others."""
         has_record = ATTEMPT in self.folder.names_in(self._name)
         if not (has_record and set(manifest["tables"]) <= self._drafted()):
@@ -85,7 +82,7 @@ class Attempt:
         others = (each for each in self.folder.subfolders(self._home) if each != self._name)
         return [f"{self.folder.path}/{each}/checkpoints" for each in others]
 
-    def previous_run(self, until: str | None) -> Document | None:
+    def previous_run(self, until: str | None) -> Manifest | None:
         """The newest published run that is not after this one, as its first attempt chose it."""
         runs = self.folder.runs()
         earlier = {
@@ -94,34 +91,35 @@ class Attempt:
             if run["run_id"] != self.run_id and (until is None or run["order"] <= until)
         }
         attempts = (f"{each}/{ATTEMPT}" for each in self.folder.subfolders(self._home))
-        choices = [run for run in runs if run["run_id"] == self.run_id]
+        choices: list[Mapping[str, Any]] = [run for run in runs if run["run_id"] == self.run_id]
         choices += filter(None, map(self.folder.read_if_ours, attempts))
         chosen = next(reversed(earlier), None)
         for choice in choices:
-            if choice.get("until", "") == until and choice["previous_run_id"] in (None, *earlier):
+            if choice.get("until", "") == until and choice.get("previous_run_id", "") in (
+                None,
+                *earlier,
+            ):
                 chosen = choice["previous_run_id"]
                 break
         record = {"started": now(), "until": until, "previous_run_id": chosen}
         self.folder.write(f"{self._name}/{ATTEMPT}", record)
-        return earlier.get(chosen)
-
-    def write_table(self, name: str, frame: DataFrame) -> DataFrame:
-        """A published table, from a frame that has at least its columns."""
-        return written(tables.conform(frame, name, self.run_id), f"{self.draft_path}/{name}")
+        return earlier.get(chosen or "")
 
     def write_document(self, name: str, document: Mapping[str, Any]) -> None:
         self.folder.write(f"{self._name}/run/{name}", document)
 
-    def publish(self, manifest: Document, require_lock: Callable[[], None]) -> None:
+    def publish(self, manifest: Manifest, require_lock: Callable[[], None]) -> None:
         """Move the draft into place, write its manifest, and then move `latest.json`."""
         folder, run_id = self.folder, self.run_id
         # An open window ends now, so it comes after all that is published.
         newest = min(manifest["events"]["newest"] or "", now())
         ends = [newest, *(run["order"] for run in folder.runs())]
-        manifest.update(created=now(), order=manifest["until"] or max(ends))
-        if MODEL_FOLDER in folder.names_in(run_id) and (old := self.finished()):
+        manifest["created"], manifest["order"] = now(), manifest["until"] or max(ends)
+        if MODEL_FOLDER in folder.names_in(run_id) and (
+            old := self.finished() or folder.stand_in(run_id, [])
+        ):
             self._set_aside(f"{self._home}/_replaced", self.run_path, {MODEL_FOLDER}, old)
-        if (folder.read(LATEST) or {}).get("run_id") == run_id:
+        if (folder.read_if_ours(LATEST) or {}).get("run_id") == run_id:
             # Readers need a whole run while this one's folder is emptied and filled.
             interim = f"{self._home}/_interim-{secrets.token_hex(4)}"
             self._set_aside(interim, self.draft_path, self._drafted(), manifest)
@@ -130,35 +128,39 @@ class Attempt:
         folder.empty(run_id)
         for name in self._drafted():
             require_lock()
-            folder.files.move(f"{self.draft_path}/{name}", f"{self.run_path}/{name}")
+            folder.move_in(f"{self.draft_path}/{name}", f"{run_id}/{name}")
         require_lock()
         folder.write(f"{run_id}/{MANIFEST}", manifest)
         self.settle(manifest)
 
-    def _set_aside(self, name: str, source: str, parts: set[str], manifest: Document) -> None:
+    def _set_aside(self, name: str, source: str, parts: set[str], manifest: Manifest) -> None:
         """Copy part of a run. The record lets retention remove a copy that was cut short."""
-        self.folder.delete(name)
+        self.folder.remove_own(name)
         self.folder.write(f"{name}/{ATTEMPT}", {"started": now()})
         for part in parts:
             self.folder.files.copy(f"{source}/{part}", f"{self.folder.path}/{name}/{part}")
         self.folder.write(f"{name}/{MANIFEST}", manifest)
 
-    def settle(self, manifest: Document) -> None:
+    def settle(self, manifest: Manifest) -> None:
         """All that follows the manifest. A retry does it again, in case that was cut short."""
         folder, run_id = self.folder, self.run_id
         folder.delete(f"{run_id}/{UNFINISHED}")
-        folder.remember_topic_ids(manifest)
+        folder.remember_topic_ids(manifest.get("next_topic_id", 0))
         folder.point_latest(manifest)
-        for top in (STAGING, REFUSED, FAILED):
-            folder.delete(f"{top}/{run_id}")
-            folder.tidy(top)
+        for name in folder.subfolders(self._home):
+            if _ATTEMPT_NAME.fullmatch(name.rpartition("/")[2]) and ATTEMPT in folder.names_in(
+                name
+            ):
+                folder.remove_own(name)
+        for top, marker in ((REFUSED, MANIFEST), (FAILED, STATUS)):
+            if folder.read_if_ours(f"{top}/{run_id}/{marker}"):
+                folder.remove_own(f"{top}/{run_id}")
 
-    def keep_evidence(self, manifest: Document) -> str:
+    def keep_evidence(self, manifest: Manifest) -> str:
         """Keep what shows why the run was refused, none of which is users' data. Gives its path."""
         name = f"{REFUSED}/{self.run_id}"
-        self.folder.delete(name)
+        self.folder.remove_own(name)
         self.folder.write(f"{name}/{MANIFEST}", {**manifest, "created": now()})
-        path = f"{self.folder.path}/{name}"
         for each in self._drafted() & {"topics", "topic_lineage", REPORT}:
-            self.folder.files.move(f"{self.draft_path}/{each}", f"{path}/{each}")
-        return path
+            self.folder.move_in(f"{self.draft_path}/{each}", f"{name}/{each}")
+        return f"{self.folder.path}/{name}"

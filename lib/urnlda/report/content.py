@@ -1,78 +1,45 @@
 """What the page shows: topics, items and totals, and nothing of any user."""
 
 import json
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, Row, Window
-from pyspark.sql import functions as F
 from scipy import sparse
 
-from urnlda.kernels.arrays import BoolArray
-from urnlda.kernels.fold_in import ItemRows
-from urnlda.model.rankings import is_leading
-from urnlda.model.summary import Summary
-from urnlda.publish.tables import listed_cells
-from urnlda.scoring.rankings import thinned
+from urnlda.kernels.keys import owners
+from urnlda.model.item_blocks import BlockedModel, ModelRows
+from urnlda.model.rankings import ListedCells, ranked
+from urnlda.publish.manifest import Manifest
+from urnlda.report.map import topic_points
 
 _RANKED_CELLS = 40_000
 _SEARCHABLE_ITEMS = 20_000  # the most popular; the rest are found only if a topic lists them
 _NAME_BYTES = 2_800_000
 _DISTINCTIVE_POWER = 0.8
-_LEAST_FOR_TSNE = 8
 
 
-def shown_cells(items: DataFrame, summary: Summary) -> list[Row]:
+def shown_cells(model: BlockedModel) -> ListedCells:
     """Each topic's most likely and most distinctive items, and popular items' best topics."""
-    depth = int(np.clip(_RANKED_CELLS // len(summary.alpha), 2, 40))
-    named = items.where(F.col("tokens") > 0).select(
-        "item",
-        "tokens",
-        "topics",
-        "counts",
-        F.substring("item_key", 1, 40).alias("key"),
-        F.substring(F.coalesce("title", F.lit("")), 1, 100).alias("title"),
-        F.array_max("counts").alias("most"),
-    )
+    depth, beta = int(np.clip(_RANKED_CELLS // len(model.summary.alpha), 2, 40)), model.summary.beta
+    tokens = model.items.blocks.runner.share(model.catalogue.tokens)
 
-    def may_be_shown(table: pa.Table, rows: ItemRows) -> BoolArray:
-        item, tokens, most = (
-            np.repeat(table[name].to_numpy(), np.diff(rows.starts))
-            for name in ("item", "tokens", "most")
-        )
-        lifts = (rows.counts.astype(float) + summary.beta) / tokens**_DISTINCTIVE_POWER
-        likely, distinctive = (
-            is_leading(rows.topics, each, depth) for each in (rows.counts, lifts)
-        )
-        return likely | distinctive | ((item < _SEARCHABLE_ITEMS) & (rows.counts == most))
+    def shown(cells: ListedCells, is_home: np.ndarray) -> tuple[ListedCells, np.ndarray]:
+        lifts = (cells.counts + beta) / tokens.value[cells.items] ** _DISTINCTIVE_POWER
+        is_shown = is_home.copy()
+        for scores, most in ((cells.counts, depth), (lifts, depth // 2)):
+            is_shown[ranked(cells.topics, scores, cells.items, most)] = True
+        return cells.take(is_shown), is_home[is_shown]
 
-    def rank(power: float) -> Column:
-        score = F.col("probability") / F.pow("tokens", F.lit(power))
-        return F.row_number().over(Window.partitionBy("position").orderBy(score.desc(), "item"))
+    def of_block(block: ModelRows) -> tuple[ListedCells, np.ndarray]:
+        cells, starts = ListedCells.of(block.topics, block.items), block.topics.starts
+        most = np.maximum.reduceat(cells.counts, starts[:-1])[owners(starts)]
+        is_home = (cells.items < _SEARCHABLE_ITEMS) & (cells.counts == most)
+        is_observed = tokens.value[cells.items] > 0
+        return shown(cells.take(is_observed), is_home[is_observed])
 
-    is_home = (F.col("item") < _SEARCHABLE_ITEMS) & (F.col("count") == F.col("most"))
-    is_shown = (rank(0) <= depth) | (rank(_DISTINCTIVE_POWER) <= depth // 2) | is_home
-    cells = listed_cells(thinned(named, may_be_shown), summary)
-    cells = cells.withColumn("is_shown", is_shown).where("is_shown")
-    return sorted(
-        cells.select("item", "position", "probability", "tokens", "key", "title").collect()
-    )
-
-
-def layout(weights: sparse.csr_array) -> np.ndarray:
-    """(topics, 2) in the unit square, with topics that share items near each other."""
-    topics = weights.shape[0]
-    if topics < _LEAST_FOR_TSNE:
-        turns = 2 * np.pi * np.arange(topics) / topics
-        return (np.column_stack([np.sin(turns), np.cos(turns)]) + 1) / 2
-    from sklearn.manifold import TSNE  # It takes seconds to import.
-
-    perplexity = min(15.0, (topics - 1) / 3)
-    tsne = TSNE(perplexity=perplexity, metric="cosine", init="random", random_state=0, max_iter=500)
-    points = tsne.fit_transform(weights.sqrt())
-    return (points - points.min(axis=0)) / np.ptp(points, axis=0).clip(1e-9)
+    found = model.items.blocks.map(of_block)
+    return found.reduce(lambda a, b: shown(a[0].joined(b[0]), np.append(a[1], b[1])))[0]
 
 
 def _shortened(names: list[list[str]]) -> list[list[str]]:
@@ -93,26 +60,28 @@ def as_json(value: object) -> str:
 
 
 def page_data(
-    manifest: Mapping[str, Any], cells: Sequence[Row], topics: Sequence[Row], links: Sequence[Row]
+    manifest: Manifest, model: BlockedModel, topic_rows: pa.Table, link_rows: pa.Table
 ) -> dict[str, Any]:
-    """`topics` are in the order of their ids, and `cells` are from `shown_cells`."""
-    numbers, firsts, places = np.unique([cell.item for cell in cells], True, True)
-    positions, probabilities = (
-        [cell[name] for cell in cells] for name in ("position", "probability")
-    )
-    weights = sparse.csr_array((probabilities, (positions, places)), (len(topics), len(numbers)))
-    points, listed = layout(weights).astype(float).round(4).tolist(), weights.tolil()
+    topics, links = topic_rows.sort_by("topic_id").to_pylist(), link_rows.to_pylist()
+    cells, arrays = shown_cells(model), model.summary.arrays
+    numbers, places = np.unique(cells.items, return_inverse=True)
+    probabilities = (cells.counts.astype(float) + arrays.beta) * arrays.scale[cells.topics]
+    weights = sparse.csr_array((probabilities, (cells.topics, places)), (len(topics), len(numbers)))
+    points, listed = topic_points(weights).round(4).tolist(), weights.tolil()
+    keys, titles = (each.take(numbers).to_pylist() for each in (model.catalogue.keys, model.titles))
     return {
-        "names": _shortened([[cells[at].key, cells[at].title] for at in firsts]),
-        "tokens": [cells[at].tokens for at in firsts],
+        "names": _shortened(
+            [[key[:40], (title or "")[:100]] for key, title in zip(keys, titles, strict=True)]
+        ),
+        "tokens": model.catalogue.tokens[numbers].tolist(),
         "topics": [
             {
-                "id": topic.topic_id,
-                "share": round(topic.share, 7),
-                "npmi": topic.npmi and round(topic.npmi, 3),
-                "flag": topic.flag,
-                "nearest": topic.nearest_topic_id,
-                "size": topic.n_items,
+                "id": topic["topic_id"],
+                "share": round(topic["share"], 7),
+                "npmi": topic["npmi"] and round(topic["npmi"], 3),
+                "flag": topic["flag"],
+                "nearest": topic["nearest_topic_id"],
+                "size": topic["n_items"],
                 "point": point,
                 "items": items,
                 "probabilities": [float(f"{each:.3g}") for each in chances],
@@ -123,9 +92,9 @@ def page_data(
         ],
         "changes": sorted(
             (
-                [link.change, link.topic_id, link.previous_topic_id]
+                [link["change"], link["topic_id"], link["previous_topic_id"]]
                 for link in links
-                if link.change != "kept"
+                if link["change"] != "kept"
             ),
             key=str,
         ),

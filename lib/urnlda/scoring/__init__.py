@@ -1,1 +1,1 @@
-"""Profiles from a model, on Spark."""
+"""Profiles and recommendations for blocks of users."""

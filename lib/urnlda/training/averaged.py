@@ -1,20 +1,16 @@
-"""The engine's sums as a model: each item's mean counts, and each topic's normaliser."""
+"""The sweeps' sums as a model: each item's mean counts, and each topic's normaliser."""
 
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from urnlda.kernels import cells
 from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.kernels.cells import SUM_UNIT
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
 from urnlda.kernels.phi import CLOSED
-from urnlda.spark.bridge import list_column
 from urnlda.training.item_side import Sums
 from urnlda.training.step import Fit
-
-ROWS_SCHEMA = "item int, topics array<int>, counts array<float>"
 
 
 class Topics(NamedTuple):
@@ -41,12 +37,6 @@ def item_rows(sums: Sums, fit: Fit) -> tuple[Int64Array, ItemRows]:
     starts = np.append(np.flatnonzero(np.diff(items, prepend=-1)), len(keys))
     counts = _mean_counts(values, fit).astype(np.float32)
     return items[starts[:-1]], ItemRows(starts, topics.astype(np.int32), counts)
-
-
-def rows_table(sums: Sums, fit: Fit) -> pa.Table:
-    items, (starts, topics, counts) = item_rows(sums, fit)
-    lists = {"topics": list_column(starts, topics), "counts": list_column(starts, counts)}
-    return pa.table({"item": items.astype(np.int32), **lists})
 
 
 def topic_sums(sums: Sums) -> Int64Array:

@@ -1,7 +1,7 @@
 """The state of the sweeps, saved so that a rerun can go on, and so that Spark's lineage is cut.
 
 Spark's own checkpoints need a setting on the caller's context, and its local ones are lost with
-an executor. Arrays on executors are saved as Parquet, and those in the driver as plain files.
+an executor.
 """
 
 import io
@@ -9,15 +9,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from py4j.protocol import Py4JJavaError
-from pyspark import RDD
-from pyspark.sql import SparkSession
-from pyspark.sql import functions as F
 
+from urnlda.dataflow.blocks import Blocks, Runner
+from urnlda.dataflow.files import Files
 from urnlda.errors import ModelError
 from urnlda.model.stored import document_bytes, read_document
-from urnlda.spark.bridge import map_one, spread
-from urnlda.spark.files import Files, literal
 from urnlda.training.plan import Plan
 from urnlda.training.step import Fit
 
@@ -45,8 +41,10 @@ class Saved(NamedTuple):
 class Checkpoints:
     """One attempt's. Only a checkpoint with the same `key` is ever taken up."""
 
-    def __init__(self, spark: SparkSession, folder: str, plan: Plan, key: str = "") -> None:
-        self._spark, self._folder, self._key, self._files = spark, folder, key, Files(spark)
+    def __init__(
+        self, files: Files, folder: str, plan: Plan, training: dict[str, Any], key: str = ""
+    ) -> None:
+        self._files, self._folder, self._training, self._key = files, folder, training, key
         self.plan = plan
         self.saved: Saved | None = None
 
@@ -60,23 +58,19 @@ class Checkpoints:
                 for entry in self._files.entries(saved.folder):
                     if entry.name != _COMMIT:
                         self._files.copy(entry.path, f"{own}/{entry.name}")
-            except Py4JJavaError:
+            except OSError:
                 self._files.delete(own)
                 continue
             # Its owner withdraws the commit before it deletes anything else.
             if self._committed(saved.folder):
-                # The cluster may have other cores now, and the arrays are cut by the old plan.
                 self.saved, self.plan = saved, saved.plan._replace(threads=self.plan.threads)
                 self.commit(saved.fit)
                 return
             self._files.delete(own)
 
     def _committed(self, folder: str) -> Saved | None:
-        try:
-            commit = read_document(self._files.read, f"{folder}/{_COMMIT}")
-        except (ModelError, Py4JJavaError):
-            return None
-        if not commit or commit.get("key") != self._key:
+        commit = _commit_in(self._files, folder)
+        if commit.get("key") != self._key or commit["plan"]["user_blocks"] != self.plan.user_blocks:
             return None
         fit, plan = Fit(**commit["fit"]), Plan(**commit["plan"])
         trace = [(sweep, value) for sweep, value in fit.trace]
@@ -87,6 +81,7 @@ class Checkpoints:
         """Mark what was saved after `fit.sweeps` as whole, and delete the earlier checkpoints."""
         commit = {
             "key": self._key,
+            "training": self._training,
             "fit": {**fit._asdict(), "alpha": fit.alpha.tolist()},
             "plan": {**self.plan._asdict(), "bounds": self.plan.bounds.tolist()},
         }
@@ -97,26 +92,31 @@ class Checkpoints:
                 self._files.delete(entry.path)
 
     def save(
-        self, sweep: int, name: str, records: "RDD[Any]", arrays: Callable[[Any], Arrays]
+        self, sweep: int, name: str, blocks: Blocks[Any], arrays: Callable[[Any], Arrays]
     ) -> None:
-        """`records` has one in each partition."""
-        rows = records.mapPartitionsWithIndex(
-            lambda index, held: [(index, _encode(arrays(record))) for record in held]
-        )
-        frame = self._spark.createDataFrame(rows, "block int, arrays binary", verifySchema=False)
-        writer = frame.write.mode("overwrite").option("parquet.enable.dictionary", False)
-        writer.parquet(f"{self._folder}/{sweep}/{name}")
+        blocks.map(lambda block: _encode(arrays(block))).save(f"{self._folder}/{sweep}/{name}")
 
-    def load(self, sweep: int, name: str, count: int, build: Callable[..., Any]) -> "RDD[Any]":
-        reader = self._spark.read.schema("block int, arrays binary")
-        frame = reader.parquet(literal(f"{self._folder}/{sweep}/{name}"))
-        rows = spread(frame, F.col("block"), count).rdd
-        return map_one(rows, lambda _, held: build(*_decode(held[0].arrays)))
+    def load(
+        self, sweep: int, name: str, runner: Runner, count: int, build: Callable[..., Any]
+    ) -> Blocks[Any]:
+        saved = runner.load(f"{self._folder}/{sweep}/{name}", count)
+        return saved.map(lambda content: build(*_decode(content)))
 
-    def save_from_driver(self, sweep: int, name: str, blocks: Iterable[Arrays]) -> None:
-        for index, arrays in enumerate(blocks):
-            self._files.write(f"{self._folder}/{sweep}/{name}/{index}.npz", _encode(arrays))
 
-    def load_in_driver(self, sweep: int, name: str, count: int) -> list[list[np.ndarray]]:
-        paths = (f"{self._folder}/{sweep}/{name}/{index}.npz" for index in range(count))
-        return [_decode(self._files.read(path) or b"") for path in paths]
+def _commit_in(files: Files, folder: str) -> dict[str, Any]:
+    try:
+        return read_document(files.read, f"{folder}/{_COMMIT}") or {}
+    except (ModelError, OSError):
+        return {}
+
+
+def saved_user_blocks(files: Files, folders: Iterable[str], training: dict[str, Any]) -> int:
+    """How an earlier attempt with these `training` settings dealt its users, or 0 if none did.
+
+    The cluster may have other cores now, and a checkpoint's arrays are cut as they were then.
+    """
+    places = (entry.path for folder in folders for entry in files.entries(folder))
+    commits = [each for place in places if (each := _commit_in(files, place))]
+    alike = (each for each in commits if each.get("training") == training)
+    furthest = max(alike, key=lambda each: each["fit"]["sweeps"], default=None)
+    return furthest["plan"]["user_blocks"] if furthest else 0

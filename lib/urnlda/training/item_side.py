@@ -11,9 +11,9 @@ from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cells import FIXED_POINT, SUM_UNIT, Cells
 from urnlda.kernels.urn import Balls, ball_totals, lend
 from urnlda.training import warm
+from urnlda.training.packed import PackedCounts, pack_counts, unpack_counts
 from urnlda.training.samplers import Evidence, sampler_of
-from urnlda.training.shuffles import Parcel, unwrap, wrap
-from urnlda.training.step import Phase, Purpose, Step
+from urnlda.training.step import ItemStatistics, Phase, Purpose, Step
 
 
 class Sums(NamedTuple):
@@ -24,20 +24,20 @@ class Sums(NamedTuple):
     tokens: Int64Array  # (topics,) own counts alone, and not in SUM_UNIT
 
     def arrays(self) -> list[np.ndarray]:
-        first, gaps, values = wrap(self.cells)
+        first, gaps, values = pack_counts(self.cells)
         return [np.array(first), gaps, values, self.totals, self.tokens]
 
     @classmethod
     def of(cls, first: np.ndarray, gaps: np.ndarray, *rest: np.ndarray) -> "Sums":
         """The reverse of `arrays`."""
-        return cls(unwrap(Parcel(int(first), gaps, rest[0])), *rest[1:])
+        return cls(unpack_counts(PackedCounts(int(first), gaps, rest[0])), *rest[1:])
 
 
 class Drawn(NamedTuple):
     balls: Balls
     totals: Int64Array  # (topics,) of `balls`, in fixed point
     sums: Sums
-    statistics: Int64Array
+    statistics: ItemStatistics | None
 
 
 def no_sums(topics: int) -> Sums:
@@ -65,7 +65,7 @@ def draw_items(block: ItemBlock, counts: Cells, borrowed: Cells, sums: Sums, ste
         balls = sampler_of(step).draw(evidence, step)
     if step.is_averaged:
         sums = _average(sums, evidence, block.last, step)
-    statistics = item_statistics(counts, step) if step.is_measured else np.zeros(0, np.int64)
+    statistics = item_statistics(counts, step) if step.is_measured else None
     return Drawn(balls, ball_totals(balls, step.topics), sums, statistics)
 
 
@@ -87,19 +87,13 @@ def _average(sums: Sums, evidence: Evidence, last: Cells, step: Step) -> Sums:
     return Sums(summed, totals, sums.tokens + cells.topic_totals(counts, step.topics))
 
 
-def item_statistics(counts: Cells, step: Step) -> Int64Array:
-    """[:topics] each topic's tokens, and after a warm start each topic's `warm.worth` too.
-
-    Then, in fixed point and summed over cells:
-    [-2]  beta * (digamma(n + beta) - digamma(beta))
-    [-1]  lgamma(n + beta) - lgamma(beta)
-    """
+def item_statistics(counts: Cells, step: Step) -> ItemStatistics:
     values, times = np.unique(counts.values, return_counts=True)
     beta = step.beta
     terms = [
         beta * (digamma(values + beta) - digamma(beta)),
         gammaln(values + beta) - gammaln(beta),
     ]
-    sums = np.rint(np.array(terms) * FIXED_POINT).astype(np.int64) @ times
-    worth = [warm.worth(counts, step.topics)] if step.carried else []
-    return np.concatenate([cells.topic_totals(counts, step.topics), *worth, sums])
+    beta_pull, log_p = (np.rint(np.array(terms) * FIXED_POINT).astype(np.int64) @ times).tolist()
+    worth = warm.worth(counts, step.topics) if step.carried else np.zeros(0, np.int64)
+    return ItemStatistics(cells.topic_totals(counts, step.topics), worth, beta_pull, log_p)

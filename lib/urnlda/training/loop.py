@@ -1,11 +1,11 @@
 """The one sweep loop, for every engine and sampler."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 from scipy.special import digamma, gammaln
 
+from urnlda.dataflow.progress import Watcher
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cells import FIXED_POINT
 from urnlda.kernels.fold_in import TopicArrays
@@ -26,10 +26,12 @@ _LARGE_LOG = 100  # tokens for each topic and sweep
 _LONGEST_LINEAGE = 50  # sweeps. Reading a task of about 100 can overflow an executor's stack.
 
 
-class Engine(Protocol):
+class Sweeper(Protocol):
+    """Holds the tokens' topics and the sums, wherever those live."""
+
     def start(self, step: Step) -> None: ...
 
-    def sweep(self, step: Step) -> Statistics: ...
+    def sweep(self, step: Step) -> Statistics | None: ...
 
     def save(self, checkpoints: Checkpoints, step: Step) -> None:
         """Save the state after `step`, and from then on depend on no earlier checkpoint."""
@@ -38,12 +40,8 @@ class Engine(Protocol):
         """Instead of `start`: take up the state that was saved after `step`."""
 
 
-Watcher = Callable[[int, float], None]
-"""Told each sweep's number, and the latest log-likelihood of a token."""
-
-
 def run_sweeps(
-    engine: Engine,
+    sweeper: Sweeper,
     settings: Settings,
     bounds: Int64Array,
     tokens: int,
@@ -51,7 +49,7 @@ def run_sweeps(
     last: TopicArrays | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> Fit:
-    """`last` is the model of a warm start, whose counts are in the engine's blocks of items."""
+    """`last` is the model of a warm start, whose counts are in the sweeper's blocks of items."""
     model, sweeps = settings.model, settings.training.sweeps
     fit = Fit(np.full(model.topics, model.alpha_sum / model.topics), model.beta, 0, 0, [])
     carried = len(last.alpha) if last else 0
@@ -62,22 +60,22 @@ def run_sweeps(
         fit = warm.opening(fit, last, model)
     if checkpoints and checkpoints.saved:
         fit = checkpoints.saved.fit
-        engine.resume(checkpoints, Step(settings, bounds, fit.sweeps, fit.alpha, fit.beta))
+        sweeper.resume(checkpoints, Step(settings, bounds, fit.sweeps, fit.alpha, fit.beta))
     else:
         groups = not last and sweeps < _LONG_RUN and tokens >= _LARGE_LOG * model.topics * sweeps
-        engine.start(Step(settings, bounds, 0, fit.alpha, fit.beta, groups_users=groups))
+        sweeper.start(Step(settings, bounds, 0, fit.alpha, fit.beta, groups_users=groups))
     while fit.sweeps < sweeps:
         step = _next_step(settings, bounds, fit, carried)
-        statistics = engine.sweep(step)
+        statistics = sweeper.sweep(step)
         fit = fit._replace(sweeps=step.number, samples=fit.samples + step.is_averaged)
-        if step.is_measured:
+        if statistics:
             fit.trace.append((step.number, log_likelihood(statistics, step)))
             if _SETTLED <= step.number < sweeps and step.phase == Phase.SAMPLE:
                 fit = _learn_priors(fit, statistics, step)
-        if warm.phase(step.number + 1, sweeps, carried) == Phase.CLOSE:
+        if statistics and warm.phase(step.number + 1, sweeps, carried) == Phase.CLOSE:
             fit = warm.close_weakest(fit, statistics, step)
         if checkpoints and step.number % interval == 0:
-            engine.save(checkpoints, step)
+            sweeper.save(checkpoints, step)
             checkpoints.commit(fit)
         watch(step.number, fit.trace[-1][1])
     return fit
@@ -114,21 +112,21 @@ def _learn_priors(fit: Fit, statistics: Statistics, step: Step) -> Fit:
     """One step of Minka's fixed-point iteration for each prior that is learnt."""
     model, users = step.settings.model, statistics.users
     if model.learn_alpha:
-        alpha = users[: step.topics] / users[-2] * fit.alpha.sum()
+        alpha = users.alpha_pulls / users.total_pull * fit.alpha.sum()
         # The floor lets an empty topic come back.
         alpha = np.maximum(alpha, 1e-3 * alpha.mean()).clip(1e-8)
         fit = fit._replace(alpha=np.where(fit.alpha > CLOSED, alpha, CLOSED))
     if model.learn_beta:
-        tokens, smoothing = statistics.items[: step.topics], fit.beta * step.items
-        spread = step.items * (digamma(tokens + smoothing) - digamma(smoothing)).sum()
+        tokens, smoothing = statistics.items.tokens, fit.beta * step.items
+        total_pull = step.items * (digamma(tokens + smoothing) - digamma(smoothing)).sum()
         fit = fit._replace(
-            beta=float(np.clip(statistics.items[-2] / FIXED_POINT / spread, 1e-7, 100))
+            beta=float(np.clip(statistics.items.beta_pull / FIXED_POINT / total_pull, 1e-7, 100))
         )
     return fit
 
 
 def log_likelihood(statistics: Statistics, step: Step) -> float:
     """log p(items, z | alpha, beta) of plain LDA, for each token."""
-    tokens, smoothing = statistics.items[: step.topics], step.beta * step.items
-    summed = (int(statistics.users[-1]) + int(statistics.items[-1])) / FIXED_POINT
+    tokens, smoothing = statistics.items.tokens, step.beta * step.items
+    summed = (statistics.users.log_p + statistics.items.log_p) / FIXED_POINT
     return float((summed - (gammaln(tokens + smoothing) - gammaln(smoothing)).sum()) / tokens.sum())

@@ -8,13 +8,12 @@ import contextlib
 import logging
 import os
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
-from pyspark.sql import SparkSession
 
-from urnlda.corpus.blocks import PAIRS_A_TASK
 from urnlda.corpus.tokens import Sizes
+from urnlda.dataflow.engine import Machines
 from urnlda.errors import SettingsError
 from urnlda.kernels.phi import DENSE_BYTES
 from urnlda.settings import Settings
@@ -24,7 +23,7 @@ log = logging.getLogger(__name__)
 
 GIB = 1 << 30
 _BARE_PYTHON, _BARE_JVM = 0.25 * GIB, 0.6 * GIB
-_PAGE = 0.15 * GIB  # the libraries that draw the report
+_PAGE = 0.1 * GIB  # the report and its map, which take about as much for any number of topics
 _MARGIN = 1.5  # by which the estimate may be too high
 
 
@@ -49,7 +48,7 @@ def while_sweeping(plan: Plan, settings: Settings, sizes: Sizes, edges: int) -> 
     cells = items * topics if training.is_dense else _occupied(sizes, topics, draws)
     summed = _occupied(sizes, topics, draws + min(training.sweeps / 40, 1))
     block, dense = tokens / plan.user_blocks, min(DENSE_BYTES, 6 * topics * items)
-    table, users, cached = 48 * items + 8 * cells, 30 * block + dense, 12 * tokens
+    table, users, cached = 48 * items + 8 * cells, 30 * block + dense, 22 * tokens
     if plan.is_partial:
         view = table * (block / tokens) ** 0.5
         item_block = (48 * cells + 32 * summed + 80 * edges) / (len(plan.bounds) - 1)
@@ -57,17 +56,23 @@ def while_sweeping(plan: Plan, settings: Settings, sizes: Sizes, edges: int) -> 
         return Needs(_BARE_PYTHON, worker, cached + 32 * summed + 24 * cells + 8 * edges)
     driver = _BARE_PYTHON + 16 * summed + 24 * cells + table + 16 * edges
     if training.engine == "local":
-        return Needs(driver + 8 * tokens + 16 * cells + plan.threads * users, _BARE_PYTHON, 0)
+        return Needs(driver + 18 * tokens + 16 * cells + plan.threads * users, _BARE_PYTHON, 0)
     return Needs(driver, _BARE_PYTHON + 1.5 * table + users, cached)
 
 
-def while_writing(settings: Settings, sizes: Sizes) -> Needs:
+def while_writing(plan: Plan, settings: Settings, sizes: Sizes) -> Needs:
     tokens, items, recommend = sizes.total_tokens, sizes.total_items, settings.recommend
-    pairs, cells = min(tokens, PAIRS_A_TASK), _occupied(sizes, settings.model.topics, 1)
-    rows = min(items, pairs / 3) * 16 * (recommend.neighbours + cells / items)
-    scoring = 150 * pairs + 20 * items + rows
-    counting = 70 * min(tokens, recommend.max_tokens) if recommend.neighbours else 0
-    return Needs(_BARE_PYTHON + _PAGE + 50 * items, _BARE_PYTHON + max(scoring, counting), 0)
+    block, cells = tokens / plan.user_blocks, _occupied(sizes, settings.model.topics, 0.75)
+    model = 8 * (cells + min(tokens, recommend.max_tokens, items * recommend.neighbours))
+    counting = 40 * min(tokens, recommend.max_tokens) if recommend.neighbours else 0
+    catalogue, task = _PAGE + 80 * items, max(80 * block + 40 * items, counting)
+    if settings.training.engine == "local":
+        return Needs(_BARE_PYTHON + catalogue + 3 * model + 10 * tokens + plan.threads * task, 0, 0)
+    if plan.is_partial:
+        return Needs(
+            _BARE_PYTHON + catalogue, _BARE_PYTHON + task + 2 * model * (block / tokens) ** 0.5, 0
+        )
+    return Needs(_BARE_PYTHON + catalogue + 3 * model, _BARE_PYTHON + task + model, 0)
 
 
 def _machine_bytes() -> int:
@@ -78,28 +83,22 @@ def _machine_bytes() -> int:
     return min(limits)
 
 
-def _option_bytes(spark: SparkSession, name: str, default: str) -> int:
-    utilities = cast(Any, spark._jvm).org.apache.spark.network.util.JavaUtils
-    return int(utilities.byteStringAsMb(spark.sparkContext.getConf().get(name, default))) << 20
-
-
 def require_memory(
-    spark: SparkSession, plan: Plan, settings: Settings, sizes: Sizes, edges: int
+    machines: Machines, cores: int, plan: Plan, settings: Settings, sizes: Sizes, edges: int
 ) -> None:
-    phases = while_sweeping(plan, settings, sizes, edges), while_writing(settings, sizes)
-    needs, context = Needs(*map(max, *phases)), spark.sparkContext
-    is_one_machine = str(context.master).partition("[")[0] == "local"
-    heap = _option_bytes(spark, "spark.driver.memory", "1g")
-    # A JVM takes more of its heap than it needs, and all of it from about 20M rows.
-    traffic = GIB * ((sizes.total_tokens + edges) / 2e6) ** 0.5 if is_one_machine else 0
-    jvm = _BARE_JVM + min(heap, GIB + traffic)
-    workers = min(context.defaultParallelism, plan.user_blocks) if is_one_machine else 0
+    phases = while_sweeping(plan, settings, sizes, edges), while_writing(plan, settings, sizes)
+    needs, jvm, workers = Needs(*map(max, *phases)), 0.0, 0
+    if machines.driver_heap is not None:
+        # A JVM takes more of its heap than it needs, and all of it from about 20M rows.
+        traffic = GIB * ((sizes.total_tokens + edges) / 2e6) ** 0.5 * machines.is_one_machine
+        jvm = _BARE_JVM + min(machines.driver_heap, GIB / 2 + traffic)
+        workers = min(cores, plan.user_blocks) * machines.is_one_machine
     here = jvm + max(each.driver + workers * each.worker for each in phases)
-    log.info(
-        f"  Memory: about {here / GIB:.1f} GiB on the driver's machine. Its Python needs "
-        f"{needs.driver / GIB:.1f}, each executor core's Python {needs.worker / GIB:.1f}, "
-        f"and Spark caches {needs.cached / GIB:.1f}."
+    parts = (
+        f" Its Python needs {needs.driver / GIB:.1f}, each executor core's Python "
+        f"{needs.worker / GIB:.1f}, and Spark caches {needs.cached / GIB:.1f}."
     )
+    log.info(f"  Memory: about {here / GIB:.1f} GiB on the driver's machine.{parts if jvm else ''}")
 
     room = (settings.training.memory_gib or _machine_bytes() / GIB) * GIB
     if here > _MARGIN * room:
@@ -110,9 +109,7 @@ def require_memory(
             f"This run needs about {here / GIB:.1f} GiB on the driver's machine, which has "
             f"{room / GIB:.1f}. {cure}, or fewer --topics. If it has more, set training.memory_gib."
         )
-    allowed = _option_bytes(spark, "spark.executor.pyspark.memory", "0")
-    each = allowed / int(context.getConf().get("spark.executor.cores", "1"))
-    if allowed and needs.worker > _MARGIN * each:
+    if (each := machines.python_per_core) and needs.worker > _MARGIN * each:
         raise SettingsError(
             f"Each executor core's Python needs about {needs.worker / GIB:.1f} GiB, and gets "
             f"{each / GIB:.1f}. Raise spark.executor.pyspark.memory, or raise --blocks and "

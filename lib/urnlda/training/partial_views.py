@@ -1,4 +1,4 @@
-"""The engine in which no process holds the whole model.
+"""Sweeps in which no process holds the whole model.
 
 Counts stay in blocks of items on the executors, which draw their own rows of phi. Each block of
 users is sent the rows of its own items, and no others. A sweep is one job of three shuffles:
@@ -6,25 +6,23 @@ counts to their items, lent balls to their borrowers, and rows to their users.
 """
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from pyspark import RDD
 
+from urnlda.dataflow.blocks import Blocks
 from urnlda.graph.loans import ItemBlock, item_block
 from urnlda.kernels import cells
 from urnlda.kernels.arrays import Int64Array, UInt32Array
 from urnlda.kernels.urn import Balls, no_balls
 from urnlda.kernels.users import UserBlock
-from urnlda.spark.bridge import map_one, persisted
 from urnlda.training.checkpoints import Checkpoints
 from urnlda.training.item_side import Drawn, Sums, draw_items, lend_balls, no_sums
-from urnlda.training.samplers import Material, sampler_of
-from urnlda.training.shuffles import reduce_counts, total, wrap
-from urnlda.training.spark_users import UserState, user_state
-from urnlda.training.step import Statistics, Step
-from urnlda.training.user_side import recount, start_users, sweep_users
+from urnlda.training.packed import Counts, total
+from urnlda.training.samplers import PhiInputs, sampler_of
+from urnlda.training.step import ItemStatistics, Statistics, Step, add_statistics, statistics_of
+from urnlda.training.user_side import Swept, recount, start_users, sweep_users
 
 
 class Route(NamedTuple):
@@ -40,16 +38,17 @@ class View(NamedTuple):
 
     balls: Balls
     totals: Int64Array  # the sender's, over all its items
-    statistics: Int64Array
+    statistics: ItemStatistics | None
 
 
-def _routes(index: int, held: Iterable[UserBlock], bounds: Int64Array) -> list[tuple[int, Route]]:
-    (block,) = held
+_State = tuple[Swept, ItemStatistics | None]
+"""The items' statistics reach the driver by way of the users, which saves a job."""
+
+
+def _routes(index: int, block: UserBlock, bounds: Int64Array) -> Iterator[tuple[int, Route]]:
     at = np.searchsorted(block.items, bounds)
-    return [
-        (to, Route(index, int(at[to]), block.items[at[to] : at[to + 1]]))
-        for to in range(len(at) - 1)
-    ]
+    for to in range(len(at) - 1):
+        yield to, Route(index, int(at[to]), block.items[at[to] : at[to + 1]])
 
 
 def _views(routes: list[Route], drawn: Drawn) -> Iterator[tuple[int, View]]:
@@ -59,143 +58,106 @@ def _views(routes: list[Route], drawn: Drawn) -> Iterator[tuple[int, View]]:
         yield route.user_block, View(balls, drawn.totals, drawn.statistics)
 
 
-def _sweep_block(block: UserBlock, views: list[View], state: UserState, step: Step) -> UserState:
+def _sweep_block(block: UserBlock, views: list[View], last: _State, step: Step) -> _State:
     balls, totals, statistics = zip(*views, strict=True)
     sampler = sampler_of(step)
-    packed = sampler.pack(Material(balls, np.sum(totals, axis=0), block.items), step, map)
-    swept = sweep_users(block, state.z, sampler.unpack(packed, map, 1), step)
-    # The items' statistics reach the driver this way too, which saves a job.
-    both = np.concatenate([swept.statistics, np.sum(statistics, axis=0)])
-    return user_state(swept._replace(statistics=both))
+    packed = sampler.pack(PhiInputs(balls, np.sum(totals, axis=0), block.items), step, map)
+    swept = sweep_users(block, last[0].z, sampler.unpack(packed, map, 1), step)
+    return swept, functools.reduce(add_statistics, statistics)
 
 
 def _only(sums: Sums) -> Drawn:
     """The sums are all that one sweep needs of what the last one drew."""
-    return Drawn(no_balls(), np.zeros(0, np.int64), sums, np.zeros(0, np.int64))
+    return Drawn(no_balls(), np.zeros(0, np.int64), sums, None)
 
 
-def _zipped(work: Any, first: "RDD[Any]", *others: "RDD[Any]") -> "RDD[Any]":
-    """`work(a, b, ...)` of the one record that each RDD has in each partition.
-
-    Give the last sweep's RDD last, so that it passes through one `zip`. The JVM reads a task's
-    lineage by recursion, and with two a sweep it can run out of stack between checkpoints.
-    """
-    for other in others:
-        first = first.zip(other)
-    depth = len(others)
-
-    def apply(_: int, held: list[Any]) -> Any:
-        head, rest = held[0], []
-        for _ in range(depth):
-            head, last = head
-            rest.append(last)
-        return work(head, *reversed(rest))
-
-    return map_one(first, apply)
-
-
-def _gathered(messages: "RDD[tuple[int, Any]]", count: int) -> "RDD[list[Any]]":
-    return map_one(messages.partitionBy(count, int), lambda _, held: [value for _, value in held])
+def _without_edges(block: ItemBlock) -> ItemBlock:
+    bare = item_block(block.loans.first, block.loans.first + len(block.borrows))
+    return block._replace(loans=bare.loans)
 
 
 class PartialViews:
-    def __init__(self, users: "RDD[UserBlock]", items: "RDD[ItemBlock]") -> None:
-        self._users, self._items = users, items
-        self._lasting: list[RDD[Any]] = []
-        self._current: list[RDD[Any]] = []
+    def __init__(self, users: Blocks[UserBlock], items: Blocks[ItemBlock]) -> None:
+        self._users, self._items = users, items.cached()
+        self._bare = self._items.map(_without_edges).cached()
+        self._has_edges = self._bare.map(lambda block: block.borrows.any()).reduce(max)
+        self._held: list[Blocks[Any]] = []
 
     def start(self, step: Step) -> None:
-        self._prepare(step)
-        self._state = persisted(
-            _zipped(lambda block: user_state(start_users(block, step)), self._users)
+        self._find_routes(step.bounds)
+        self._state = self._users.map(lambda block: (start_users(block, step), None)).cached()
+        self._drawn = self._bare.map(lambda _: _only(no_sums(step.topics)))
+        self._held = [self._state]
+
+    def _find_routes(self, bounds: Int64Array) -> None:
+        self._routes = (
+            self._users.enumerated()
+            .exchange(
+                lambda each: _routes(*each, bounds), len(self._items), lambda _, got: list(got)
+            )
+            .cached()
         )
-        empty = _only(no_sums(step.topics))
-        self._drawn = _zipped(lambda _: empty, self._borrowers)
-        self._current = [self._state]
 
-    def _prepare(self, step: Step) -> None:
-        bounds = step.bounds
-        wanted = self._users.mapPartitionsWithIndex(
-            lambda index, held: _routes(index, held, bounds)
-        )
-        self._routes = _gathered(wanted, len(bounds) - 1)
-
-        def without_edges(block: ItemBlock) -> ItemBlock:
-            bare = item_block(block.loans.first, block.loans.first + len(block.borrows))
-            return block._replace(loans=bare.loans)
-
-        self._borrowers = _zipped(without_edges, persisted(self._items))
-        self._lasting = [self._items, persisted(self._routes), persisted(self._borrowers)]
-        self._lends = self._borrowers.map(lambda block: block.borrows.any()).reduce(max)
-
-    def sweep(self, step: Step) -> Statistics:
-        blocks = len(step.bounds) - 1
-        counts = persisted(self._summed(self._state, lambda state: state.counts, blocks))
-        # If nothing is lent, any RDD with as many partitions stands in.
-        borrowed: RDD[Any] = self._borrowers
-        if self._lends:
-            lent = self._items.zip(counts)
-            borrowed = self._summed(
-                lent, lambda own: [wrap(to) for to in lend_balls(own[0], own[1], step)], blocks
+    def sweep(self, step: Step) -> Statistics | None:
+        blocks = len(self._items)
+        counts = self._state.exchange(
+            lambda state: enumerate(state[0].counts), blocks, lambda _, got: total(got)
+        ).cached()
+        borrowed: Blocks[Any] = self._bare  # If nothing is lent, any blocks stand in.
+        if self._has_edges:
+            lent = self._items.map(lambda block, own: lend_balls(block, own.cells, step), counts)
+            borrowed = lent.exchange(
+                lambda pieces: enumerate(map(Counts, pieces)), blocks, lambda _, got: total(got)
             )
 
-        def draw(block: ItemBlock, own: cells.Cells, lent: object, last: Drawn) -> Drawn:
-            return draw_items(
-                block,
-                own,
-                lent if isinstance(lent, cells.Cells) else cells.no_cells(),
-                last.sums,
-                step,
-            )
+        def draw(block: ItemBlock, own: Counts, given: object, last: Drawn) -> Drawn:
+            more = given.cells if isinstance(given, Counts) else cells.no_cells()
+            return draw_items(block, own.cells, more, last.sums, step)
 
-        self._drawn = persisted(_zipped(draw, self._borrowers, counts, borrowed, self._drawn))
-        sent = self._routes.zip(self._drawn).flatMap(lambda pair: _views(*pair))
-        views = _gathered(sent, self._users.getNumPartitions())
-        self._state = persisted(
-            _zipped(functools.partial(_sweep_block, step=step), self._users, views, self._state)
+        self._drawn = self._bare.map(draw, counts, borrowed, self._drawn).cached()
+        views = self._routes.map(lambda *both: both, self._drawn).exchange(
+            lambda both: _views(*both), len(self._users), lambda _, got: list(got)
         )
-        finished, self._current = [*self._current, counts], [self._state, self._drawn]
-        try:
-            statistics = self._state.map(lambda state: state.statistics).collect()
-            # Before unpersisting: Spark follows every path back to a persisted RDD, and the paths
-            # through earlier sweeps multiply with each one.
-            for shuffled in (counts, borrowed, views) if self._lends else (counts, views):
-                shuffled.cleanShuffleDependencies()
-        finally:
-            for each in finished:
-                each.unpersist()
-        users = step.topics + 2
-        return Statistics(np.sum(statistics, axis=0)[:users], statistics[0][users:])
-
-    @staticmethod
-    def _summed(source: "RDD[Any]", parcels: Any, blocks: int) -> "RDD[cells.Cells]":
-        return map_one(reduce_counts(source, parcels, blocks), lambda _, held: total(held))
+        sweep_block = functools.partial(_sweep_block, step=step)
+        self._state = self._users.map(sweep_block, views, self._state).cached()
+        finished, self._held = [*self._held, counts], [self._state, self._drawn]
+        of_users, of_items = self._state.map(lambda state: (state[0].statistics, state[1])).reduce(
+            lambda left, right: (add_statistics(left[0], right[0]), left[1])
+        )
+        # Before releasing: Spark follows every path back to a cached RDD, and the paths through
+        # earlier sweeps multiply with each one.
+        for shuffled in (counts, borrowed, views) if self._has_edges else (counts, views):
+            shuffled.drop_shuffles()
+        for each in finished:
+            each.release()
+        return statistics_of(of_users, of_items)
 
     def save(self, checkpoints: Checkpoints, step: Step) -> None:
-        checkpoints.save(step.number, "users", self._state, lambda state: [state.z])
-        checkpoints.save(step.number, "items", self._drawn, lambda drawn: drawn.sums.arrays())
-        for each in self._current:
-            each.unpersist()
+        checkpoints.save(step.number, "users", self._state, lambda state: [state[0].z])
+        checkpoints.save(step.number, "items", self.sums, Sums.arrays)
+        for each in self._held:
+            each.release()
         self._load(checkpoints, step)
 
     def resume(self, checkpoints: Checkpoints, step: Step) -> None:
-        self._prepare(step)
+        self._find_routes(step.bounds)
         self._load(checkpoints, step)
 
     def _load(self, checkpoints: Checkpoints, step: Step) -> None:
-        topics = checkpoints.load(step.number, "users", self._users.getNumPartitions(), lambda z: z)
-        self._state = persisted(
-            _zipped(lambda block, z: user_state(recount(block, z, step)), self._users, topics)
-        )
-        self._current = [self._state]
+        runner = self._users.runner
+        topics = checkpoints.load(step.number, "users", runner, len(self._users), lambda z: z)
+        self._state = self._users.map(
+            lambda block, z: (recount(block, z, step), None), topics
+        ).cached()
+        self._held = [self._state]
         self._drawn = checkpoints.load(
-            step.number, "items", len(step.bounds) - 1, lambda *arrays: _only(Sums.of(*arrays))
+            step.number, "items", runner, len(self._items), lambda *arrays: _only(Sums.of(*arrays))
         )
 
     @property
-    def sums(self) -> "RDD[Sums]":
+    def sums(self) -> Blocks[Sums]:
         return self._drawn.map(lambda drawn: drawn.sums)
 
     def close(self) -> None:
-        for each in (*self._lasting, *self._current):
-            each.unpersist()
+        for each in (self._items, self._bare, self._routes, *self._held):
+            each.release()

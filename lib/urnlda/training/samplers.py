@@ -29,7 +29,7 @@ class Evidence(NamedTuple):
     own: Float32Array  # (items,) the share of its counts that each item keeps
 
 
-class Material(NamedTuple):
+class PhiInputs(NamedTuple):
     """What a sweep's table is made of. A partial view has only the first three."""
 
     balls: Sequence[Balls]
@@ -48,7 +48,7 @@ class Sampler:
         """The weights of a block of items."""
         return no_balls()
 
-    def pack(self, material: Material, step: Step, mapper: Mapper) -> Any:
+    def pack(self, inputs: PhiInputs, step: Step, mapper: Mapper) -> Any:
         """The table that users draw from."""
         return None
 
@@ -69,13 +69,13 @@ class Urn(Sampler):
     def draw(self, evidence: Evidence, step: Step) -> Balls:
         return draw_balls(*evidence, step.key(Purpose.BALLS))
 
-    def pack(self, material: Material, step: Step, mapper: Mapper) -> Any:
+    def pack(self, inputs: PhiInputs, step: Step, mapper: Mapper) -> Any:
         beta = 0.0 if self.samples_beta else step.beta
-        smoothing = table.smoothing(step.alpha, beta, material.totals / FIXED_POINT, step.items)
+        smoothing = table.smoothing(step.alpha, beta, inputs.totals / FIXED_POINT, step.items)
         rows, frequent = step.items, table.dense_limit(step.topics)
-        if material.view is not None:
-            rows, frequent = len(material.view), int(np.searchsorted(material.view, frequent))
-        return table.pack(material.balls, rows, frequent, smoothing, mapper)
+        if inputs.view is not None:
+            rows, frequent = len(inputs.view), int(np.searchsorted(inputs.view, frequent))
+        return table.pack(inputs.balls, rows, frequent, smoothing, mapper)
 
     def unpack(self, packed: Any, mapper: Mapper, threads: int) -> Any:
         return table.unpack(packed, mapper, threads)
@@ -121,9 +121,9 @@ class GraphSampler(Sampler):
             return offered._replace(borrowed=cells.no_cells(), own=np.ones_like(offered.own))
         return offered
 
-    def pack(self, material: Material, step: Step, mapper: Mapper) -> Any:
-        counts = cells.join(material.counts)
-        graph = similarity(material.blocks, counts, step.settings.lending.strength)
+    def pack(self, inputs: PhiInputs, step: Step, mapper: Mapper) -> Any:
+        counts = cells.join(inputs.counts)
+        graph = similarity(inputs.blocks, counts, step.settings.lending.strength)
         return graph_mh.build_proposals(counts, graph, self._rules(step))
 
     def resample(self, block: UserBlock, z: UInt16Array, ready: Any, step: Step) -> UInt16Array:

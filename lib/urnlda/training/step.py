@@ -1,7 +1,7 @@
 """What one sweep is told, and what it reports."""
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Fit(NamedTuple):
     beta: float
     sweeps: int  # done so far
     samples: int  # the sweeps in the engine's sums
-    trace: list[tuple[int, float]]  # (sweep, log-likelihood of a token)
+    trace: list[tuple[int, float]]  # (sweep, log-likelihood per token)
 
 
 class Step(NamedTuple):
@@ -64,8 +64,35 @@ class Step(NamedTuple):
         return stream(self.settings.training.seed, self.number, purpose)
 
 
-class Statistics(NamedTuple):
-    """Of the topics with which a measured sweep began. Whole numbers, so blocks add exactly."""
+class UserStatistics(NamedTuple):
+    """In fixed point and summed over users, with T a user's tokens and A the sum of alpha."""
 
-    users: Int64Array  # as `kernels.users.user_statistics`
-    items: Int64Array  # as `item_side.item_statistics`
+    alpha_pulls: Int64Array  # (topics,) alpha[k] * (digamma(m[k] + alpha[k]) - digamma(alpha[k]))
+    total_pull: int  # A * (digamma(T + A) - digamma(A))
+    log_p: int  # log p(z | alpha)
+
+
+class ItemStatistics(NamedTuple):
+    tokens: Int64Array  # (topics,)
+    worth: Int64Array  # (topics,) as `warm.worth`, after a warm start
+    beta_pull: int  # in fixed point, over cells: beta * (digamma(n + beta) - digamma(beta))
+    log_p: int  # likewise: lgamma(n + beta) - lgamma(beta)
+
+
+Summable = TypeVar("Summable", UserStatistics, ItemStatistics)
+
+
+def add_statistics(left: Summable | None, right: Summable | None) -> Summable | None:
+    """Whole numbers, so blocks add exactly. They are None in a sweep that is not measured."""
+    return left and right and type(left)(*(a + b for a, b in zip(left, right, strict=True)))
+
+
+class Statistics(NamedTuple):
+    """Of the topics with which a measured sweep began."""
+
+    users: UserStatistics
+    items: ItemStatistics
+
+
+def statistics_of(users: UserStatistics | None, items: ItemStatistics | None) -> Statistics | None:
+    return Statistics(users, items) if users and items else None

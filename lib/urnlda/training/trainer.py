@@ -1,45 +1,39 @@
-"""From a corpus and a graph to a model's rows, on the engine that the settings name."""
+"""From blocks of users and of edges to a model's rows, wherever the plan puts them."""
 
-import functools
 import logging
-from contextlib import ExitStack
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from pyspark import RDD
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
-from urnlda.corpus.blocks import user_blocks
 from urnlda.corpus.tokens import Corpus
-from urnlda.graph.loans import ItemBlock, item_block, item_blocks
-from urnlda.graph.matching import Graph
+from urnlda.dataflow.blocks import Blocks, Runner
+from urnlda.dataflow.engine import Engine
+from urnlda.dataflow.progress import watching
+from urnlda.dataflow.threads import Threads
+from urnlda.graph.loans import ItemBlock, item_blocks
+from urnlda.graph.matching import Edges
+from urnlda.kernels import cells
 from urnlda.kernels.arrays import Int64Array
-from urnlda.kernels.cells import Cells, no_cells
+from urnlda.kernels.cells import Cells
 from urnlda.kernels.fold_in import TopicArrays
-from urnlda.model.summary import item_rows
+from urnlda.kernels.users import UserBlock
+from urnlda.model.item_blocks import ItemBlocks, ModelRows
+from urnlda.model.rows import take_rows
 from urnlda.settings import Settings
-from urnlda.spark.bridge import column, map_one, numbers, persisted, spread, to_frame, to_records
-from urnlda.spark.scratch import Scratch
 from urnlda.training import averaged, warm
 from urnlda.training.checkpoints import Checkpoints
 from urnlda.training.loop import run_sweeps
-from urnlda.training.memory import require_memory
 from urnlda.training.partial_views import PartialViews
-from urnlda.training.plan import describe_plan
-from urnlda.training.progress import watching
-from urnlda.training.spark_users import SparkUsers
+from urnlda.training.plan import Plan
 from urnlda.training.step import Fit
-from urnlda.training.whole_model import LocalUsers, Users, WholeModel, thread_map
+from urnlda.training.whole_model import WholeModel
 
 log = logging.getLogger(__name__)
 
 
 class Trained(NamedTuple):
-    rows: DataFrame
-    """item, topics, counts"""
+    items: ItemBlocks  # of the items that have tokens, with no neighbours
     topics: averaged.Topics
     fit: Fit
 
@@ -47,73 +41,66 @@ class Trained(NamedTuple):
 class LastModel(NamedTuple):
     """What a warm start begins from."""
 
-    rows: DataFrame
-    """item (as this run numbers it), topics, counts"""
+    blocks: Blocks[ModelRows]
+    numbers: Int64Array  # (its items,) what this run calls each, or -1
     arrays: TopicArrays
 
 
+def home_of_items(engine: Engine, plan: Plan) -> Runner:
+    """A model that fits the driver stays there."""
+    return engine if plan.is_partial else engine.driver
+
+
 def fit_model(
+    engine: Engine,
     corpus: Corpus,
-    graph: Graph | None,
+    users: Blocks[UserBlock],
+    edges: Blocks[Edges] | None,
     settings: Settings,
     checkpoints: Checkpoints,
-    scratch: Scratch,
     last: LastModel | None = None,
 ) -> Trained:
     """Train by `checkpoints.plan`, going on from `checkpoints.saved` if there is one."""
-    spark, plan = corpus.tokens.sparkSession, checkpoints.plan
-    log.info("Plan: %s.", describe_plan(plan, settings))
-    require_memory(spark, plan, settings, corpus.sizes, graph.observed_rows if graph else 0)
-    users = user_blocks(corpus.tokens, plan.user_blocks)
-    items = _item_blocks(spark, graph, settings, plan.bounds)
+    plan, lending = checkpoints.plan, settings.lending
+    home, tokens = home_of_items(engine, plan), corpus.catalogue.tokens
+    lending_edges = edges if lending.strength else None
+    items = item_blocks(lending_edges, tokens, plan.bounds, lending.smoothing, home)
     if last:
-        items = _with_last_counts(items, last.rows, plan.bounds)
-    with ExitStack() as cleanup:
-        if settings.training.engine == "spark":
-            cleanup.callback(persisted(users).unpersist)
-        engine: PartialViews | WholeModel
-        if plan.is_partial:
-            engine = PartialViews(users, items)
-            cleanup.callback(engine.close)
-        else:
-            mapper = cleanup.enter_context(thread_map(plan.threads))
-            side: Users
-            if settings.training.engine == "local":
-                side = LocalUsers(users.collect(), mapper, plan.threads)
-            else:
-                side = SparkUsers(users)
-                cleanup.callback(side.close)
-            engine = WholeModel(side, items.collect(), mapper)
-        with watching(settings.training.sweeps) as watch:
-            arrays, tokens = last.arrays if last else None, corpus.sizes.total_tokens
-            fit = run_sweeps(engine, settings, plan.bounds, tokens, watch, arrays, checkpoints)
-        sums, schema = engine.sums, averaged.ROWS_SCHEMA
-        as_table = functools.partial(averaged.rows_table, fit=fit)
-        if isinstance(sums, list):
-            summed = np.sum([averaged.topic_sums(each) for each in sums], axis=0)
-            rows = scratch.receive(spark, map(as_table, sums), schema)
-        else:
-            summed = sums.map(averaged.topic_sums).reduce(np.add)
-            rows = scratch.keep(to_frame(spark, sums.map(as_table), schema))
-    return Trained(rows, averaged.summarise(summed, corpus.sizes.total_items, fit), fit)
-
-
-def _item_blocks(
-    spark: SparkSession, graph: Graph | None, settings: Settings, bounds: Int64Array
-) -> "RDD[ItemBlock]":
-    if graph and graph.observed_rows and settings.lending.strength:
-        return item_blocks(graph.observed, graph.observed_rows, bounds, settings.lending.smoothing)
-    spans = spark.sparkContext.parallelize(list(pairwise(bounds.tolist())), len(bounds) - 1)
-    return map_one(spans, lambda _, held: item_block(*held[0]))
+        items = _with_last_counts(items, last, plan.bounds)
+    # Fewer threads than the driver has, for a log that is too small to keep them busy.
+    with Threads(plan.threads, engine.files) as driver, watching(settings.training.sweeps) as watch:
+        sweeper = (
+            PartialViews(users, items)
+            if plan.is_partial
+            else WholeModel(users, items.collect(), driver)
+        )
+        arrays, size = last.arrays if last else None, corpus.sizes.total_tokens
+        fit = run_sweeps(sweeper, settings, plan.bounds, size, watch, arrays, checkpoints)
+        sums = sweeper.sums.on(home)
+    rows = sums.map(lambda each: ModelRows.of_topics(*averaged.item_rows(each, fit))).cached()
+    summed = rows.map(lambda _, each: averaged.topic_sums(each), sums).reduce(np.add)
+    sweeper.close()
+    topics = averaged.summarise(summed, corpus.sizes.total_items, fit)
+    return Trained(ItemBlocks(rows, plan.bounds), topics, fit)
 
 
 def _with_last_counts(
-    blocks: "RDD[ItemBlock]", rows: DataFrame, bounds: Int64Array
-) -> "RDD[ItemBlock]":
-    def counts(table: pa.Table) -> Cells:
-        return warm.last_counts(column(table, "item", np.int64), item_rows(table))
+    items: Blocks[ItemBlock], last: LastModel, bounds: Int64Array
+) -> Blocks[ItemBlock]:
+    numbers = last.blocks.runner.share(last.numbers)
 
-    passed = F.filter(numbers(bounds[1:].tolist(), "bigint"), lambda end: end <= F.col("item"))
-    records = to_records(spread(rows, F.size(passed), len(bounds) - 1), counts)
-    last = map_one(records, lambda _, held: held[0] if held else no_cells())
-    return map_one(blocks.zip(last), lambda _, held: held[0][0]._replace(last=held[0][1]))
+    def renumbered(block: ModelRows) -> Iterator[tuple[int, Cells]]:
+        now = numbers.value[block.items]
+        kept = np.flatnonzero(now >= 0)
+        return enumerate(
+            cells.split(warm.last_counts(now[kept], take_rows(block.topics, kept)), bounds)
+        )
+
+    def merged(_: int, pieces: Iterable[Cells]) -> Cells:
+        summed = cells.no_cells()
+        for piece in pieces:
+            summed = cells.add(summed, piece)
+        return summed
+
+    counts = last.blocks.exchange(renumbered, len(bounds) - 1, merged).on(items.runner)
+    return items.map(lambda block, own: block._replace(last=own), counts)

@@ -5,22 +5,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from urnlda.kernels import cells
-from urnlda.kernels.arrays import Int64Array, UInt16Array
-from urnlda.kernels.cells import Cells
+from urnlda.kernels.arrays import UInt16Array
 from urnlda.kernels.users import UserBlock, group_alike, random_topics, user_statistics
+from urnlda.training.packed import Counts
 from urnlda.training.samplers import sampler_of
-from urnlda.training.step import Phase, Purpose, Step
+from urnlda.training.step import Phase, Purpose, Step, UserStatistics
 
 
 class Swept(NamedTuple):
     z: UInt16Array
-    counts: list[Cells]  # one for each block of items
-    statistics: Int64Array
+    counts: list[Counts]  # one for each block of items
+    statistics: UserStatistics | None = None
 
 
 def recount(block: UserBlock, z: UInt16Array, step: Step) -> Swept:
     counts = cells.count_tokens(block.rows, z, block.items, step.topics)
-    return Swept(z, cells.split(counts, step.bounds), np.zeros(0, np.int64))
+    return Swept(z, list(map(Counts, cells.split(counts, step.bounds))))
 
 
 def start_users(block: UserBlock, step: Step) -> Swept:
@@ -36,5 +36,5 @@ def sweep_users(block: UserBlock, z: UInt16Array, ready: Any, step: Step) -> Swe
         drawn = np.where(z > step.carried, z, drawn)
     swept = recount(block, drawn, step)
     if step.is_measured:
-        return swept._replace(statistics=user_statistics(block, z, step.alpha))
+        return swept._replace(statistics=UserStatistics(*user_statistics(block, z, step.alpha)))
     return swept

@@ -17,7 +17,7 @@ from urnlda.settings import MIN_WARM_SWEEPS, ModelSettings, Settings, resolve
 from urnlda.training.step import Fit, Phase, Statistics, Step
 
 _SEEDING_SWEEPS = 4
-_TOPICS_A_CHALLENGER = 50
+_TOPICS_PER_CHALLENGER = 50
 _GROWTH = 1.5  # of an item's counts, past which the rest seeds the first new topic
 _HANDICAP = 2.0  # of a topic that starts with random users, which may be only another's twin
 
@@ -38,7 +38,7 @@ def last_counts(items: Int64Array, rows: ItemRows) -> Cells:
 
 def opening(cold: Fit, last: TopicArrays, model: ModelSettings) -> Fit:
     carried = len(last.alpha)
-    width = max(carried, model.topics) + 1 + model.topics // _TOPICS_A_CHALLENGER
+    width = max(carried, model.topics) + 1 + model.topics // _TOPICS_PER_CHALLENGER
     alpha = np.full(width, cold.alpha[0])
     if model.learn_alpha:
         alpha[:carried], alpha[carried:] = last.alpha, np.median(last.alpha)
@@ -81,7 +81,7 @@ def worth(counts: Cells, topics: int) -> Int64Array:
 
 
 def close_weakest(fit: Fit, statistics: Statistics, step: Step) -> Fit:
-    bids = statistics.items[step.topics : 2 * step.topics].astype(np.float64)
+    bids = statistics.items.worth.astype(np.float64)
     bids[step.carried + 1 :] /= _HANDICAP
     alpha = fit.alpha.copy()
     alpha[np.argsort(-bids, kind="stable")[step.settings.model.topics :]] = CLOSED

@@ -1,112 +1,140 @@
-"""The engine whose items all live in the driver. Its users are on threads or on executors."""
+"""Sweeps in which the items all live in the driver, and the users on threads or on executors.
+
+Each sweep shares phi, maps the z step over the blocks of users, and adds up their counts by key.
+"""
 
 import functools
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from urnlda.dataflow.blocks import Blocks, Shared
+from urnlda.dataflow.threads import Threads
 from urnlda.graph.loans import ItemBlock
 from urnlda.kernels import cells
-from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cells import Cells
 from urnlda.kernels.phi import Mapper
 from urnlda.kernels.users import UserBlock
 from urnlda.training.checkpoints import Checkpoints
 from urnlda.training.item_side import Drawn, Sums, draw_items, lend_balls, no_sums
-from urnlda.training.samplers import Material, sampler_of
-from urnlda.training.step import Statistics, Step
+from urnlda.training.packed import Counts
+from urnlda.training.samplers import PhiInputs, sampler_of
+from urnlda.training.step import Statistics, Step, UserStatistics, add_statistics, statistics_of
 from urnlda.training.user_side import Swept, recount, start_users, sweep_users
 
-Counted = tuple[list[Cells], Int64Array]
-"""Each item block's counts, and the users' statistics."""
+_Counted = tuple[Counts, UserStatistics | None]
 
 
-class Users(Protocol):
-    def start(self, step: Step) -> Counted: ...
+class _SweepTable:
+    """What users draw from. Each process unpacks it once for all its blocks."""
 
-    def sweep(self, packed: Any, step: Step) -> Counted: ...
+    def __init__(self, packed: Any, step: Step) -> None:
+        self._packed, self._is_ready, self.step = packed, False, step
 
-    def save(self, checkpoints: Checkpoints, step: Step) -> None: ...
-
-    def resume(self, checkpoints: Checkpoints, step: Step) -> Counted: ...
-
-
-@contextmanager
-def thread_map(threads: int) -> Iterator[Mapper]:
-    if threads == 1:
-        yield map
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        yield pool.map
+    def ready(self, mapper: Mapper = map, threads: int = 1) -> Any:
+        if not self._is_ready:
+            self._packed = sampler_of(self.step).unpack(self._packed, mapper, threads)
+            self._is_ready = True
+        return self._packed
 
 
-def _add_up(pieces: Sequence[Sequence[Cells]], mapper: Mapper) -> list[Cells]:
-    """For each block of items, the sum of what every sender has for it."""
-    return list(mapper(lambda same: functools.reduce(cells.add, same), zip(*pieces, strict=True)))
+def _by_item_block(swept: Swept) -> Iterator[tuple[int, _Counted]]:
+    """The statistics ride along with the first block's counts, which saves a job."""
+    return ((to, (own, None if to else swept.statistics)) for to, own in enumerate(swept.counts))
 
 
-class LocalUsers:
-    def __init__(self, blocks: Sequence[UserBlock], mapper: Mapper, threads: int) -> None:
-        self.blocks, self._map, self._threads = blocks, mapper, threads
-
-    def start(self, step: Step) -> Counted:
-        return self._keep(list(self._map(lambda block: start_users(block, step), self.blocks)))
-
-    def sweep(self, packed: Any, step: Step) -> Counted:
-        ready = sampler_of(step).unpack(packed, self._map, self._threads)
-        swept = self._map(lambda block, z: sweep_users(block, z, ready, step), self.blocks, self.z)
-        return self._keep(list(swept))
-
-    def save(self, checkpoints: Checkpoints, step: Step) -> None:
-        checkpoints.save_from_driver(step.number, "users", ([z] for z in self.z))
-
-    def resume(self, checkpoints: Checkpoints, step: Step) -> Counted:
-        saved = checkpoints.load_in_driver(step.number, "users", len(self.blocks))
-        pairs = zip(self.blocks, saved, strict=True)
-        return self._keep([recount(block, z, step) for block, (z,) in pairs])
-
-    def _keep(self, swept: list[Swept]) -> Counted:
-        self.z = [each.z for each in swept]
-        counts = _add_up([each.counts for each in swept], self._map)
-        return counts, np.sum([each.statistics for each in swept], axis=0)
+def _add_counted(left: _Counted, right: _Counted) -> _Counted:
+    return left[0] + right[0], add_statistics(left[1], right[1])
 
 
 class WholeModel:
-    def __init__(self, users: Users, blocks: Sequence[ItemBlock], mapper: Mapper) -> None:
-        self._users, self._blocks, self._map = users, blocks, mapper
+    def __init__(
+        self, users: Blocks[UserBlock], items: Sequence[ItemBlock], driver: Threads
+    ) -> None:
+        self._users, self._items, self._driver = users, items, driver
+        self._tables: list[Shared[_SweepTable]] = []
+        self.state: Blocks[Swept] | None = None
+        self.counts: list[Cells] = []
+        self.item_sums: list[Sums] = []
 
     def start(self, step: Step) -> None:
-        self.counts, _ = self._users.start(step)
-        self.sums = [no_sums(step.topics) for _ in self._blocks]
+        self._advance(self._users.map(lambda block: start_users(block, step)))
+        self.item_sums = [no_sums(step.topics) for _ in self._items]
 
-    def sweep(self, step: Step) -> Statistics:
-        lent = list(self._map(functools.partial(lend_balls, step=step), self._blocks, self.counts))
-        borrowed = _add_up(lent, self._map)
+    def sweep(self, step: Step) -> Statistics | None:
+        drawn = self._draw_items(step)
+        totals = np.sum([each.totals for each in drawn], axis=0)
+        inputs = PhiInputs([each.balls for each in drawn], totals, None, self.counts, self._items)
+        table = _SweepTable(sampler_of(step).pack(inputs, step, self._driver.map), step)
+        of_items = functools.reduce(add_statistics, (each.statistics for each in drawn))
+        del drawn, inputs
+        self.counts = []
+        return statistics_of(self._sweep_users(table), of_items)
 
-        def draw(index: int) -> Drawn:
-            held = self._blocks[index], self.counts[index], borrowed[index], self.sums[index]
-            drawn = draw_items(*held, step)
-            self.sums[index] = drawn.sums  # At once, so that the old sums are not all held too.
+    def _draw_items(self, step: Step) -> list[Drawn]:
+        on_threads, borrowed = self._driver.map, [cells.no_cells()] * len(self._items)
+        if any(len(block.loans.rates) for block in self._items):
+            lent = on_threads(functools.partial(lend_balls, step=step), self._items, self.counts)
+            by_borrower = list(zip(*lent, strict=True))
+            borrowed = list(on_threads(functools.partial(functools.reduce, cells.add), by_borrower))
+
+        def draw(at: int) -> Drawn:
+            drawn = draw_items(
+                self._items[at], self.counts[at], borrowed[at], self.item_sums[at], step
+            )
+            self.item_sums[at] = drawn.sums  # At once, so that the old sums are not all held too.
             return drawn
 
-        drawn: list[Drawn] = list(self._map(draw, range(len(self._blocks))))
-        totals = np.sum([each.totals for each in drawn], axis=0)
-        material = Material([each.balls for each in drawn], totals, None, self.counts, self._blocks)
-        packed = sampler_of(step).pack(material, step, self._map)
-        items = np.sum([each.statistics for each in drawn], axis=0)
-        del drawn, lent, material
-        self.counts = borrowed = []
-        self.counts, users = self._users.sweep(packed, step)
-        return Statistics(users, items)
+        return list(on_threads(draw, range(len(self._items))))
+
+    def _sweep_users(self, table: _SweepTable) -> UserStatistics | None:
+        assert self.state is not None
+        shared = self._users.runner.share(table)
+        if self._users.runner.is_driver:
+            table.ready(self._driver.map, self._driver.cores)
+        else:  # Until the next checkpoint, a lost block could need it to be computed again.
+            self._tables.append(shared)
+
+        def z_step(block: UserBlock, last: Swept) -> Swept:
+            return sweep_users(block, last.z, shared.value.ready(), shared.value.step)
+
+        statistics = self._advance(self._users.map(z_step, self.state))
+        shared.release()
+        return statistics
+
+    def _advance(self, swept: Blocks[Swept]) -> UserStatistics | None:
+        previous, self.state = self.state, swept.cached()
+        counted = self.state.totals(_by_item_block, len(self._items), _add_counted)
+        if previous is not None:
+            previous.release()
+        self.counts = [counts.cells for counts, _ in counted]
+        return counted[0][1]
 
     def save(self, checkpoints: Checkpoints, step: Step) -> None:
-        self._users.save(checkpoints, step)
-        checkpoints.save_from_driver(step.number, "items", map(Sums.arrays, self.sums))
+        assert self.state is not None
+        checkpoints.save(step.number, "users", self.state, lambda swept: [swept.z])
+        checkpoints.save(step.number, "items", self.sums, Sums.arrays)
+        if not self._users.runner.is_driver:
+            self.close()
+            self.state = self._saved_topics(checkpoints, step)
 
     def resume(self, checkpoints: Checkpoints, step: Step) -> None:
-        self.counts, _ = self._users.resume(checkpoints, step)
-        saved = checkpoints.load_in_driver(step.number, "items", len(self._blocks))
-        self.sums = [Sums.of(*arrays) for arrays in saved]
+        saved = self._saved_topics(checkpoints, step)
+        self._advance(self._users.map(lambda block, last: recount(block, last.z, step), saved))
+        sums = checkpoints.load(step.number, "items", self._driver, len(self._items), Sums.of)
+        self.item_sums = sums.collect()
+
+    def _saved_topics(self, checkpoints: Checkpoints, step: Step) -> Blocks[Swept]:
+        runner, count = self._users.runner, len(self._users)
+        return checkpoints.load(step.number, "users", runner, count, lambda z: Swept(z, []))
+
+    @property
+    def sums(self) -> Blocks[Sums]:
+        return self._driver.blocks(self.item_sums)
+
+    def close(self) -> None:
+        while self._tables:
+            self._tables.pop().destroy()
+        if self.state is not None:
+            self.state.release()

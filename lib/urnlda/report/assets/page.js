@@ -147,7 +147,7 @@ function drawCharts() {
 
   const curve = { x: Object.keys(data.trace).map(Number), y: Object.values(data.trace), mode: "lines+markers", marker: { size: 4 }, line: { color: colour("--accent") } };
   const titled = (text) => ({ title: { text }, fixedrange: true, zeroline: false, automargin: true });
-  Plotly.newPlot("trace", [curve], { xaxis: titled("sweep"), yaxis: titled("log-likelihood of a token"), margin: { ...edges, t: 12, r: 8 }, font }, options);
+  Plotly.newPlot("trace", [curve], { xaxis: titled("sweep"), yaxis: titled("log-likelihood per token"), margin: { ...edges, t: 12, r: 8 }, font }, options);
 }
 
 byId("search").oninput = search;

@@ -1,0 +1,99 @@
+"""An engine only moves data. All that is done to the data is a plain function of arrays."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+
+from urnlda.dataflow.blocks import Blocks, Result, Runner
+from urnlda.dataflow.threads import Threads
+
+ROWS_PER_CHUNK = 2_000_000
+
+ColumnPath = tuple[str, ...]
+"""A column's name, and then those of the fields that lead into it."""
+
+
+class Part(NamedTuple):
+    """One file of a table."""
+
+    path: str
+    size: int
+    partitions: dict[str, str | None]  # the values in the names of its folders
+
+
+class Listing(NamedTuple):
+    """The files that a path stands for."""
+
+    name: str  # as the user gave it
+    tops: Sequence[str]  # the files and folders that it matched
+    parts: Sequence[Part]
+    is_nested: bool  # in folders that are not one even tree of partitions
+    is_pruned: bool = False  # some folders under the tops were passed over
+
+
+class Frame(ABC):
+    """A table that has typed columns."""
+
+    @abstractmethod
+    def names(self, inside: ColumnPath = ()) -> list[str]:
+        """The columns, or the fields of one of them."""
+
+    @abstractmethod
+    def scan(self, columns: Mapping[str, ColumnPath]) -> Blocks[pa.Table]:
+        """Chunks of about ROWS_PER_CHUNK rows, with these columns under these names.
+
+        A field inside a list comes as a list. A column that a part lacks is null there.
+        """
+
+
+class Catalog(ABC):
+    """A schema that gets a copy of each table, partitioned by run."""
+
+    @abstractmethod
+    def require_untrained(self, run_id: str) -> None:
+        """Some users' scores must not take the place of a trained run's tables of all users."""
+
+    @abstractmethod
+    def copy(self, path: str, name: str, run_id: str) -> None: ...
+
+
+class Machines(NamedTuple):
+    """What a run has to fit into, beside the driver's machine. Sizes are in bytes."""
+
+    driver_heap: int | None = None  # None if there is no JVM
+    is_one_machine: bool = True
+    python_per_core: float = 0  # 0 if there is no limit
+
+
+class Engine(Runner):
+    driver: Threads
+    """The driver's own threads, which reach the same files."""
+
+    @abstractmethod
+    def open_frame(self, frame: object, name: str) -> Frame:
+        """A DataFrame of any library."""
+
+    @abstractmethod
+    def open_parquet(self, listing: Listing) -> Frame: ...
+
+    @abstractmethod
+    def open_table(self, location: str, *, is_delta: bool = False) -> Frame:
+        """A catalog's table by its name, or a Delta table by its path."""
+
+    @abstractmethod
+    def scan_files(
+        self, listing: Listing, read: Callable[[Part, IO[bytes]], Iterable[Result]]
+    ) -> Blocks[Result]:
+        """What `read` makes of each file's bytes."""
+
+    @abstractmethod
+    def catalog(self, schema: str) -> Catalog: ...
+
+    @abstractmethod
+    def machines(self) -> Machines: ...
+
+    @abstractmethod
+    def frame_reader(self, like: object) -> Callable[[str], Any]:
+        """Reads a folder of Parquet as the kind of DataFrame that `like` is, or else as pandas."""

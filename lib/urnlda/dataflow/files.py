@@ -1,0 +1,225 @@
+"""File systems, as far as a job needs them. Every failure is an OSError."""
+
+import contextlib
+import errno
+import glob
+import os
+import re
+import shutil
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+_OUTAGE = re.compile(
+    r"(Connect|ConnectTimeout|SocketTimeout|NoRouteToHost|Standby|SafeMode|Retriable|UnknownHost|"
+    r"ServiceUnavailable|Throttled|NoHttpResponse)Exception|"
+    r"(Status ?Code\W{1,3}|\"code\" ?: ?|\", |HTTP[/\d.]* )(408|429|5\d\d)\b|"
+    r"Service ?Unavailable|Server ?Busy|SlowDown|Connection (reset|refused|timed out)|"
+    r"Broken pipe|masters are unresponsive",
+    re.IGNORECASE,
+)
+_DISK_FULL = ("No space left on device", "Disk quota exceeded", "QuotaExceededException")
+
+
+def is_outage(said: str) -> bool:
+    """Whether an error speaks of a service that is down or busy, and so is worth a retry."""
+    return bool(_OUTAGE.search(said))
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return any(sign in str(error) for sign in _DISK_FULL)
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether the machine or the store failed, so that the file is not to blame."""
+    of_machine = errno.EIO, errno.ENOMEM, errno.ESTALE, errno.EMFILE, errno.ETIMEDOUT
+    return (
+        isinstance(error, MemoryError)
+        or getattr(error, "errno", None) in of_machine
+        or is_disk_full(error)
+        or is_outage(str(error))
+    )
+
+
+def has_scheme(path: str) -> bool:
+    """Whether `path` names a file system, as `s3a://bucket/log` does and `09:30.csv` does not."""
+    return bool(re.match(r"[A-Za-z][\w+.-]*:/", path)) and not os.path.exists(path.split("/")[0])
+
+
+class Entry(NamedTuple):
+    path: str
+    name: str
+    is_folder: bool
+    size: int
+    modified: float  # seconds since 1970, by the store's clock
+
+    @property
+    def is_visible(self) -> bool:
+        """By Spark's rule, which every engine follows."""
+        return not re.match(r"\.|_[^=]*$", self.name)
+
+
+class Files(ABC):
+    @abstractmethod
+    def absolute(self, path: str) -> str: ...
+
+    @abstractmethod
+    def exists(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def entries(self, path: str) -> list[Entry]:
+        """What a folder holds, by name; the file itself for a file; nothing if it is not there."""
+
+    @abstractmethod
+    def matches(self, pattern: str) -> list[Entry]:
+        """The file or folder of that very name, or else the visible ones that fit the glob."""
+
+    @abstractmethod
+    def open(self, path: str) -> IO[bytes]: ...
+
+    @abstractmethod
+    def create(self, path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+        """Replace a file, so that a reader sees the old content or the new, never a part."""
+
+    @abstractmethod
+    def move(self, source: str, target: str) -> None: ...
+
+    @abstractmethod
+    def copy(self, source: str, target: str) -> None: ...
+
+    @abstractmethod
+    def delete(self, path: str) -> None: ...
+
+    @abstractmethod
+    def delete_if_empty(self, path: str) -> None: ...
+
+    def walk(self, entries: list[Entry]) -> Iterator[Entry]:
+        """The visible files among and under `entries`."""
+        for entry in entries:
+            if entry.is_folder:
+                yield from self.walk([e for e in self.entries(entry.path) if e.is_visible])
+            else:
+                yield entry
+
+    def read(self, path: str) -> bytes | None:
+        try:
+            with self.open(path) as stream:
+                return stream.read()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def write(self, path: str, content: bytes) -> None:
+        with self.create(path) as stream:
+            stream.write(content)
+
+    def swap_in(self, source: str, target: str) -> None:
+        """Move `source` to `target`. What was there is deleted only once that has succeeded."""
+        if not self.exists(target):
+            self.move(source, target)
+            return
+        parent, _, name = self.absolute(target).rpartition("/")
+        old = f"{parent}/_{name}-replaced-{uuid.uuid4().hex[:8]}"
+        self.move(target, old)
+        try:
+            self.move(source, target)
+        except BaseException:
+            self.delete(target)
+            self.move(old, target)
+            raise
+        self.delete(old)
+
+
+def _local(path: str) -> Path:
+    return Path(re.sub(r"^file:(//(localhost)?)?(?=/)", "", path))
+
+
+def _alternatives(pattern: str) -> list[str]:
+    """Hadoop's globs have `{a,b}`, which Python's lack."""
+    found = re.search(r"\{([^{}]*)\}", pattern)
+    if not found:
+        return [pattern]
+    spelt = (pattern[: found.start()] + one + pattern[found.end() :] for one in found[1].split(","))
+    return [each for one in spelt for each in _alternatives(one)]
+
+
+class LocalFiles(Files):
+    def absolute(self, path: str) -> str:
+        if not path:
+            raise OSError("The path is empty")
+        return os.path.abspath(_local(path))
+
+    def exists(self, path: str) -> bool:
+        return _local(path).exists()
+
+    def entries(self, path: str) -> list[Entry]:
+        try:
+            return self._described(list(_local(path).iterdir()))
+        except NotADirectoryError:
+            return self._described([_local(path)])
+        except FileNotFoundError:
+            return []
+
+    def matches(self, pattern: str) -> list[Entry]:
+        if not pattern or self.exists(pattern):
+            return self._described([_local(pattern)] if pattern else [])
+        found = {path for each in _alternatives(str(_local(pattern))) for path in glob.glob(each)}
+        return [each for each in self._described(list(map(Path, found))) if each.is_visible]
+
+    @staticmethod
+    def _described(paths: list[Path]) -> list[Entry]:
+        found = []
+        for path in map(Path, map(os.path.abspath, paths)):
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # It has just gone.
+                facts = path.stat() if path.exists() else path.lstat()
+                found.append(
+                    Entry(str(path), path.name, path.is_dir(), facts.st_size, facts.st_mtime)
+                )
+        return sorted(found)
+
+    def open(self, path: str) -> IO[bytes]:
+        return _local(path).open("rb")
+
+    @contextlib.contextmanager
+    def create(self, path: str) -> Iterator[IO[bytes]]:
+        target = _local(path)
+        draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+        try:
+            with self._opened_new(draft) as stream:
+                yield stream
+            # Hadoop would hold the new content against the checksum of a file that it wrote.
+            target.with_name(f".{target.name}.crc").unlink(missing_ok=True)
+            draft.replace(target)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                draft.unlink()
+            raise
+
+    @staticmethod
+    def _opened_new(path: Path) -> IO[bytes]:
+        for _ in range(5):  # Another attempt may remove a folder while it is still empty.
+            with contextlib.suppress(FileNotFoundError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                return path.open("wb")
+        return path.open("wb")
+
+    def move(self, source: str, target: str) -> None:
+        _local(target).parent.mkdir(parents=True, exist_ok=True)
+        _local(source).rename(_local(target))
+
+    def copy(self, source: str, target: str) -> None:
+        _local(target).parent.mkdir(parents=True, exist_ok=True)
+        copier = shutil.copytree if _local(source).is_dir() else shutil.copyfile
+        copier(_local(source), _local(target))
+
+    def delete(self, path: str) -> None:
+        target = _local(path)
+        if target.is_dir() and not target.is_symlink():
+            shutil.rmtree(target, ignore_errors=True)  # Another attempt may be deleting it too.
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            (shutil.rmtree if target.is_dir() and not target.is_symlink() else os.unlink)(target)
+
+    def delete_if_empty(self, path: str) -> None:
+        with contextlib.suppress(OSError):
+            _local(path).rmdir()

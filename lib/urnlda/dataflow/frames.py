@@ -1,0 +1,199 @@
+"""Frames that Arrow reads: tables in memory, and Parquet files."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from urnlda.dataflow.blocks import Blocks, Runner
+from urnlda.dataflow.engine import ROWS_PER_CHUNK, ColumnPath, Frame, Listing, Part
+from urnlda.dataflow.files import Files, is_passing
+from urnlda.errors import InputError
+
+_SPARKS_TYPES = {
+    pa.timestamp("ns"): pa.timestamp("ns", "UTC"),  # Arrow takes Spark's own times for these too.
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20, 0),
+}
+
+
+def unreadable(name: str, cause: object) -> InputError:
+    first_line = str(cause).strip().partition("\n")[0][:300].rstrip(".")
+    return InputError(
+        f"Cannot read {name}: {first_line}. "
+        "Check that it is whole, and is Parquet, CSV, JSON lines or table:NAME."
+    )
+
+
+@contextlib.contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Blame the file for the errors that are its fault."""
+    try:
+        yield
+    except (OSError, UnicodeError, pa.ArrowException) as error:
+        if is_passing(error):
+            raise
+        raise unreadable(name, error) from None
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One array, with neither a dictionary nor a view, and with room for any amount of text."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if kind in (pa.string(), pa.string_view()):
+        kind = pa.large_string()
+    elif kind in (pa.binary(), pa.binary_view()):
+        kind = pa.large_binary()
+    if column.type != kind:
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(pa.dictionary(pa.int64(), kind))
+        column = column.cast(kind)
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return plain(column.storage) if isinstance(column, pa.ExtensionArray) else column
+
+
+def list_lengths(column: pa.Array) -> Any:
+    return pc.list_value_length(column).fill_null(0).to_numpy().astype(np.int64)
+
+
+def _fields(kind: pa.DataType, inside: ColumnPath) -> list[str]:
+    while is_list(kind):
+        kind = kind.value_type
+    fields = list(kind) if pa.types.is_struct(kind) else []
+    if not inside:
+        return [field.name for field in fields]
+    return [name for f in fields if f.name == inside[0] for name in _fields(f.type, inside[1:])]
+
+
+def _field(column: pa.Array, path: ColumnPath) -> pa.Array:
+    if not path:
+        return column
+    if is_list(column.type):
+        starts = np.append(0, np.cumsum(list_lengths(column)))
+        return pa.LargeListArray.from_arrays(starts, _field(column.flatten(), path))
+    if path[0] not in _fields(column.type, ()):
+        return pa.nulls(len(column))
+    return _field(pc.struct_field(column, [path[0]]), path[1:])
+
+
+def _selected(rows: pa.Table, size: int, columns: Mapping[str, ColumnPath]) -> pa.Table:
+    return pa.table(
+        {
+            name: _field(plain(rows[top]), tuple(rest))
+            if top in rows.column_names
+            else pa.nulls(size)
+            for name, (top, *rest) in columns.items()
+        }
+    )
+
+
+def library_of(frame: object) -> str:
+    """'pandas', 'polars', 'pyarrow' or 'pyspark', for their frames and for subclasses of those."""
+    homes = [kind.__module__.partition(".")[0] for kind in type(frame).__mro__]
+    known = (home for home in homes if home in ("pandas", "polars", "pyarrow", "pyspark"))
+    return next(known, homes[0])
+
+
+class MemoryFrame(Frame):
+    """A frame of pandas, polars or Arrow. Only the columns that are used are converted."""
+
+    def __init__(self, runner: Runner, frame: Any, name: str) -> None:
+        library = library_of(frame)
+        if library == "polars" and hasattr(frame, "collect"):
+            frame = frame.collect()
+        elif library != "pandas" and library != "polars" and hasattr(frame, "__arrow_c_stream__"):
+            frame, library = pa.table(frame), "pyarrow"
+        if library not in ("pandas", "polars", "pyarrow") or not hasattr(frame, "columns"):
+            raise InputError(
+                f"{name} is a {type(frame).__name__}. "
+                "Give a path, or a DataFrame of Spark, pandas, polars or Arrow."
+            )
+        self._runner, self._frame, self._library = runner, frame, library
+        self._names = list(map(str, frame.column_names if library == "pyarrow" else frame.columns))
+
+    def _column(self, name: str) -> pa.Array:
+        at = self._names.index(name)
+        if self._library == "pyarrow":
+            return self._frame.column(at)
+        if self._library == "polars":
+            return self._frame.to_series(at).to_arrow()
+        values = self._frame.iloc[:, at]
+        try:
+            return pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # Numbers among text, as a spreadsheet has.
+            return pa.array(values.astype(str).where(values.notna()), pa.string(), from_pandas=True)
+
+    def names(self, inside: ColumnPath = ()) -> list[str]:
+        return _fields(self._column(inside[0]).type, inside[1:]) if inside else self._names
+
+    def selected(self, columns: Mapping[str, ColumnPath]) -> pa.Table:
+        rows = pa.table({top: self._column(top) for top, *_ in columns.values()})
+        return _selected(rows, len(rows), columns)
+
+    def scan(self, columns: Mapping[str, ColumnPath]) -> Blocks[pa.Table]:
+        rows = self.selected(columns)
+        firsts = range(0, max(len(rows), 1), ROWS_PER_CHUNK)
+        chunks = [rows.slice(first, ROWS_PER_CHUNK) for first in firsts]
+        if len(chunks) > 1 and not self._runner.is_driver:  # A slice is pickled with all the rest.
+            chunks = [chunk.take(np.arange(len(chunk))) for chunk in chunks]
+        return self._runner.blocks(chunks)
+
+
+class ParquetFrame(Frame):
+    """Each task opens the files itself, and reads a few of their row groups."""
+
+    def __init__(self, runner: Runner, listing: Listing) -> None:
+        self._runner, self._files = runner, runner.files(listing.parts[0].path)
+        self._kinds: set[pa.DataType] = set()
+        self._tasks: list[tuple[Part, list[int]]] = []
+        self._partitions = list(listing.parts[0].partitions)
+        for part in listing.parts:
+            with reading(part.path), self._files.open(part.path) as stream:
+                file = pq.ParquetFile(stream)
+                self._kinds.add(pa.struct(file.schema_arrow))
+                sizes = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
+            chunks = np.cumsum([0, *sizes])[:-1] // ROWS_PER_CHUNK
+            groups = [np.flatnonzero(chunks == chunk).tolist() for chunk in np.unique(chunks)]
+            self._tasks += [(part, each) for each in groups or [[]]]
+
+    def names(self, inside: ColumnPath = ()) -> list[str]:
+        found = [name for kind in sorted(self._kinds, key=str) for name in _fields(kind, inside)]
+        return list(dict.fromkeys([*found, *(() if inside else self._partitions)]))
+
+    def scan(self, columns: Mapping[str, ColumnPath]) -> Blocks[pa.Table]:
+        files = self._files
+        return self._runner.blocks(self._tasks).flat_map(lambda each: _read(files, *each, columns))
+
+
+def _read(
+    files: Files, part: Part, groups: list[int], columns: Mapping[str, ColumnPath]
+) -> Iterator[pa.Table]:
+    with reading(part.path), files.open(part.path) as stream:
+        file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
+        tops = list({top for top, *_ in columns.values()} & set(file.schema_arrow.names))
+        batches = file.iter_batches(2 * ROWS_PER_CHUNK, groups, tops, use_threads=False)
+        found = 0
+        for batch in batches if groups else [file.schema_arrow.empty_table()]:
+            batch.validate(full=True)
+            rows, size = dict(zip(batch.schema.names, batch.columns, strict=True)), batch.num_rows
+            for name, value in part.partitions.items():
+                rows.setdefault(name, pa.repeat(pa.scalar(value, pa.string()), size))
+            chosen = _selected(pa.table(rows), size, columns)
+            found += size
+            yield pa.table(list(map(_as_spark_reads, chosen.columns)), chosen.column_names)
+        expected = sum(file.metadata.row_group(at).num_rows for at in groups)
+        if found != expected:
+            raise OSError(f"it gave {found:,} of its {expected:,} rows")
+
+
+def _as_spark_reads(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return column.cast(_SPARKS_TYPES[column.type]) if column.type in _SPARKS_TYPES else column

@@ -1,0 +1,87 @@
+"""Progress for the person watching: a bar on a terminal, and plain lines in a log."""
+
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+from urnlda.dataflow.blocks import Runner
+
+log = logging.getLogger(__name__)
+QUIET_SECONDS = 20.0
+
+Watcher = Callable[[int, float], None]
+"""Told each sweep's number, and the latest log-likelihood per token."""
+
+
+class Stages:
+    """Times each stage of a job, and speaks up while one is long."""
+
+    def __init__(self, *runners: Runner) -> None:
+        self.seconds: dict[str, float] = {}
+        self._runners = runners
+
+    @contextmanager
+    def __call__(self, name: str, *, is_quiet: bool = False) -> Iterator[None]:
+        """`is_quiet` for a stage that reports its own progress."""
+        began, is_over = time.monotonic(), threading.Event()
+
+        def speak() -> None:
+            while not (is_quiet or is_over.wait(QUIET_SECONDS)):
+                counts = (runner.progress() for runner in self._runners)
+                tasks = next(
+                    (f", {done:,} of {of:,} tasks" for done, of in counts if done < of), ""
+                )
+                spent = tqdm.format_interval(time.monotonic() - began)
+                log.info("  Stage %s: %s so far%s.", name, spent, tasks)
+
+        speaker = threading.Thread(target=speak, daemon=True)
+        speaker.start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            speaker.join()
+            self.seconds[name] = round(self.seconds.get(name, 0) + time.monotonic() - began, 2)
+
+
+@contextmanager
+def watching(sweeps: int) -> Iterator[Watcher]:
+    # tqdm draws nothing on a terminal of no size, which is what a scheduler's often is.
+    has_screen = sys.stderr.isatty() and min(os.get_terminal_size(sys.stderr.fileno())) > 2
+    if not (has_screen and log.isEnabledFor(logging.INFO)):
+        yield _Lines(sweeps)
+        return
+    shape = "Sweep {n}/{total} {bar} {remaining} left{postfix}"
+    with tqdm(total=sweeps, bar_format=shape, dynamic_ncols=True) as bar:
+
+        def advance(sweep: int, log_likelihood: float) -> None:
+            bar.set_postfix_str(f"log-likelihood {log_likelihood:.4f} per token", refresh=False)
+            bar.update(sweep - bar.n)
+
+        yield advance
+
+
+class _Lines:
+    """A line for each tenth of the sweeps, and sooner if they are slow."""
+
+    def __init__(self, sweeps: int) -> None:
+        self._sweeps, self._done = sweeps, 0
+        self._began = self._spoke = time.monotonic()
+
+    def __call__(self, sweep: int, log_likelihood: float) -> None:
+        now, self._done = time.monotonic(), self._done + 1
+        log.debug("Swept %d", sweep)
+        is_tenth = sweep % max(10, self._sweeps // 10) == 0 or sweep == self._sweeps
+        if is_tenth or now - self._spoke > QUIET_SECONDS:
+            self._spoke = now
+            left = tqdm.format_interval((now - self._began) / self._done * (self._sweeps - sweep))
+            log.info(
+                "Sweep %d/%d, log-likelihood %.4f per token, %s left",
+                *(sweep, self._sweeps, log_likelihood, left),
+            )

@@ -1,0 +1,1 @@
+"""The engines, which move data and nothing else. Outside `ml`, only here is pyspark imported."""

@@ -1,0 +1,77 @@
+"""Which engine a job gets. pyspark is imported only once it is known to be needed."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from urnlda.dataflow.engine import Engine
+from urnlda.dataflow.files import LocalFiles, has_scheme
+from urnlda.dataflow.frames import library_of
+from urnlda.dataflow.threads import driver_threads
+from urnlda.engines.local import LocalEngine
+from urnlda.settings import Settings
+
+
+def _site_has_a_default_file_system() -> bool:
+    """Then a path with no scheme is not a local one, and only Hadoop knows where it leads."""
+    said = os.environ.get("PYSPARK_SUBMIT_ARGS", "")
+    for variable, name in (
+        ("HADOOP_CONF_DIR", "core-site.xml"),
+        ("SPARK_CONF_DIR", "core-site.xml"),
+        ("SPARK_CONF_DIR", "spark-defaults.conf"),
+        ("SPARK_HOME", "conf/core-site.xml"),
+        ("SPARK_HOME", "conf/spark-defaults.conf"),
+    ):
+        with suppress(KeyError, OSError):
+            said += Path(os.environ[variable], name).read_text(errors="replace")
+    return "fs.default" in said or "--properties-file" in said
+
+
+def _is_spark_location(path: str) -> bool:
+    if path.startswith("table:") or (has_scheme(path) and not path.startswith("file:")):
+        return True
+    is_delta = LocalFiles().exists(f"{path}/_delta_log")
+    return is_delta or (not has_scheme(path) and _site_has_a_default_file_system())
+
+
+def _paths(places: Iterable[object], settings: Settings) -> list[str]:
+    named = (*places, settings.events.exclude_items, settings.recommend.candidates)
+    return [os.fspath(each) for each in named if isinstance(each, str | os.PathLike)]
+
+
+def needs_spark(places: Iterable[object], settings: Settings) -> bool:
+    """`places` are the job's tables and folders."""
+    return (
+        settings.training.engine == "spark"
+        or bool(settings.output.table)
+        or "PYSPARK_GATEWAY_PORT"
+        in os.environ  # spark-submit has started a JVM, and expects a job.
+        or any(map(_is_spark_location, _paths(places, settings)))
+    )
+
+
+@contextmanager
+def open_engine(places: list[Any], settings: Settings, *, owns_session: bool) -> Iterator[Engine]:
+    """A command owns its session, and stops it. A caller of the API keeps theirs."""
+    threads = driver_threads(settings)
+    frames = [each for each in places if library_of(each) == "pyspark"]
+    if not (frames or needs_spark(places, settings)):
+        with LocalEngine(threads) as local:
+            yield local
+        return
+    with ExitStack() as stack:
+        from urnlda.engines import session
+
+        if frames:
+            spark = session.session_of(frames[0])
+        elif owns_session:
+            has_table = any(each.startswith("table:") for each in _paths(places, settings))
+            job = session.job_session(needs_catalog=has_table or bool(settings.output.table))
+            spark = stack.enter_context(job)
+        else:
+            spark = session.callers_session()
+        from urnlda.engines.spark import SparkEngine
+
+        yield stack.enter_context(SparkEngine(spark, threads))

@@ -1,0 +1,303 @@
+"""Blocks on Spark's executors: RDDs with one record of flat arrays in each partition."""
+
+import contextlib
+import functools
+import gc
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+from py4j.protocol import Py4JJavaError
+from pyspark import RDD, Broadcast, StorageLevel
+from pyspark.errors import PySparkException
+from pyspark.serializers import BatchedSerializer, CPickleSerializer
+from pyspark.sql import SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from urnlda import errors
+from urnlda.dataflow.blocks import (
+    Block,
+    Blocks,
+    Piece,
+    Result,
+    Runner,
+    Shared,
+    Split,
+    Written,
+    add_totals,
+)
+from urnlda.dataflow.files import Files, LocalFiles, has_scheme, is_passing
+from urnlda.dataflow.frames import unreadable
+from urnlda.dataflow.parquet import add_parts, mark_whole, write_part
+from urnlda.dataflow.threads import read_block, write_block
+from urnlda.engines.hadoop import HadoopFiles, java_cause, literal
+
+_FEW = 4  # So many tasks' results are added up in the driver, which saves a stage.
+_OBJECTS_WORTH_FREEZING = 10_000
+_ROWS_PER_BATCH = 100_000
+_BAD_FILE = re.compile(
+    r"(?:error while reading|footer for|can not be converted in|Could not read) file:? ?"
+    r"(?:\S*?path=)?([^\s;]+?)[.;]?\s|FAILED_READ_FILE|ParquetDecodingException|ChecksumException"
+)
+
+
+@contextlib.contextmanager
+def _own_errors() -> Iterator[None]:
+    """What a task raised on purpose, or met in a damaged file, and not Spark's page about it."""
+    try:
+        yield
+    except (Py4JJavaError, PySparkException) as error:
+        said = str(error)
+        if ours := re.search(r"^urnlda\.errors\.(\w+): (.*)$", said, re.MULTILINE):
+            raise getattr(errors, ours[1])(ours[2]) from None
+        is_retried = is_passing(error) or re.search("OutOfMemory|FileNotFound|FILE_NOT_EXIST", said)
+        if (files := _BAD_FILE.findall(said)) and not is_retried:
+            name = re.sub("^file:/*/", "/", max(files, key=len)) or "an input"
+            raise unreadable(name, java_cause(error)) from None
+        raise
+
+
+def _freeze_libraries() -> None:
+    """PySpark collects garbage after every task, and would walk all of numba's objects each time.
+
+    Called as a task begins, when the worker holds little but the code that it has loaded.
+    """
+    if len(gc.get_objects()) > _OBJECTS_WORTH_FREEZING:  # Frozen ones are not counted.
+        gc.collect()
+        gc.freeze()
+
+
+class _Broadcast(Shared[Block]):
+    def __init__(self, broadcast: Broadcast[Block]) -> None:
+        self._broadcast, self.is_destroyed = broadcast, False
+
+    @property
+    def value(self) -> Block:
+        return self._broadcast.value
+
+    def release(self) -> None:
+        self._broadcast.unpersist()
+
+    def destroy(self) -> None:
+        if not self.is_destroyed:
+            self.is_destroyed = True
+            self._broadcast.destroy()
+
+
+class Executors(Runner):
+    is_driver = False
+
+    def __init__(self, spark: SparkSession) -> None:
+        self.spark, self.context = spark, spark.sparkContext
+        self.cores = self.context.defaultParallelism
+        self.held: set[RDD[Any]] = set()
+        self._broadcasts: list[_Broadcast[Any]] = []
+
+    def close(self) -> None:
+        """Leave nothing behind in the session, which may be a caller's."""
+        for records in self.held:
+            records.unpersist()
+        for shared in self._broadcasts:
+            shared.destroy()
+
+    def blocks(self, values: Sequence[Block]) -> Blocks[Block]:
+        return RddBlocks(self, self.context.parallelize(list(values), max(len(values), 1)))
+
+    def share(self, value: Block) -> Shared[Block]:
+        shared = _Broadcast(self.context.broadcast(value))
+        self._broadcasts = [*(each for each in self._broadcasts if not each.is_destroyed), shared]
+        return shared
+
+    def load(self, folder: str, count: int) -> Blocks[bytes]:
+        files = self.files(folder)
+        if isinstance(files, LocalFiles):
+            return self.blocks(range(count)).map(functools.partial(read_block, files, folder))
+        rows = self.spark.read.schema("block int, content binary").parquet(literal(folder)).rdd
+        return RddBlocks(self, rows).exchange(
+            lambda row: [(row.block, bytes(row.content))], count, lambda _, held: b"".join(held)
+        )
+
+    @functools.cached_property
+    def _hadoop(self) -> HadoopFiles:
+        return HadoopFiles(self.spark)
+
+    @functools.cached_property
+    def _is_local_by_default(self) -> bool:
+        usual = self.context._jsc.hadoopConfiguration().get("fs.defaultFS")
+        return str(self.spark.conf.get("fs.defaultFS", usual)).startswith("file:")
+
+    def files(self, path: str) -> Files:
+        is_local = path.startswith("file:") if has_scheme(path) else self._is_local_by_default
+        return LocalFiles() if is_local else self._hadoop
+
+    def progress(self) -> tuple[int, int]:
+        tracker = self.context.statusTracker()
+        stages = list(filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())))
+        return sum(each.numCompletedTasks for each in stages), sum(each.numTasks for each in stages)
+
+
+class RddBlocks(Blocks[Block]):
+    runner: Executors
+
+    def __init__(self, runner: Executors, records: "RDD[Block]") -> None:
+        self.runner, self.records = runner, records
+
+    def __len__(self) -> int:
+        return self.records.getNumPartitions()
+
+    def by_partition(
+        self, work: Callable[[int, Iterable[Any]], Iterable[Result]], source: Any = None
+    ) -> "RddBlocks[Result]":
+        def task(index: int, held: Iterable[Any]) -> Iterator[Result]:
+            _freeze_libraries()
+            yield from work(index, held)
+            for _ in held:  # Drain the iterator, or Spark discards this worker.
+                pass
+
+        records = (self.records if source is None else source).mapPartitionsWithIndex(task)
+        # With its default batching, `zip` would pass both sides through Python once more.
+        return RddBlocks(
+            self.runner, records._reserialize(BatchedSerializer(CPickleSerializer(), 1))
+        )
+
+    def flat_map(self, work: Callable[[Block], Iterable[Result]]) -> "RddBlocks[Result]":
+        return self.by_partition(lambda _, held: (each for block in held for each in work(block)))
+
+    def map(self, work: Callable[..., Result], *others: Any) -> "RddBlocks[Result]":
+        """Give the last sweep's blocks last, so that they pass through one `zip`.
+
+        The JVM reads a task's lineage by recursion, and with two per sweep it can run out of stack.
+        """
+        zipped, depth = self.records, len(others)
+        for other in others:
+            zipped = zipped.zip(other.records)
+
+        def apply(head: Any) -> Result:
+            rest = []
+            for _ in range(depth):
+                head, last = head
+                rest.append(last)
+            return work(head, *reversed(rest))
+
+        return self.by_partition(lambda _, held: map(apply, held), zipped)
+
+    def followed_by(self, other: Any) -> "RddBlocks[Block]":
+        return RddBlocks(self.runner, self.records.union(other.records))
+
+    def enumerated(self) -> "RddBlocks[tuple[int, Block]]":
+        return self.by_partition(lambda index, held: ((index, block) for block in held))
+
+    def exchange(
+        self,
+        split: Split[Block, Piece],
+        count: int,
+        merge: Callable[[int, Iterable[Piece]], Result],
+    ) -> Blocks[Result]:
+        dealt = self.flat_map(split).records.partitionBy(count, int)
+        return self.by_partition(
+            lambda index, held: [merge(index, (piece for _, piece in held))], dealt
+        )
+
+    def totals(
+        self, split: Split[Block, Piece], count: int, add: Callable[[Piece, Piece], Piece]
+    ) -> list[Piece]:
+        pieces = self.flat_map(split).records
+        with _own_errors():
+            if len(self) <= _FEW:
+                sums = pieces.reduceByKeyLocally(add)
+            else:
+                reduced = pieces.reduceByKey(add, count, partitionFunc=int)
+                sums = dict(reduced.collect())
+                reduced.cleanShuffleDependencies()
+        return [sums[number] for number in sorted(sums)]
+
+    def reduce(self, add: Callable[[Block, Block], Block]) -> Block:
+        def fold(index: int, held: Iterable[Block]) -> Iterator[tuple[int, Block]]:
+            blocks = iter(held)
+            for first in blocks:
+                yield index % _FEW, functools.reduce(add, blocks, first)
+
+        sums = self.by_partition(fold).records
+        if len(self) > _FEW:
+            sums = sums.reduceByKey(add, _FEW, partitionFunc=int)
+        with _own_errors():
+            return functools.reduce(add, (block for _, block in sums.collect()))
+
+    def collect(self) -> list[Block]:
+        with _own_errors():
+            return self.records.collect()
+
+    def cached(self) -> Blocks[Block]:
+        # The JVM's objects are pickles already, and serialising those again would only copy them.
+        self.runner.held.add(self.records.persist(StorageLevel.MEMORY_AND_DISK_DESER))
+        return self
+
+    def release(self) -> None:
+        if self.records in self.runner.held:
+            self.runner.held.remove(self.records.unpersist())
+
+    def drop_shuffles(self) -> None:
+        self.records.cleanShuffleDependencies()
+
+    def write(self, folder: str, work: Callable[[Block], Iterable[Written]]) -> Any:
+        files = self.runner.files(folder)
+        if not isinstance(files, LocalFiles):
+            return self._write_by_spark(folder, work)
+        # Where the tasks can write for themselves, no row has to pass through the JVM.
+        parts = self.enumerated().map(
+            lambda each: write_part(files, folder, each[0], work(each[1]))
+        )
+        names, totals = parts.reduce(add_parts)
+        mark_whole(files, folder, names)
+        return totals
+
+    def _write_by_spark(self, folder: str, work: Callable[[Block], Iterable[Written]]) -> Any:
+        slices = self.flat_map(work)
+        slices.cached()
+        schemas, totals = slices.map(
+            lambda each: ({name: _plain_schema(rows) for name, rows in each[0].items()}, each[1])
+        ).reduce(lambda left, right: (left[0] | right[0], add_totals(left[1], right[1])))
+        for name, schema in schemas.items():
+            pieces = slices.records.flatMap(functools.partial(_streams, name=name, schema=schema))
+            packed = self.runner.spark.createDataFrame(pieces, "piece binary", verifySchema=False)
+            frame = packed.mapInArrow(_batches, from_arrow_schema(schema))
+            frame.write.parquet(f"{folder}/{name}")
+        slices.release()
+        return totals
+
+    def save(self: "RddBlocks[bytes]", folder: str) -> None:  # type: ignore[override]
+        files, numbered = self.runner.files(folder), self.enumerated()
+        if isinstance(files, LocalFiles):
+            numbered.map(functools.partial(write_block, files, folder)).collect()
+            return
+        frame = self.runner.spark.createDataFrame(
+            numbered.records, "block int, content binary", verifySchema=False
+        )
+        frame.write.mode("overwrite").option("parquet.enable.dictionary", False).parquet(folder)
+
+
+def _plain_schema(table: pa.Table) -> pa.Schema:
+    def plain(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_dictionary(kind) or kind == pa.large_string():
+            return pa.string()
+        if pa.types.is_large_list(kind):
+            return pa.list_(kind.value_type)
+        return pa.binary() if kind == pa.large_binary() else kind
+
+    return pa.schema((field.name, plain(field.type)) for field in table.schema)
+
+
+def _streams(written: Written, name: str, schema: pa.Schema) -> Iterator[tuple[bytes]]:
+    rows = written[0].get(name, schema.empty_table())
+    for batch in rows.cast(schema).to_batches(_ROWS_PER_BATCH):
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, schema) as writer:
+            writer.write_batch(batch)
+        yield (sink.getvalue().to_pybytes(),)
+
+
+def _batches(packed: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in packed:
+        for piece in batch.column(0):
+            yield from pa.ipc.open_stream(piece.as_buffer())

@@ -1,0 +1,139 @@
+"""The command line's Spark session. The Python API uses its caller's, and changes nothing."""
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from pyspark import SparkConf, SparkContext
+from pyspark.sql import DataFrame, SparkSession
+
+from urnlda.dataflow.files import is_outage
+from urnlda.errors import InputError, PlatformError, TemporaryError, UrnldaError
+
+log = logging.getLogger(__name__)
+
+# What the readers need, whatever the site's defaults are.
+_SQL = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.legacy.parquet.nanosAsLong": "true",
+    "spark.sql.legacy.javaCharsets": "true",
+    "spark.sql.sources.partitionColumnTypeInference.enabled": "false",
+}
+
+
+def require_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which(f"{home}/bin/java" if home else "java")
+    said = subprocess.run([java, "-version"], capture_output=True, text=True) if java else None
+    version = re.search(r'version "(\d+)', said.stderr) if said else None
+    if not version or int(version[1]) < 17:
+        raise PlatformError(
+            f"Spark needs Java 17 or later, and {'JAVA_HOME' if home else 'the PATH'} has "
+            f"{'an older one' if version else 'none'}. Install it with "
+            "`sudo apt-get install openjdk-17-jre-headless` (Debian, Ubuntu) or "
+            "`brew install --cask temurin@17` (macOS), or point JAVA_HOME at one."
+        )
+
+
+def require_rdds(spark: object) -> None:
+    if type(spark).__module__.startswith("pyspark.sql.connect"):
+        raise PlatformError(
+            "This is a Spark Connect or serverless session, which has no RDDs, and urnlda sweeps "
+            "with RDDs. Run it on a classic cluster or on local Spark."
+        )
+
+
+def session_of(frame: object) -> SparkSession:
+    require_rdds(frame)
+    if not isinstance(frame, DataFrame):
+        raise InputError(f"A {type(frame).__name__} is not a table. Give a DataFrame or a path.")
+    return frame.sparkSession
+
+
+def callers_session() -> SparkSession:
+    """For a call of the API that needs Spark, and was given no DataFrame of it."""
+    if not SparkSession.getActiveSession():
+        require_java()
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    spark = SparkSession.builder.getOrCreate()
+    require_rdds(spark)
+    return spark
+
+
+@contextmanager
+def _stderr_to(file: IO[bytes]) -> Iterator[None]:
+    """A process that starts meanwhile keeps `file` as its stderr for good."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    os.dup2(file.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def _start(spark_log: IO[bytes], needs_catalog: bool) -> SparkSession:
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:  # Else spark-submit has started the JVM.
+        require_java()
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        site = Path(os.environ.get("SPARK_HOME", os.devnull), "conf", "spark-defaults.conf")
+        if not site.exists():
+            os.environ.setdefault("SPARK_CONF_DIR", str(Path(__file__).parent / "conf"))
+    try:
+        with _stderr_to(spark_log):
+            SparkContext._ensure_initialized()  # Starts the JVM, which holds the site's options.
+            # PySpark reads this option only where spark-submit has started Python.
+            if python := SparkConf().get("spark.pyspark.python"):
+                os.environ["PYSPARK_PYTHON"] = python
+            builder = SparkSession.builder.appName("urnlda")
+            # Spark's default catalog is forgotten when the job ends.
+            if needs_catalog and not SparkConf().contains("spark.sql.catalogImplementation"):
+                builder = builder.enableHiveSupport()
+            spark = builder.getOrCreate()
+    except Exception as error:
+        said = Path(spark_log.name).read_text(errors="replace") or str(error)
+        causes = re.findall(r"^.*(?:Error|Exception).*$", said, re.MULTILINE) or [said]
+        raise (TemporaryError if is_outage(said) else PlatformError)(
+            f"Spark did not start: {causes[0].strip()[:400]} Check the Spark options."
+        ) from None
+    require_rdds(spark)
+    for key, value in _SQL.items():
+        spark.conf.set(key, value)
+    if str(spark.sparkContext.master).startswith("local"):
+        partitions = "spark.sql.shuffle.partitions"
+        if not spark.sparkContext.getConf().contains(partitions):
+            spark.conf.set(partitions, str(8 * spark.sparkContext.defaultParallelism))
+    # PySpark prints an error as JSON before it raises it.
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
+        logging.getLogger(name).disabled = True
+    return spark
+
+
+@contextmanager
+def job_session(*, needs_catalog: bool = False) -> Iterator[SparkSession]:
+    """A session whose own messages go to a file, which is kept only if Spark fails."""
+    if running := SparkSession.getActiveSession():
+        yield running
+        return
+    with tempfile.NamedTemporaryFile(prefix="urnlda-spark-", suffix=".log") as spark_log:
+        spark = _start(spark_log, needs_catalog)
+        try:
+            yield spark
+        except UrnldaError:
+            raise
+        except Exception:
+            if "PYSPARK_GATEWAY_PORT" not in os.environ:  # Else spark-submit has the log.
+                kept = shutil.copy(spark_log.name, f"{spark_log.name}.failed")
+                log.error("Spark's log is in %s", kept)
+            raise
+        finally:
+            spark.stop()

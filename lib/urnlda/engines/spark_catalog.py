@@ -1,0 +1,55 @@
+"""A run's tables, copied into a catalog as one partition of each."""
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import SparkSession
+
+from urnlda.dataflow.engine import Catalog
+from urnlda.engines.hadoop import literal
+from urnlda.errors import OutputError
+
+
+def _quoted(name: str) -> str:
+    """The settings let through only letters, digits, _ and -."""
+    return ".".join(f"`{part}`" for part in name.split("."))
+
+
+class SparkCatalog(Catalog):
+    def __init__(self, spark: SparkSession, schema: str) -> None:
+        self._spark, self._schema = spark, schema
+        try:
+            spark.sql(f"DESCRIBE NAMESPACE {_quoted(schema)}").collect()
+        except AnalysisException:
+            raise OutputError(
+                f"The catalog has no schema {schema}. Create it, or give another --output-table."
+            ) from None
+
+    def require_untrained(self, run_id: str) -> None:
+        table = _quoted(f"{self._schema}.topics")
+        if self._spark.catalog.tableExists(table):
+            topics = self._spark.table(table)
+            if not topics.where(topics["run_id"] == run_id).isEmpty():
+                raise OutputError(
+                    f"{self._schema} holds the trained run {run_id}, which this would overwrite. "
+                    "Give `score` another --run-id or --output-table."
+                )
+
+    def copy(self, path: str, name: str, run_id: str) -> None:
+        """Replace this run's partition, and leave the others. `run_id` has been checked."""
+        spark, full_name = self._spark, f"{self._schema}.{name}"
+        frame, table = spark.read.parquet(literal(path)), _quoted(full_name)
+        try:
+            if not spark.catalog.tableExists(table):
+                frame.limit(0).write.partitionBy("run_id").saveAsTable(table)
+            if spark.table(table).dtypes != frame.dtypes:
+                raise OutputError(
+                    f"{full_name} has other columns or types than this run's: "
+                    f"{frame.schema.simpleString()}. Give another --output-table."
+                )
+            # Naming the partition is safe whatever the session's partitionOverwriteMode is.
+            insert = f"INSERT OVERWRITE TABLE {table} PARTITION (run_id = '{run_id}')"
+            spark.sql(insert + " SELECT * FROM {rows}", rows=frame.drop("run_id"))
+        except AnalysisException as error:
+            raise OutputError(
+                f"Cannot write the table {full_name}: {str(error).splitlines()[0][:300]} "
+                "Give another --output-table."
+            ) from None

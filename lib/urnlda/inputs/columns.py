@@ -1,0 +1,75 @@
+"""Finding the columns that a job wants among those that a table has."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from urnlda.dataflow.engine import ColumnPath
+from urnlda.errors import InputError
+
+Names = Callable[[ColumnPath], list[str]]
+"""As `Frame.names`."""
+
+
+class Wanted(NamedTuple):
+    """A column to look for."""
+
+    names: Sequence[str]  # the first that is there is taken
+    option: str  # how a user names another
+    required: bool = True
+
+
+def optional(given: str | None, usual: Sequence[str | None], option: str) -> Wanted:
+    """A column that must be there if the user named it, and else is used if it has a usual name."""
+    return Wanted([given] if given else [name for name in usual if name], option, bool(given))
+
+
+def optional_titles(given: str | None, usual: Sequence[str | None], option: str) -> Wanted:
+    """`optional`, where `none` or an empty name turns the column off."""
+    if given is not None and given.lower() in ("", "none"):
+        return Wanted([], option, required=False)
+    return optional(given, usual, option)
+
+
+def fold(name: str) -> str:
+    """A column's name without case, spaces and punctuation: 'User ID' is `user_id`."""
+    return re.sub(r"[\W_]", "", name.casefold()) or name
+
+
+def _path(table: str, names: Names, name: str, inside: ColumnPath) -> ColumnPath | None:
+    """That very name, or else a path into a struct, or else a name that is spelt alike."""
+    columns = names(inside)
+    found = [each for each in columns if each == name]
+    for dot in () if found else re.finditer(r"\.", name):
+        for top in (each for each in columns if fold(each) == fold(name[: dot.start()])):
+            if path := _path(table, names, name[dot.end() :], (*inside, top)):
+                return path
+    found = found or [each for each in columns if fold(each) == fold(name)]
+    if len(found) > 1:
+        raise InputError(
+            f"{table} has several columns that could be '{name}': {', '.join(found)}. "
+            "Rename all but one."
+        )
+    return (*inside, found[0]) if found else None
+
+
+def find(table: str, names: Names, wanted: Wanted) -> ColumnPath | None:
+    return next(filter(None, (_path(table, names, name, ()) for name in wanted.names)), None)
+
+
+def find_all(table: str, names: Names, wanted: dict[str, Wanted]) -> dict[str, ColumnPath]:
+    found = {ours: find(table, names, column) for ours, column in wanted.items()}
+    for ours, column in wanted.items():
+        if column.required and not found[ours]:
+            tops = names(())
+            nested = [f"{top}.{field}" for top in tops[:30] for field in names((top,))]
+            raise no_column(table, column, [*tops, *nested])
+    return {ours: path for ours, path in found.items() if path}
+
+
+def no_column(table: str, wanted: Wanted, columns: Sequence[str], more: str = "") -> InputError:
+    shown = ", ".join(name[:40] for name in columns[:30]) or "no columns"
+    return InputError(
+        f"{table} has no column '{wanted.names[0]}'. It has: {shown}. "
+        f"Name one with {wanted.option}.{more}"
+    )

@@ -1,0 +1,177 @@
+"""The files that a path stands for, and the bytes that they hold."""
+
+import io
+import logging
+import re
+from collections.abc import Collection
+from typing import IO
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from urnlda.dataflow.engine import Listing, Part
+from urnlda.dataflow.files import Entry, Files
+from urnlda.dataflow.parquet import SUCCESS
+from urnlda.errors import InputError
+from urnlda.inputs.columns import fold
+from urnlda.model.times import MICROS_PER_DAY, NO_TIME, read_times, to_micros
+from urnlda.settings import EventSettings
+
+log = logging.getLogger(__name__)
+
+_CODECS = {rb"\x1f\x8b": "gzip", rb"BZh\d(1AY&SY|\x17rE8P)": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
+_OTHER_CODECS = {
+    rb"\xfd7zXZ": "xz",
+    rb"\x5d\0\0": "lzma",
+    rb"\x04\x22\x4d\x18|\x02\x21\x4c\x18": "lz4",
+    rb"\xff\x06\0\0sNaPpY|\x82SNAPPY": "snappy",
+    rb"\x89LZO": "lzo",
+    rb"LZIP": "lzip",
+    rb"\x1f\x9d": "compress",
+    rb"7z\xbc\xaf": "7z",
+    rb"Rar!\x1a": "rar",
+    rb"\x78[\x01\x9c\xda]": "deflate",
+}
+_CODECS_WITHOUT_A_MARK = re.compile(r"\.(snappy|lz4|lzo|deflate|br|brotli)$")
+_FORMATS = {
+    rb"PK\x03\x04": "a zip archive or a workbook",
+    rb"\xd0\xcf\x11\xe0": "a workbook",
+    rb"ORC[\x00-\x1f]": "ORC",
+    rb"Obj\x01": "Avro",
+    rb"ARROW1": "an Arrow file",
+    rb"(?s).{257}ustar[\0 ]": "a tar archive",
+}
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def _marked(head: bytes, marks: dict[bytes, str]) -> str | None:
+    return next((name for mark, name in marks.items() if re.match(mark, head)), None)
+
+
+def decompressed(stream: IO[bytes]) -> IO[bytes]:
+    """By the file's first bytes, whatever its name is."""
+    buffered = stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(stream)  # type: ignore[type-var]
+    codec = _marked(buffered.peek(16), _CODECS)
+    return io.BufferedReader(pa.CompressedInputStream(buffered, codec)) if codec else buffered
+
+
+def require_text(part: Part, head: bytes) -> None:
+    """`head` is from `decompressed`."""
+    by_name = _CODECS_WITHOUT_A_MARK.search(part.path)
+    if codec := _marked(head, _OTHER_CODECS | _CODECS) or (by_name and by_name[1]):
+        raise InputError(
+            f"{part.path} is compressed with {codec}. Text is read plain, or compressed once with "
+            "gzip, bzip2 or zstd."
+        )
+    if kind := _marked(head, _FORMATS | {b"PAR1": "Parquet, compressed or among text files"}):
+        raise InputError(f"{part.path} is {kind}. Give Parquet, CSV or JSON lines, and one kind.")
+
+
+def delta_root(files: Files, paths: Collection[str]) -> str | None:
+    """A Delta table that one of `paths` is, or is a partition or a file of."""
+    folders = set(paths)
+    for path in paths:
+        while "=" in (path := path.rpartition("/")[0]).rpartition("/")[2]:
+            folders.add(path)
+        folders.add(path)
+    return next((each for each in sorted(folders) if files.exists(f"{each}/_delta_log")), None)
+
+
+def not_whole_delta(path: str, root: str) -> InputError:
+    return InputError(
+        f"{path} is not just the Delta table {root}. Read as bare Parquet it would bring back "
+        "deleted rows. Name one whole table."
+    )
+
+
+class Pruner:
+    """Passes over the folders whose date is outside the window, without listing them."""
+
+    def __init__(self, settings: EventSettings | None = None) -> None:
+        self._settings = settings
+        self.column = settings and settings.partition_col
+        self.skipped: list[str] = []
+        self.has_column = False
+
+    def keeps(self, folder: Entry) -> bool:
+        name, _, value = folder.name.partition("=")
+        if not (self._settings and self.column and fold(name) == fold(self.column)):
+            return True
+        self.has_column, settings = True, self._settings
+        day = read_times(pa.array([unquote(value)], pa.large_string()), settings).micros[0]
+        since, until = (
+            at and to_micros(settings.instant(at)) for at in (settings.since, settings.until)
+        )
+        # A day to spare on each side, since the folders may go by another time zone.
+        is_outside = day != NO_TIME and (
+            (since and day + 2 * MICROS_PER_DAY <= since)
+            or (until and day - MICROS_PER_DAY >= until)
+        )
+        if is_outside:
+            self.skipped.append(folder.path)
+        return not is_outside
+
+
+def _walk(files: Files, entry: Entry, pruner: Pruner) -> list[Entry]:
+    if not entry.is_folder:
+        return [entry]
+    inside = files.entries(entry.path) if pruner.keeps(entry) else []
+    return [file for each in inside if each.is_visible for file in _walk(files, each, pruner)]
+
+
+def list_parts(files: Files, path: str, tops: list[Entry], pruner: Pruner) -> Listing:
+    found = {top.path: _walk(files, top, pruner) for top in tops}
+    entries = [entry for each in found.values() for entry in each]
+    if pruner.column and not pruner.has_column:
+        raise InputError(
+            f"{path} has no folders like {pruner.column}=2024-06-30. Check events.partition_col."
+        )
+    if not any(entry.size for entry in entries):
+        why = "has no folder in the window" if pruner.skipped and not entries else "is empty"
+        raise InputError(f"{path} {why}. Give Parquet, CSV or JSON lines with at least one row.")
+    if hidden := [entry.name for entry in entries if entry.name[0] in "._"]:
+        raise InputError(f"Spark skips {hidden[0]}, as it starts with '{hidden[0][0]}'. Rename it.")
+    _refuse_empty_parts(files, entries)
+    folders = {
+        entry: (top, *entry.path.removeprefix(top).split("/")[1:-1])
+        for top in found
+        for entry in found[top]
+        if entry.size
+    }
+    inside = set(folders.values())
+    below = {"/".join(each[:end]) for each in inside for end in range(2, len(each) + 1)}
+    if root := delta_root(files, below):
+        raise not_whole_delta(path, root)
+    # Spark finds every file only in one even tree of partitions, unless it is told to look.
+    trees = {tuple(name.partition("=")[0] for name in each[1:]) for each in inside}
+    is_plain = any("=" not in name for each in inside for name in each[1:])
+    is_nested = is_plain or len(trees) > 1 or (len(tops) > 1 and any(trees))
+    parts = [
+        Part(entry.path, entry.size, {} if is_nested else dict(map(_partition, names[1:])))
+        for entry, names in folders.items()
+    ]
+    return Listing(path, list(found), parts, is_nested, is_pruned=bool(pruner.skipped))
+
+
+def _partition(folder: str) -> tuple[str, str | None]:
+    name, _, value = folder.partition("=")
+    return unquote(name), None if value == _NULL_PARTITION else unquote(value)
+
+
+def _refuse_empty_parts(files: Files, entries: list[Entry]) -> None:
+    """An empty file that is named like the others is a part whose rows are missing."""
+
+    def ending(entry: Entry) -> str:
+        return entry.name.rpartition(".")[2] if "." in entry.name else entry.name[:4]
+
+    endings = {ending(entry) for entry in entries if entry.size}
+    for entry in entries:
+        if entry.size or not (ending(entry) in endings or entry.name.startswith("part")):
+            continue
+        is_plain_text = re.search(r"\.(csv|tsv|txt|jsonl?|ndjson)$", entry.name)
+        if not (is_plain_text and files.exists(f"{entry.path.rpartition('/')[0]}/{SUCCESS}")):
+            raise InputError(
+                f"{entry.path} has 0 bytes: it was cut short, or is still being written. "
+                "Export it again, or remove it if it has no rows."
+            )
+        log.warning("%s is empty. Its folder has %s, so it is taken to be.", entry.path, SUCCESS)

@@ -1,0 +1,183 @@
+"""A path, a catalog table or a DataFrame, opened as chunks of the columns that a job wants."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+
+from urnlda.dataflow.blocks import Blocks, Result
+from urnlda.dataflow.engine import ColumnPath, Engine, Frame, Listing, Part
+from urnlda.dataflow.files import Files
+from urnlda.dataflow.frames import plain, reading
+from urnlda.errors import InputError
+from urnlda.inputs import json_lines
+from urnlda.inputs.columns import Wanted, find, find_all
+from urnlda.inputs.delimited import read_delimited
+from urnlda.inputs.faults import Origin, Rows
+from urnlda.inputs.layout import Layout, find_layout, wrong_encoding
+from urnlda.inputs.listing import (
+    Pruner,
+    decompressed,
+    delta_root,
+    list_parts,
+    not_whole_delta,
+    require_text,
+)
+from urnlda.model.ids import TEXT
+from urnlda.settings import CsvSettings
+
+Table = Any
+"""A path, `table:NAME`, or a DataFrame of Spark, pandas, polars or Arrow."""
+_HEAD_BYTES = 65_536
+
+
+class Source(NamedTuple):
+    origin: Origin
+    columns: dict[str, str]  # by our names, those that it has, as it spells them
+    chunks: Blocks[pa.Table]
+
+    def scan(self, work: Callable[[Rows], Result]) -> Blocks[Result]:
+        name = self.origin.name
+
+        def checked(chunk: pa.Table) -> Result:
+            with reading(name):
+                chunk.validate(full=True)
+            return work({each: plain(chunk[each]) for each in chunk.column_names})
+
+        return self.chunks.map(checked)
+
+
+def open_source(
+    engine: Engine,
+    table: Table,
+    role: str,
+    wanted: dict[str, Wanted],
+    settings: CsvSettings,
+    pruner: Pruner | None = None,
+) -> Source:
+    """`role` is what the table is for. Nothing is read through until the chunks are."""
+    if not isinstance(table, str | os.PathLike):
+        name = f"The {role} DataFrame"
+        return _from_frame(engine.open_frame(table, f"The table of {role}"), name, wanted)
+    path = os.fspath(table)
+    if path.startswith("table:"):
+        return _from_frame(engine.open_table(path.removeprefix("table:")), path, wanted)
+    files = engine.files(path)
+    with reading(path):
+        if not (tops := files.matches(path)):
+            raise InputError(
+                f"There are no {role} at {path}: no such file or folder. Check the path."
+            )
+        if root := delta_root(files, [top.path for top in tops]):
+            if [root] != [top.path for top in tops]:
+                raise not_whole_delta(path, root)
+            return _from_frame(engine.open_table(root, is_delta=True), path, wanted)
+        listing = list_parts(files, path, tops, pruner or Pruner())
+        with files.open(listing.parts[0].path) as stream:
+            is_parquet = stream.read(4) == b"PAR1" or listing.parts[0].path.endswith(".parquet")
+    if is_parquet:
+        return _from_frame(engine.open_parquet(listing), path, wanted)
+    return _from_text(engine, listing, wanted, settings)
+
+
+def _spelt(columns: dict[str, ColumnPath]) -> dict[str, str]:
+    return {ours: ".".join(path) for ours, path in columns.items()}
+
+
+def _from_frame(frame: Frame, name: str, wanted: dict[str, Wanted]) -> Source:
+    columns = find_all(name, frame.names, wanted)
+    return Source(Origin(name), _spelt(columns), frame.scan(columns))
+
+
+def _head(files: Files, part: Part, settings: CsvSettings) -> str:
+    with reading(part.path), files.open(part.path) as stream:
+        head = decompressed(stream).read(_HEAD_BYTES)
+    require_text(part, head)
+    text = head.decode(settings.encoding, "replace").removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _from_text(
+    engine: Engine, listing: Listing, wanted: dict[str, Wanted], settings: CsvSettings
+) -> Source:
+    files = engine.files(listing.tops[0])
+    heads = ((part, _head(files, part, settings)) for part in listing.parts)
+    filled = ((part, head) for part, head in heads if head.strip())  # Gzip has a size with no rows.
+    layouts: dict[str, Layout] = {}
+    for part, head in filled:
+        name = listing.name if len(listing.parts) == 1 else part.path
+        if not layouts and json_lines.is_json(head):
+            return _from_json(engine, listing, wanted, settings)
+        if json_lines.is_json(head.replace("\0", "").lstrip("\ufffd")) and "\0" in head:
+            raise wrong_encoding(name, settings.encoding)
+        layouts[part.path] = find_layout(
+            head, name, list(wanted.values()), list(part.partitions), settings
+        )
+    if not layouts:
+        raise InputError(
+            f"{listing.name} is empty. Give a file with a header and at least one row."
+        )
+    listing = listing._replace(parts=[part for part in listing.parts if part.path in layouts])
+    found = {
+        part.path: _flat_columns(listing.name, layouts[part.path].header, part, wanted)
+        for part in listing.parts
+    }
+    columns = {ours: name for each in found.values() for ours, name in each.items()}
+
+    def read(part: Part, stream: IO[bytes]) -> Iterator[pa.Table]:
+        layout, own = layouts[part.path], found[part.path]
+        places = {
+            ours: layout.header.index(name) for ours, name in own.items() if name in layout.header
+        }
+        chunks = read_delimited(stream, part.path, layout, places, settings)
+        rest = {ours: part.partitions.get(own.get(ours, "")) for ours in columns.keys() - places}
+        return _with_constants(chunks, rest)
+
+    delimiters = "".join({each.delimiter for each in layouts.values()})
+    return Source(Origin(listing.name, True, delimiters), columns, engine.scan_files(listing, read))
+
+
+def _flat_columns(
+    table: str, header: tuple[str, ...], part: Part, wanted: dict[str, Wanted]
+) -> dict[str, str]:
+    names = [*header, *(each for each in part.partitions if each not in header)]
+    found = {
+        ours: find(table, lambda inside: [] if inside else names, column)
+        for ours, column in wanted.items()
+    }
+    return {ours: path[0] for ours, path in found.items() if path}
+
+
+def _with_constants(
+    chunks: Iterable[pa.Table], values: dict[str, str | None]
+) -> Iterator[pa.Table]:
+    for chunk in chunks:
+        for name, value in values.items():
+            chunk = chunk.append_column(name, pa.repeat(pa.scalar(value, TEXT), len(chunk)))
+        yield chunk
+
+
+def _from_json(
+    engine: Engine, listing: Listing, wanted: dict[str, Wanted], settings: CsvSettings
+) -> Source:
+    depth = 2 + max(name.count(".") for each in wanted.values() for name in each.names)
+    fields = engine.scan_files(
+        listing, lambda part, stream: [json_lines.read_fields(stream, part.path, depth, settings)]
+    ).reduce(json_lines.merge_fields)
+    partitions = listing.parts[0].partitions.keys() - fields.keys()
+
+    def names(inside: ColumnPath) -> list[str]:
+        level = fields
+        for name in inside:
+            level = level.get(name, {})
+        return [*level, *(() if inside else partitions)]
+
+    columns = find_all(listing.name, names, wanted)
+    own = {ours: path for ours, path in columns.items() if path[0] not in partitions}
+
+    def read(part: Part, stream: IO[bytes]) -> Iterator[pa.Table]:
+        rest = {ours: part.partitions[columns[ours][0]] for ours in columns.keys() - own}
+        return _with_constants(json_lines.read_json(stream, part.path, own, settings), rest)
+
+    return Source(Origin(listing.name, True), _spelt(columns), engine.scan_files(listing, read))

@@ -1,0 +1,54 @@
+"""When a log's events happened, told so that a handful of wrong dates has no say."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from urnlda.kernels.arrays import Int64Array
+from urnlda.model.times import MICROS_PER_DAY, NO_TIME
+
+_HANDFUL, _HANDFUL_SHARE = 10, 0.002
+_MOST_STRAY_SHARE = 0.1
+_LEAST_REACH = 2 * MICROS_PER_DAY
+
+
+def _none() -> Int64Array:
+    return np.empty(0, np.int64)
+
+
+@dataclass
+class Timeline:
+    """One entry for each day that has events, from the first."""
+
+    newest: Int64Array = field(default_factory=_none)  # microseconds
+    rows: Int64Array = field(default_factory=_none)
+
+    @classmethod
+    def of(cls, micros: Int64Array | None, rows: Int64Array | None = None) -> "Timeline":
+        if micros is None or not len(known := micros[micros != NO_TIME]):
+            return cls()
+        days = known // MICROS_PER_DAY
+        days -= days.min()
+        counts = np.bincount(days, rows).astype(np.int64)
+        newest = np.full(len(counts), NO_TIME)
+        np.maximum.at(newest, days, known)
+        return cls(newest[counts > 0], counts[counts > 0])
+
+    def __add__(self, other: "Timeline") -> "Timeline":
+        return Timeline.of(np.append(self.newest, other.newest), np.append(self.rows, other.rows))
+
+    def before_newest(self, rows: float) -> int:
+        """The end of the last day, once the newest `rows` are set aside."""
+        later = np.cumsum(self.rows[::-1])
+        return int(self.newest[::-1][min(np.searchsorted(later, rows, "right"), len(later) - 1)])
+
+    def end(self) -> int | None:
+        """The newest event, but for a handful that lie far beyond the pace of the rest."""
+        if not (total := int(self.rows.sum())):
+            return None
+        handful = int(min(max(_HANDFUL, _HANDFUL_SHARE * total), _MOST_STRAY_SHARE * total))
+        last, earlier = self.before_newest(handful), self.before_newest(2 * handful)
+        return int(self.newest[self.newest <= last + max(_LEAST_REACH, 5 * (last - earlier))][-1])
+
+    def rows_after(self, moment: int) -> int:
+        return int(self.rows[self.newest > moment].sum())

@@ -1,0 +1,67 @@
+"""An item's title: the catalogue's, or else the commonest in the events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from urnlda.inputs.faults import Ids, as_mask
+from urnlda.kernels.arrays import BoolArray
+from urnlda.kernels.keys import mixed
+from urnlda.model.ids import TEXT, hashes, places
+
+
+def _summed(rows: pa.Table) -> pa.Table:
+    summed = rows.group_by(["key", "title"], use_threads=False).aggregate([("rows", "sum")])
+    return summed.rename_columns(["key", "title", "rows"])
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_nested(column.type):
+        return pa.array([each if each is None else str(each) for each in column.to_pylist()], TEXT)
+    return column.cast(TEXT)
+
+
+@dataclass
+class TitleCounts:
+    table: pa.Table | None = None  # key, title, rows
+
+    @classmethod
+    def of(cls, items: Ids, titles: pa.Array, is_counted: BoolArray) -> "TitleCounts":
+        titles = pc.utf8_trim(_as_text(titles), " ")
+        some = np.flatnonzero(is_counted & as_mask(pc.not_equal(titles, "")))
+        columns = {"key": items.keys.take(items.codes[some]), "title": titles.take(some)}
+        return cls(_summed(pa.table({**columns, "rows": np.ones(len(some), np.int64)})))
+
+    def __add__(self, other: "TitleCounts") -> "TitleCounts":
+        if self.table is None or other.table is None:
+            return other if self.table is None else self
+        return TitleCounts(_summed(pa.concat_tables([self.table, other.table])))
+
+    def commonest(self) -> "Titles | None":
+        """The title on most of an item's rows, and the first by text among equals."""
+        if self.table is None:
+            return None
+        ordered = self.table.sort_by([("rows", "descending"), ("title", "ascending")])
+        best = ordered.group_by("key", use_threads=False).aggregate([("title", "first")])
+        return Titles(*(column.combine_chunks().cast(TEXT) for column in best.columns))
+
+
+@dataclass
+class Titles:
+    keys: pa.Array
+    texts: pa.Array
+
+    def digest(self) -> int:
+        return int(mixed(hashes(self.keys), hashes(self.texts)).sum())
+
+
+def titles_of(keys: pa.Array, sources: Sequence[Titles]) -> pa.Array:
+    """For each id, from the first of `sources` that has one for it in either spelling."""
+    titles = pa.nulls(len(keys), TEXT)
+    for source in sources:
+        at = places(keys, source.keys)
+        titles = pc.coalesce(titles, source.texts.take(pa.array(at, mask=at < 0)))
+    return titles

@@ -1,0 +1,136 @@
+"""A model's large part, in ranges of items, and the rows of it that a block of users needs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from urnlda.dataflow.blocks import Blocks
+from urnlda.kernels.arrays import Int64Array
+from urnlda.kernels.fold_in import ItemRows
+from urnlda.kernels.keys import grouped
+from urnlda.kernels.recommend import NeighbourRows
+from urnlda.model.catalogue import Catalogue
+from urnlda.model.rows import as_lists, join_rows, no_rows, rows_from_lists, take_rows
+from urnlda.model.summary import Summary
+
+Block = TypeVar("Block")
+
+LIST_COLUMNS = (
+    *("topics", "counts"),
+    *("graph_items", "graph_weights"),
+    *("cooccurrence_items", "cooccurrence_weights"),
+)
+"""Of `_model/items`, two for each field of `ModelRows` after the first."""
+
+
+class ModelRows(NamedTuple):
+    """What a model has for some items."""
+
+    items: Int64Array  # (rows,) rising
+    topics: ItemRows
+    graph: NeighbourRows
+    cooccurrence: NeighbourRows
+
+    @classmethod
+    def of_topics(cls, items: Int64Array, topics: ItemRows) -> "ModelRows":
+        return cls(items, topics, *(no_rows(NeighbourRows, len(items)) for _ in range(2)))
+
+    @classmethod
+    def from_table(cls, table: pa.Table) -> "ModelRows":
+        """From `item` and LIST_COLUMNS, or their first two. The items stay in their order."""
+        items = table["item"].to_numpy().astype(np.int64)
+        topics, counts, *others = (
+            table[name] for name in LIST_COLUMNS if name in table.column_names
+        )
+        rows = rows_from_lists(ItemRows, topics, counts)
+        if not others:
+            return cls.of_topics(items, rows)
+        return cls(
+            items, rows, *(rows_from_lists(NeighbourRows, *others[at : at + 2]) for at in (0, 2))
+        )
+
+    def list_columns(self) -> dict[str, pa.Array]:
+        lists = *as_lists(self.topics), *as_lists(self.graph), *as_lists(self.cooccurrence)
+        return dict(zip(LIST_COLUMNS, lists, strict=True))
+
+    def take(self, chosen: np.ndarray) -> "ModelRows":
+        return ModelRows(
+            self.items[chosen],
+            take_rows(self.topics, chosen),
+            take_rows(self.graph, chosen),
+            take_rows(self.cooccurrence, chosen),
+        )
+
+    def without_neighbours(self) -> "ModelRows":
+        return ModelRows.of_topics(self.items, self.topics)
+
+
+def join_model_rows(pieces: Iterable[ModelRows]) -> ModelRows:
+    """From pieces of separate items, in any order."""
+    none = ModelRows.of_topics(np.empty(0, np.int64), no_rows(ItemRows, 0))
+    held = sorted((each for each in pieces if len(each.items)), key=lambda each: each.items[0])
+    items, *lists = zip(*(held or [none]), strict=True)
+    joined = ModelRows(np.concatenate(items), *map(join_rows, lists))  # type: ignore[arg-type]
+    is_sorted = (np.diff(joined.items) > 0).all()
+    return joined if is_sorted else joined.take(np.argsort(joined.items))
+
+
+def ranges_of(items: np.ndarray, bounds: Int64Array) -> Iterator[tuple[int, Int64Array]]:
+    """For each range that has any of the rising `items`, its number and their places."""
+    at = np.searchsorted(items, bounds)
+    return ((n, np.arange(at[n], at[n + 1])) for n in np.flatnonzero(np.diff(at)).tolist())
+
+
+def deal_to_ranges(items: np.ndarray, bounds: Int64Array) -> Iterator[tuple[int, np.ndarray]]:
+    """`ranges_of`, for items in any order."""
+    starts, order = grouped(np.searchsorted(bounds, items, "right") - 1, len(bounds) - 1)
+    return ((n, order[starts[n] : starts[n + 1]]) for n in np.flatnonzero(np.diff(starts)).tolist())
+
+
+class ItemBlocks(NamedTuple):
+    """Block i has a row for each item from `bounds[i]` up to `bounds[i + 1]`."""
+
+    blocks: Blocks[ModelRows]
+    bounds: Int64Array
+
+    def without_neighbours(self) -> "ItemBlocks":
+        return self._replace(blocks=self.blocks.map(ModelRows.without_neighbours))
+
+    def beside(
+        self, others: Blocks[Block], needed: Callable[[Block], np.ndarray]
+    ) -> Blocks[tuple[Block, ModelRows]]:
+        """Each of `others`, with rows for at least the rising items that it has `needed`.
+
+        A model in the driver is shared whole. A larger one sends each block its own rows alone.
+        """
+        if self.blocks.runner.is_driver or others.runner.is_driver:
+            whole = others.runner.share(join_model_rows(self.blocks.collect()))
+            return others.map(lambda block: (block, whole.value))
+        bounds = self.bounds
+
+        def ask(numbered: tuple[int, Block]) -> Iterator[tuple[int, tuple[int, np.ndarray]]]:
+            items = needed(numbered[1]).astype(np.int64)
+            for to, some in ranges_of(items, bounds):
+                yield to, (numbered[0], (items[some] - bounds[to]).astype(np.int32))
+
+        def answer(
+            held: tuple[ModelRows, list[tuple[int, np.ndarray]]],
+        ) -> Iterator[tuple[int, ModelRows]]:
+            return ((asker, held[0].take(rows)) for asker, rows in held[1])
+
+        asked = others.enumerated().exchange(ask, len(self.blocks), lambda _, got: list(got))
+        views = self.blocks.map(lambda *both: both, asked).exchange(
+            answer, len(others), lambda _, got: join_model_rows(got)
+        )
+        return others.map(lambda *both: both, views)
+
+
+class BlockedModel(NamedTuple):
+    """A whole model, as a job holds it."""
+
+    summary: Summary
+    catalogue: Catalogue
+    titles: pa.Array  # (items,) null where there is none
+    items: ItemBlocks

@@ -1,0 +1,89 @@
+"""Lists of whole numbers and weights, one for each item: its topics, or its neighbours."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from urnlda.kernels.arrays import BoolArray, Int64Array
+from urnlda.kernels.fold_in import ItemRows
+from urnlda.kernels.keys import starts_of
+from urnlda.kernels.recommend import NeighbourRows
+
+Rows = TypeVar("Rows", ItemRows, NeighbourRows)
+
+
+def no_rows(kind: type[Rows], items: int) -> Rows:
+    return kind(np.zeros(items + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+
+
+def cells_of(starts: Int64Array, chosen: np.ndarray) -> tuple[Int64Array, Int64Array]:
+    """The starts of the rows `chosen` once they stand alone, and the places of their cells."""
+    lengths = starts[1:][chosen] - starts[chosen]
+    firsts = starts_of(lengths)
+    return firsts, np.repeat(starts[chosen] - firsts[:-1], lengths) + np.arange(firsts[-1])
+
+
+def take_rows(rows: Rows, chosen: np.ndarray) -> Rows:
+    starts, cells = cells_of(rows.starts, chosen)
+    return type(rows)(starts, rows[1][cells], rows[2][cells])
+
+
+def filter_cells(rows: Rows, keep: BoolArray) -> Rows:
+    kept = np.flatnonzero(keep)
+    return type(rows)(np.searchsorted(kept, rows.starts), rows[1][kept], rows[2][kept])
+
+
+def join_rows(pieces: Sequence[Rows]) -> Rows:
+    starts = starts_of(np.concatenate([np.diff(each.starts) for each in pieces]))
+    return type(pieces[0])(
+        starts, *(np.concatenate([each[at] for each in pieces]) for at in (1, 2))
+    )
+
+
+def placed_rows(kind: type[Rows], pieces: Sequence[tuple[np.ndarray, Rows]], size: int) -> Rows:
+    """`size` rows, from pieces that each say which they are. The others are empty."""
+    source = np.zeros(size, np.int64)
+    numbers = np.concatenate([np.empty(0, np.int64), *(numbers for numbers, _ in pieces)])
+    source[numbers] = np.arange(1, len(numbers) + 1)
+    return take_rows(join_rows([no_rows(kind, 1), *(rows for _, rows in pieces)]), source)
+
+
+def row_sums(starts: Int64Array, values: np.ndarray) -> np.ndarray:
+    """For each cell, its row's sum, which depends on no other row."""
+    lengths = np.diff(starts)
+    sums = np.add.reduceat(values.astype(float), starts[:-1][lengths > 0])
+    return np.repeat(sums, lengths[lengths > 0])
+
+
+def rows_from_lists(kind: type[Rows], numbers: pa.ChunkedArray, weights: pa.ChunkedArray) -> Rows:
+    return kind(
+        starts_of(pc.list_value_length(numbers).fill_null(0).to_numpy()),
+        pc.list_flatten(numbers).to_numpy().astype(np.int32),
+        pc.list_flatten(weights).to_numpy().astype(np.float32),
+    )
+
+
+def as_lists(rows: Rows) -> tuple[pa.Array, pa.Array]:
+    numbers, weights = (pa.LargeListArray.from_arrays(rows.starts, each) for each in rows[1:])
+    return numbers, weights
+
+
+def best_of_rows(
+    kind: type[Rows],
+    row: np.ndarray,
+    numbers: np.ndarray,
+    weights: np.ndarray,
+    size: int,
+    most: int,
+) -> Rows:
+    """`size` rows of their `most` heaviest cells, scaled to sum to 1. Ties go to the lower number."""
+    keys = [("row", "ascending"), ("weight", "descending"), ("number", "ascending")]
+    order = pc.sort_indices(pa.table({"row": row, "weight": weights, "number": numbers}), keys)
+    order, lengths = order.to_numpy(), np.bincount(row, minlength=size)
+    order = order[np.arange(len(order)) - starts_of(lengths)[row[order]] < most]
+    starts = starts_of(lengths.clip(max=most))
+    shares = weights[order] / row_sums(starts, weights[order])
+    return kind(starts, numbers[order].astype(np.int32), shares.astype(np.float32))

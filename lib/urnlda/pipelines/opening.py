@@ -1,0 +1,111 @@
+"""A published model, opened as blocks."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import pyarrow as pa
+
+from urnlda.dataflow.engine import Engine, Listing, Part
+from urnlda.dataflow.frames import ParquetFrame, list_lengths, plain, reading
+from urnlda.errors import InputError
+from urnlda.model.catalogue import Catalogue
+from urnlda.model.ids import id_texts
+from urnlda.model.item_blocks import (
+    LIST_COLUMNS,
+    BlockedModel,
+    ItemBlocks,
+    ModelRows,
+    deal_to_ranges,
+    join_model_rows,
+)
+from urnlda.model.stored import MODEL_ITEMS, damaged, find_run
+from urnlda.model.summary import Summary, read_summary
+from urnlda.publish.manifest import Manifest
+
+_DRIVER_BYTES = 512 << 20  # of Parquet
+_CELLS_PER_BLOCK = 5_000_000
+_OF_CATALOGUE = ("item", "item_id", "title", "tokens")
+
+
+class StoredRun(NamedTuple):
+    path: str
+    manifest: Manifest
+    summary: Summary
+
+    def inherited_settings(self) -> dict[str, Any]:
+        """How the model read its events, less what belonged to that run's own input."""
+        own = {"since", "until", "exclude_items", "title_col", "partition_col"}
+        events = self.summary.events.model_dump(exclude=own)
+        recommend = self.summary.recommend.model_dump(exclude={"candidates"})
+        csv = self.manifest.get("settings", {}).get("csv", {})
+        return {"events": events, "recommend": recommend, "csv": csv}
+
+    @property
+    def identity(self) -> str:
+        """Tells it from any other model, even one that replaced it under the same id."""
+        return f"{self.summary.run_id} {self.manifest.get('created')}"
+
+
+def open_run(engine: Engine, run: str, manifest: Manifest | None = None) -> StoredRun:
+    """`run` may also be an output folder, unless its `manifest` is known already."""
+    files = engine.files(run)
+    with reading(run):
+        if manifest is None:
+            run, document = find_run(files.read, run)
+            manifest = cast(Manifest, document)
+        return StoredRun(run, manifest, read_summary(files.read, run))
+
+
+def read_model(engine: Engine, run: StoredRun, *, with_neighbours: bool) -> BlockedModel:
+    """All of it is read now, so that damage shows before anything is built on it."""
+    path = f"{run.path}/{MODEL_ITEMS}"
+    try:
+        with reading(path):
+            return _read_items(
+                engine, path, run.summary, LIST_COLUMNS[: None if with_neighbours else 2]
+            )
+    except InputError as error:
+        raise damaged(
+            path, str(error).partition(". Check")[0].replace("Cannot", "cannot")
+        ) from None
+
+
+def _read_items(
+    engine: Engine, path: str, summary: Summary, lists: tuple[str, ...]
+) -> BlockedModel:
+    entries = [each for each in engine.files(path).entries(path) if each.is_visible]
+    if not entries:
+        raise damaged(path, "it has no files")
+    listing = Listing(path, [path], [Part(each.path, each.size, {}) for each in entries], False)
+    is_small = sum(each.size for each in entries) <= _DRIVER_BYTES
+    frame = ParquetFrame(engine.driver, listing) if is_small else engine.open_parquet(listing)
+    if missing := {*_OF_CATALOGUE, *lists} - set(frame.names()):
+        raise damaged(path, f"it has no column '{min(missing)}'")
+    chunks = frame.scan({name: (name,) for name in (*_OF_CATALOGUE, *lists)}).cached()
+
+    def of_catalogue(chunk: pa.Table) -> pa.Table:
+        cells = [list_lengths(plain(chunk[name])) for name in lists[::2]]
+        return pa.table(
+            {**{name: plain(chunk[name]) for name in _OF_CATALOGUE}, "cells": sum(cells)}
+        )
+
+    items = pa.concat_tables(chunks.map(of_catalogue).collect()).sort_by("item")
+    if not np.array_equal(items["item"].to_numpy(), np.arange(summary.items)):
+        raise damaged(path, f"it has {len(items)} of the model's {summary.items} items")
+    ids, work = plain(items["item_id"]), np.cumsum(items["cells"].to_numpy())
+    catalogue = Catalogue(id_texts(ids), ids.type, items["tokens"].to_numpy().copy())
+    count = max(engine.driver.cores, math.ceil(work[-1] / _CELLS_PER_BLOCK))
+    cuts = np.searchsorted(work, np.arange(1, count) * work[-1] / count)
+    bounds = np.unique([0, *cuts, catalogue.observed, summary.items])
+
+    def deal(chunk: pa.Table) -> Iterator[tuple[int, ModelRows]]:
+        rows = ModelRows.from_table(chunk)
+        if rows.topics.topics.max(initial=0) >= len(summary.alpha):
+            raise damaged(path, "it has topics that model.json lacks")
+        return ((to, rows.take(own)) for to, own in deal_to_ranges(rows.items, bounds))
+
+    blocks = chunks.exchange(deal, len(bounds) - 1, lambda _, got: join_model_rows(got)).cached()
+    chunks.release()
+    return BlockedModel(summary, catalogue, plain(items["title"]), ItemBlocks(blocks, bounds))

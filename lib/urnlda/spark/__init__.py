@@ -1,1 +1,0 @@
-"""The session, Hadoop's file system, and the bridge between DataFrames and arrays."""
