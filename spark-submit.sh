@@ -16,7 +16,12 @@ if [[ ${1:-} == -* && $1 != -h && $1 != --help ]]; then
 fi
 
 require_environment run
-export PATH="$ROOT/.venv/bin:$PATH"
+if [[ ${1:-} == demo && ! " $* " =~ \ (--engine[\ =]local|-h|--help)\  ]]; then
+    fetch_java_if_missing
+else
+    use_fetched_java
+fi
+export PATH="$ROOT/.venv/bin:$PATH" URNLDA_JVM_CACHE="${URNLDA_JVM_CACHE-$ROOT/.venv/jvm}"
 
 if [[ " ${spark_options[*]:-} " =~ deploy-?[mM]ode[\ =]cluster\  ]]; then
     [[ -f $ROOT/jobs/${1:-}.py ]] || fail "There is no job '${1:-}'. See $0 --help."

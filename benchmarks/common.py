@@ -11,14 +11,16 @@ import numpy as np
 import pandas as pd
 
 from urnlda import cli
+from urnlda.corpus.numbered import user_block
 from urnlda.evaluation import coherence
-from urnlda.evaluation.completion import Judge, completion_scores, score_block
+from urnlda.evaluation.completion import Evaluator, completion_scores, score_block
+from urnlda.graph.matching import Edges
 from urnlda.kernels.fold_in import ItemRows, TopicArrays, histories
 from urnlda.kernels.held_out import held_out_chances
-from urnlda.kernels.recommend import no_neighbours
-from urnlda.model.rankings import Shelf, heads, lists_from_rows, make_offer
-from urnlda.scoring.histories import Block
-from urnlda.training.in_memory import Links, Tokens
+from urnlda.kernels.shared_users import shared_users
+from urnlda.model.item_blocks import ModelRows
+from urnlda.model.rankings import ItemStats, ListedCells, heads, make_candidates, top_lists
+from urnlda.training.in_memory import Tokens
 
 FOLD_IN_ALPHA = 0.1
 BETA = 0.01
@@ -98,7 +100,7 @@ class Split:
         src, dst = items.get_indexer(edges.src), items.get_indexer(edges.dst)
         known = (src >= 0) & (dst >= 0)
         weights = edges.weight.to_numpy(float)[known]
-        self.links = Links(np.zeros(known.sum(), np.int64), src[known], dst[known], weights)
+        self.links = Edges(np.zeros(known.sum(), np.int64), src[known], dst[known], weights)
 
     def shuffled_links(self):
         """The same graph, with its items renamed at random."""
@@ -142,13 +144,13 @@ class Split:
         model = model._replace(alpha=np.full(len(model.alpha), FOLD_IN_ALPHA))
         row_of = np.argsort(items)
         known, held = self._histories(row_of)
-        lists, numbers = lists_from_rows(rows, model, 3000), np.arange(self.items)
-        tokens, alone = np.bincount(known.rows), (no_neighbours(self.items),) * 2
-        offer = make_offer(lists, Shelf(numbers, tokens, tokens > 0), model)
-        block = Block(None, known, held, numbers, tokens, rows, alone)
-        sums = score_block(block, Judge(model, 1e18, len(known.rows), offer))
-        top = heads(lists, coherence.DEPTH)
-        shared = coherence.shared_users(self.train.users, row_of[self.train.items], top)
+        lists, numbers = top_lists(ListedCells.of(rows), model, 3000), np.arange(self.items)
+        tokens = np.bincount(known.rows)
+        candidates = make_candidates(lists, ItemStats(numbers, tokens, tokens > 0), model)
+        evaluator = Evaluator(model, 1e18, tokens, candidates)
+        sums = score_block(known, held, ModelRows.of_topics(numbers, rows), evaluator)
+        top, (users, items, counts) = heads(lists, coherence.DEPTH), self.train
+        shared = shared_users(user_block(users, row_of[items], counts), top)
         return {
             **completion_scores(sums, "model"),
             **{f"umass_{n}": coherence.mean(coherence.umass(shared, top, n)) for n in DEPTHS},

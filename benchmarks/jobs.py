@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from common import FOLD_IN_ALPHA, fill_in, job, markdown
+from urnlda.engines.session import job_session
 from urnlda.settings import resolve
-from urnlda.spark.session import job_session
 
 
 def shuffled(edges, path):

@@ -17,7 +17,7 @@ from common import fill_in, job
 from helpers import assert_same_tables
 from nightly import DAY, flags, read_shop
 from standalone import kill_tree
-from urnlda.spark.session import job_session
+from urnlda.engines.session import job_session
 
 STAGES = ["reading"] * 3 + ["sweeping"] * 7 + ["writing"] * 4 + ["publishing"] * 6
 BEGINS = {"reading": "Events:", "sweeping": "Sweep ", "writing": "Writing the", "publishing": None}

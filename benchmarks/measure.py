@@ -14,7 +14,7 @@ import psutil
 
 _MAIN = """
 import logging, sys, urnlda.cli
-logging.getLogger("urnlda.training.progress").setLevel(logging.DEBUG)
+logging.getLogger("urnlda.dataflow.progress").setLevel(logging.DEBUG)
 sys.exit(urnlda.cli.main())
 """
 URNLDA = [sys.executable, "-c", _MAIN]
@@ -93,7 +93,7 @@ def measured(command, others=(), probe=lambda: 0, **options):
 @contextlib.contextmanager
 def sweep_clock():
     """A list of the times at which this process ends a sweep."""
-    log, ends = logging.getLogger("urnlda.training.progress"), []
+    log, ends = logging.getLogger("urnlda.dataflow.progress"), []
 
     def note(record):
         if record.msg.startswith("Swept"):

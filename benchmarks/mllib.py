@@ -22,7 +22,7 @@ from common import BETA, PLOTS, Split, by_user, fill_in, machine, markdown
 from measure import peak_memory, sweep_clock
 from planted import Catalogue
 from urnlda import ml
-from urnlda.spark.session import job_session
+from urnlda.engines.session import job_session
 
 TOKENS, TOPICS, ALPHA = 10_000_000, 100, 0.05
 EM = {"optimizer": "em", "docConcentration": [1 + ALPHA], "topicConcentration": 1 + BETA}

@@ -11,7 +11,7 @@ import pandas as pd
 
 import contenders
 from common import Split, fill_in, job, markdown
-from urnlda.spark.session import job_session
+from urnlda.engines.session import job_session
 
 DAY, WINDOW = pd.Timedelta(days=1), pd.Timedelta(days=180)
 STEPS = [1] * 14 + [7] * 20

@@ -12,7 +12,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from common import fill_in, job, markdown
-from urnlda.spark.session import job_session
+from urnlda.engines.session import job_session
 
 SIZE, TOP, PAIR = 200, 20, ["user_id", "item_id"]
 ALS_GRID = list(itertools.product((10, 30, 100, 300), (3, 10, 30)))  # regularisation, confidence

@@ -5,7 +5,7 @@ set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 . "$ROOT/scripts/environment.sh"
 [[ -f $ROOT/benchmarks/${1:-}.py ]] || fail "Name a benchmark. The pages under docs/ give each command."
-require_java
 require_environment run benchmarks
+fetch_java_if_missing
 export PATH="$ROOT/.venv/bin:$PATH" PYTHONPATH="$ROOT/tests"
 exec python "$ROOT/benchmarks/$1.py" "${@:2}"

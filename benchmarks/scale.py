@@ -12,16 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from common import fill_in, machine, markdown
-from measure import URNLDA, measured, sweep_clock
+from measure import URNLDA, measured
 from planted import Catalogue
 from standalone import standalone
-from urnlda.pipelines.reading import Sources, read_inputs
-from urnlda.settings import resolve
-from urnlda.spark.scratch import Scratch
-from urnlda.spark.session import job_session
-from urnlda.training.checkpoints import Checkpoints
-from urnlda.training.plan import make_plan
-from urnlda.training.trainer import fit_model
 
 M = 1_000_000
 HEADER = ["", "minutes to read, train, write", "seconds a sweep", "peak GiB", "estimate"]
@@ -42,7 +35,9 @@ def train(label, log, work, topics, sweeps, *flags, **options):
     files = [f"--events={log}/events", f"--output={work}/out", "--run-id=a"]
     sizes = [f"--topics={topics}", f"--sweeps={sweeps}"]
     run = measured([*URNLDA, "train", *files, *sizes, *flags], **options)
-    timings = json.loads((work / "out/a/manifest.json").read_text())["timings"]
+    manifest = json.loads((work / "out/a/manifest.json").read_text())
+    timings = manifest["timings"]
+    print(manifest["stages"])
     minutes = ", ".join(f"{timings[name] / 60:.1f}" for name in ("read", "train", "write"))
     pace, estimate = np.diff(run.sweeps[:, 0]).mean(), re.search(r"about (\S+) GiB", run.said)[1]
     return [
@@ -58,6 +53,11 @@ def train(label, log, work, topics, sweeps, *flags, **options):
 def tokens(logs, work):
     log = planted(logs / "tokens", M, 2000, 100 * M, every_item=True)
     return markdown(HEADER, [train("100M tokens, 1M items", log, work, 2000, 20)[0]])
+
+
+def largest(logs, work):
+    log = planted(logs / "largest", M, 1000, 500 * M, every_item=True)
+    return markdown(HEADER, [train("500M tokens, 1M items", log, work, 1000, 20)[0]])
 
 
 def items(logs, work):
@@ -97,23 +97,18 @@ def long(logs, work):
     return markdown(["sweeps", "seconds a sweep", "peak GiB", "peak scratch MB"], rows)
 
 
-def sweep_seconds(spark, events, work, *choices):
-    """The mean time of a sweep after the first, under each of some settings."""
-    scratch = Scratch(f"{work}/tables")
-    corpus = read_inputs(spark, Sources(events), resolve(), scratch).corpus
-    for number, settings in enumerate(map(resolve, choices)):
-        plan = make_plan(settings, corpus.sizes, spark.sparkContext.defaultParallelism)
-        with sweep_clock() as ends:
-            fit_model(corpus, None, settings, Checkpoints(spark, f"{work}/{number}", plan), scratch)
-        yield np.diff(ends).mean()
+def sweep_seconds(log, work, topics, sweeps, *flags):
+    """The mean time of a sweep after the first."""
+    run = train("", log, work, topics, sweeps, "--set=recommend.count=0", *flags)[1]
+    return np.diff(run.sweeps[:, 0]).mean()
 
 
 def engines(logs, work):
     log = planted(logs / "engines", 200_000, 1000, 50 * M)
-    common = {"model.topics": 1000, "training.sweeps": 100}
-    choices = ({**common, "training.engine": engine} for engine in ("local", "spark"))
-    with job_session() as spark:
-        local, on_spark = sweep_seconds(spark, f"{log}/events", work, *choices)
+    local, on_spark = (
+        sweep_seconds(log, work / each, 1000, 100, f"--engine={each}")
+        for each in ("local", "spark")
+    )
     return (
         f"A sweep took {local:.2f} s on the local engine and {on_spark:.2f} s on Spark, which so "
         f"ran at {local / on_spark:.0%} of its rate."
@@ -121,7 +116,7 @@ def engines(logs, work):
 
 
 def main():
-    cases = {case.__name__: case for case in (tokens, items, users, long, engines)}
+    cases = {case.__name__: case for case in (tokens, largest, items, users, long, engines)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", choices=cases)
     parser.add_argument("--logs", type=Path, help="keeps the planted logs, for the next run")

@@ -12,7 +12,7 @@ from browser import chromium
 from common import fill_in, job, machine
 from planted import Catalogue
 from scale import sweep_seconds
-from urnlda.spark.session import job_session
+from urnlda.engines.session import job_session
 
 
 def trained(work, topics, sweeps):
@@ -47,11 +47,9 @@ def answers(run, catalogue):
     return f"- At 1,000 topics, `load` takes {opening:.0f} ms. For 50 items, in ms: {each}."
 
 
-def scoring(spark, run, catalogue, work):
+def scoring(run, catalogue, work):
     catalogue.write(work, 20_000_000, mean_length=22)
-    [sweep] = sweep_seconds(
-        spark, f"{work}/events", work, {"model.topics": catalogue.topics, "training.sweeps": 50}
-    )
+    sweep = sweep_seconds(work, work / "sweeps", catalogue.topics, 50)
     files = [f"--model={run}", f"--events={work}/events", f"--output={work}/out"]
     job("score", *files, "--run-id=a", "--set=recommend.count=20")
     manifest = json.loads((work / "out/a/manifest.json").read_text())
@@ -76,9 +74,9 @@ def page(run):
 
 
 def main():
-    with job_session() as spark, tempfile.TemporaryDirectory() as work:
+    with job_session(), tempfile.TemporaryDirectory() as work:
         catalogue, run = trained(Path(work, "model"), 1000, 200)
-        lines = [answers(run, catalogue), scoring(spark, run, catalogue, Path(work, "users"))]
+        lines = [answers(run, catalogue), scoring(run, catalogue, Path(work, "users"))]
         lines.append(page(trained(Path(work, "page"), 2000, 100)[1]))
     fill_in("speed.md", "serving", "\n".join([*lines, "", f"{machine()}."]))
 

@@ -92,9 +92,9 @@ def own_figures(split, topics, links):
         rounds.append((alone, alone / two, alone / linked))
     print(np.round(rounds, 2).tolist(), flush=True)
     alone, with_two, with_graph = np.median(rounds, axis=0)
-    block, nanoseconds = trainer.users.blocks[0], alone / len(split.train.items) / STOPS[-1] * 1e9
+    block, nanoseconds = trainer.user_blocks[0], alone / len(split.train.items) / STOPS[-1] * 1e9
     return [
-        *(f"{each:.0f}" for each in spread(block, trainer.users.z[0])),
+        *(f"{each:.0f}" for each in spread(block, trainer.sweeper.state.collect()[0].z)),
         f"{nanoseconds:.0f} ({row_read(block, split.items):.1f})",
         f"{with_two:.2f}×",
         f"{with_graph:.0%}",

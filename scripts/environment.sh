@@ -1,18 +1,32 @@
-# Sourced by the entry scripts, with ROOT set to the checkout. Checks Java, then builds .venv.
+# Sourced by the entry scripts, with ROOT set to the checkout. Builds .venv, and finds Java.
 
 fail() {
     echo "urnlda: $*" >&2
     exit 2
 }
 
-require_java() {
-    local java="${JAVA_HOME:+$JAVA_HOME/bin/}java" version
-    version=$("$java" -version 2>&1 | sed -n 's/.*version "\([0-9]*\).*/\1/p' | head -n 1) || true
-    [ "${version:-0}" -ge 17 ] && return
-    local cure="sudo apt-get install openjdk-17-jre-headless"
-    command -v dnf >/dev/null && cure="sudo dnf install java-17-openjdk-headless"
-    command -v brew >/dev/null && cure="brew install --cask temurin@17"
-    fail "Spark needs Java 17 or later, and '$java' is missing or older. Install it with: $cure"
+has_java() {
+    local version
+    version=$("${JAVA_HOME:+$JAVA_HOME/bin/}java" -version 2>&1 | sed -n 's/.*version "\([0-9]*\).*/\1/p' | head -n 1) || true
+    [ "${version:-0}" -ge 17 ]
+}
+
+# Use the Java in .venv, if one was fetched and the machine still has none of its own.
+use_fetched_java() {
+    if [ -x "$ROOT/.venv/java/lib/jvm/bin/java" ] && ! has_java; then
+        export JAVA_HOME="$ROOT/.venv/java/lib/jvm"
+    fi
+}
+
+# Only the demo, the tests and the benchmarks call this. A real job never downloads.
+fetch_java_if_missing() {
+    use_fetched_java
+    has_java && return
+    echo "Spark needs Java 17, and there is none. Fetching conda-forge's openjdk into .venv/java, about 230 MB." >&2
+    require_environment java
+    "$ROOT/.venv/bin/python" "$ROOT/scripts/fetch_java.py" "$ROOT/.venv/java" ||
+        fail "Could not fetch Java. Install one, as with: sudo apt-get install openjdk-17-jre-headless"
+    use_fetched_java
 }
 
 find_python() {

@@ -14,4 +14,5 @@ pin() {
     printf '%s\n' "${@:2}" | uv pip compile --quiet --python-version 3.11 --no-header --no-annotate - -o "requirements/$1.txt"
 }
 pin airflow 'apache-airflow-core>=3' apache-airflow-providers-apache-spark
+pin java py-rattler
 pin spark3.5 'pyspark==3.5.*'

@@ -8,21 +8,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import planted, ring
+from urnlda.corpus.numbered import user_block
 from urnlda.evaluation import coherence
 from urnlda.evaluation.diagnostics import diagnose
 from urnlda.evaluation.search import Search
 from urnlda.evaluation.validation import Scores, Validation
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
-from urnlda.model.rankings import heads, is_leading, lists_from_rows
+from urnlda.kernels.shared_users import shared_users
+from urnlda.model.rankings import ListedCells, heads, ranked, top_lists
 from urnlda.model.summary import Summary
 from urnlda.pipelines.tune import search_settings
 from urnlda.settings import resolve
 
 
+def count_shared(users, items, top):
+    return shared_users(user_block(users, items, 1 + items % 2), top)
+
+
 def test_coherence_follows_its_definitions():
     has = np.random.default_rng(0).random((40, 20)) < 0.3
     top = np.arange(20)[None, ::-1]
-    shared = coherence.shared_users(*has.nonzero(), top)
+    shared = count_shared(*has.nonzero(), top)
     umass, npmi = 0, []
     for earlier, later in itertools.combinations(has.T[::-1], 2):
         both = (earlier & later).mean()
@@ -39,8 +45,10 @@ def test_spare_junk_and_duplicate_topics_are_flagged():
     # Topics 0 and 1 list items 0 and 1; topic 2's items have no user in common; 3 is tiny.
     topics = np.array([0, 1, 0, 1, 2, 2, 3], np.int32)
     rows = ItemRows(np.array([0, 2, 4, 5, 6, 7]), topics, np.ones(7, np.float32))
-    lists = lists_from_rows(rows, TopicArrays(np.ones(4), np.full(4, 0.5), np.zeros(4), 0.0), 100)
-    shared = coherence.shared_users(np.array([0, 0, 1, 2, 3]), np.arange(5), heads(lists, 20))
+    lists = top_lists(
+        ListedCells.of(rows), TopicArrays(np.ones(4), np.full(4, 0.5), np.zeros(4), 0.0), 100
+    )
+    shared = count_shared(np.array([0, 0, 1, 2, 3]), np.arange(5), heads(lists, 20))
     summary = Summary.model_construct(topic_ids=[10, 11, 12, 13], share=[0.5, 0.3, 0.19, 0.01])
     found = diagnose(summary, lists, shared, 4)
     assert found["flag"] == [None, "duplicate", "junk", "spare"]
@@ -86,7 +94,9 @@ def test_tuning_keeps_a_true_graph_and_drops_a_shuffled_one(is_shuffled):
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(1, 6)), min_size=1), st.integers(1, 4))
-def test_a_cell_leads_unless_enough_of_its_topic_beat_it(cells, depth):
+def test_each_topics_best_cells_come_by_falling_score_and_then_by_tie(cells, depth):
     topics, scores = np.array(cells).T
-    better = [((topics == topic) & (scores > score)).sum() for topic, score in cells]
-    assert is_leading(topics, scores / 7, depth).tolist() == [each < depth for each in better]
+    ordered = sorted(range(len(cells)), key=lambda at: (topics[at], -scores[at], at))
+    groups = itertools.groupby(ordered, topics.__getitem__)
+    expected = [at for _, own in groups for at in list(own)[:depth]]
+    assert ranked(topics, scores / 7, np.arange(len(cells)), depth).tolist() == expected

@@ -8,11 +8,12 @@ from scipy.special import gammaln
 
 from helpers import assert_drawn_from, dense_phi, fit, planted, ring
 from urnlda import SettingsError
+from urnlda.graph.matching import Edges
 from urnlda.kernels import cells
 from urnlda.kernels.draws import stream
 from urnlda.kernels.priors import dirichlet_weights
 from urnlda.settings import resolve
-from urnlda.training.in_memory import Links, MemoryTrainer, Tokens
+from urnlda.training.in_memory import MemoryTrainer, Tokens
 from urnlda.training.samplers import Evidence, PolyaUrn
 from urnlda.training.step import Step
 
@@ -50,7 +51,7 @@ def visited(sampler, links=None, sweeps=10_000, **graph):
 
     def watch(sweep, _):
         if sweep % 5 == 0:
-            seen[shape(trainer.users.z[0])] += 1
+            seen[shape(trainer.sweeper.state.collect()[0].z)] += 1
 
     trainer.fit(watch)
     return [seen[each] for each in enumerated_posterior()]
@@ -62,7 +63,7 @@ def test_an_exact_sampler_matches_the_enumerated_posterior(sampler):
 
 
 def test_only_the_smoothed_acceptance_ratio_keeps_the_graph():
-    links = Links(np.zeros(2, int), np.array([1, 2]), np.array([2, 1]), np.ones(2))
+    links = Edges(np.zeros(2, int), np.array([1, 2]), np.array([2, 1]), np.ones(2))
     plain = np.array(list(enumerated_posterior().values()))
     together = np.array([each[1] == each[4] for each in enumerated_posterior()])
 
@@ -114,7 +115,7 @@ def test_every_sampler_recovers_planted_topics_whatever_the_blocks(sampler):
 
 def test_fixed_smoothing_publishes_eq_17():
     log, links = planted(), ring()
-    some = Links(*(each[links.src > 0] for each in links))
+    some = Edges(*(each[links.src > 0] for each in links))
     fitted = fit(
         log,
         some,

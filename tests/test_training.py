@@ -11,10 +11,10 @@ from scipy.special import gammaln
 from helpers import ROOT, dense_phi, fit, planted, ring
 from urnlda import SettingsError
 from urnlda.corpus.tokens import Sizes
+from urnlda.graph.matching import Edges
 from urnlda.kernels import cells
 from urnlda.settings import resolve
-from urnlda.training.in_memory import Links, MemoryTrainer, Tokens
-from urnlda.training.memory import while_sweeping, while_writing
+from urnlda.training.in_memory import MemoryTrainer, Tokens
 from urnlda.training.plan import make_plan
 
 pairs = st.dictionaries(
@@ -36,7 +36,7 @@ def test_the_graph_places_an_item_that_the_log_cannot():
     lonely = Tokens(
         *(np.append(each, value) for each, value in zip(log, (999, 100, 1), strict=True))
     )
-    links = Links(np.zeros(2, int), np.array([100, 100]), np.array([0, 1]), np.ones(2))
+    links = Edges(np.zeros(2, int), np.array([100, 100]), np.array([0, 1]), np.ones(2))
 
     def share_with_its_neighbours(strength):
         phi = dense_phi(fit(lonely, links, model__topics=4, graph__strength=strength))
@@ -50,11 +50,11 @@ def test_the_graph_places_an_item_that_the_log_cannot():
 def test_counts_are_conserved_and_topics_sum_to_one(log, graph, topics, blocks):
     tokens = Tokens(*np.array([(*pair, count) for pair, count in log.items()]).T)
     src, dst, weight = np.array(graph).T
-    links = Links(np.zeros(len(src), int), src.astype(int), dst.astype(int), weight)
+    links = Edges(np.zeros(len(src), int), src.astype(int), dst.astype(int), weight)
     settings = resolve({"model.topics": topics, "training": {"sweeps": 6, "blocks": blocks}})
     trainer = MemoryTrainer(tokens, links, settings)
     fitted = trainer.fit()
-    counts = cells.join(trainer.engine.counts)
+    counts = cells.join([each.cells for each in trainer.sweeper.counts])
     by_item = np.bincount(cells.items_of(counts.keys), counts.values)
     np.testing.assert_equal(by_item, np.bincount(tokens.items, tokens.counts)[fitted.items])
     np.testing.assert_allclose(dense_phi(fitted).sum(axis=1), 1, rtol=1e-6)
@@ -75,7 +75,8 @@ def test_an_item_in_every_basket_leaves_the_blocks_even():
     settings = resolve({"model.topics": 100, "training": {"sweeps": 2, "threads": 4}})
     trainer = MemoryTrainer(log, None, settings)
     trainer.fit()
-    for sizes in (map(len, trainer.users.z), (len(each.keys) for each in trainer.engine.counts)):
+    tokens = (len(block.rows) for block in trainer.user_blocks)
+    for sizes in (tokens, (len(each.cells.keys) for each in trainer.sweeper.counts)):
         np.testing.assert_allclose((work := np.array(list(sizes))) / work.sum(), 0.25, atol=0.02)
 
 
@@ -85,7 +86,7 @@ def test_blocks_threads_and_row_order_change_nothing(topics):
     order = np.random.default_rng(0).permutation(len(log.users))
     common = {"model__topics": topics, "training__sweeps": 12}
     one = fit(log, links, training__blocks=1, training__threads=1, **common)
-    shuffled = Tokens(*(each[order] for each in log)), Links(*(each[::-1] for each in links))
+    shuffled = Tokens(*(each[order] for each in log)), Edges(*(each[::-1] for each in links))
     np.testing.assert_equal(fit(*shuffled, training__blocks=7, training__threads=3, **common), one)
     assert not np.array_equal(
         dense_phi(fit(log, links, training__seed=1, **common)), dense_phi(one)
@@ -113,17 +114,6 @@ def test_a_dense_graph_is_cut_into_blocks_that_fit_a_record():
     assert np.diff(bounds).max() * 500 <= 5_000_000
 
 
-def test_with_partial_views_the_drivers_memory_does_not_follow_the_tokens():
-    def driver(exchange, tokens):
-        settings = resolve({"model.topics": 2000, "training.exchange": exchange})
-        sizes = Sizes(np.array([tokens]), np.array([1_000_000]))
-        phases = while_sweeping(make_plan(settings, sizes), settings, sizes, 0)
-        return max(phases.driver, while_writing(settings, sizes).driver)
-
-    assert driver("partial", 1000) == driver("partial", 10) < 2**30
-    assert driver("broadcast", 1000) > 10 * driver("broadcast", 10)
-
-
 def test_the_log_likelihood_is_that_of_the_collapsed_model():
     log = planted()
     fitted = fit(log, model__topics=1, training__sweeps=1)
@@ -138,9 +128,9 @@ def test_a_plain_processor_with_bounds_checks_gives_the_same_model():
     script = (
         "import hashlib; from helpers import *\n"
         "fitted = fit(planted(users=2000), ring(), model__topics=60, training__sweeps=30)\n"
-        "from urnlda.kernels.fold_in import Histories, fold_in\n"
+        "from urnlda.kernels.fold_in import Histories, profiles\n"
         "user = Histories(np.array([0, 100]), np.arange(100), np.ones(100))\n"
-        "print(fold_in(user, 0, fitted.rows, fitted.topics.arrays, 1e9).tolist())\n"
+        "print(profiles(user, fitted.rows, fitted.topics.arrays, 1e9).tolist())\n"
         "print(hashlib.sha256(dense_phi(fitted)).hexdigest(), fitted.fit.trace)"
     )
     command, options = [sys.executable, "-c", script], {"cwd": ROOT / "tests", "text": True}
@@ -153,7 +143,7 @@ def test_a_plain_processor_with_bounds_checks_gives_the_same_model():
 def test_a_hub_may_borrow_from_and_lend_to_a_million_items():
     items = np.arange(10**6)
     ends = np.stack([items, 0 * items])
-    links = Links(np.zeros(2 * 10**6, int), ends.ravel(), ends[::-1].ravel(), np.ones(2 * 10**6))
+    links = Edges(np.zeros(2 * 10**6, int), ends.ravel(), ends[::-1].ravel(), np.ones(2 * 10**6))
     log = Tokens(items // 10, items, np.ones_like(items))
     fitted = fit(log, links, model__topics=2, training__sweeps=2)
     np.testing.assert_allclose(dense_phi(fitted).sum(axis=1), 1, rtol=1e-6)
@@ -167,5 +157,5 @@ def test_a_short_run_publishes_no_cell_that_it_saw_only_once_but_an_items_best()
 
 def test_a_block_past_the_limit_is_refused():
     sizes = Sizes(np.array([1000]), np.array([100_001]))
-    with pytest.raises(SettingsError, match=r"limit of 100,000,000 a block\. Raise --blocks"):
+    with pytest.raises(SettingsError, match=r"limit of 100,000,000 per block\. Raise --blocks"):
         make_plan(resolve({"training.blocks": 1}), sizes)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from helpers import dense_phi, planted
 from urnlda.kernels.fold_in import TopicArrays
-from urnlda.model.rankings import top_lists
+from urnlda.model.rankings import ListedCells, top_lists
 from urnlda.publish.lineage import Named, trace
 from urnlda.settings import resolve
 from urnlda.training.in_memory import MemoryTrainer, Tokens
@@ -55,7 +55,7 @@ def lists(*topics):
     ]
     k, items, counts = (np.array(column) for column in zip(*cells, strict=True))
     ones = np.ones(len(topics))
-    return top_lists(k, items, counts, TopicArrays(ones, ones, 0 * ones, 0.0), 100)
+    return top_lists(ListedCells(k, items, counts), TopicArrays(ones, ones, 0 * ones, 0.0), 100)
 
 
 def test_lineage_tells_kept_born_split_merged_and_retired():

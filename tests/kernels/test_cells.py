@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from urnlda.kernels import cells
-from urnlda.training.shuffles import unwrap, wrap
+from urnlda.training.packed import pack_counts, unpack_counts
 
 tables = st.dictionaries(st.tuples(st.integers(0, 6), st.integers(0, 4)), st.integers(1, 2**40))
 
@@ -28,7 +28,7 @@ def test_tables_add_cell_by_cell(left, right):
 @given(tables)
 def test_a_table_survives_a_shuffle(table):
     pieces = cells.split(as_cells(table), np.array([0, 2, 3, 7]))
-    assert as_dict(cells.join([unwrap(wrap(piece)) for piece in pieces])) == table
+    assert as_dict(cells.join([unpack_counts(pack_counts(piece)) for piece in pieces])) == table
 
 
 @given(tables, st.integers(1, 2**40))

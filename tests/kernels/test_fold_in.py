@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from helpers import dense_phi, fit, planted
-from urnlda.kernels.fold_in import ROUNDS, Histories, fold_in, largest
+from urnlda.kernels.fold_in import ROUNDS, Histories, fill_largest, histories, profiles
 
 
 @pytest.mark.parametrize(("topics", "cap"), [(7, 100.0), (7, 2.0), (70, 100.0)])
@@ -15,9 +15,30 @@ def test_fold_in_equals_dense_em_on_short_and_long_rows(topics, cap):
         theta = theta * (phi @ (scaled / (theta @ phi))) + alpha
         theta /= theta.sum()
     history = Histories(np.array([0, 5]), rows, amounts)
-    found = fold_in(history, 0, fitted.rows, fitted.topics.arrays, cap)
+    found = profiles(history, fitted.rows, fitted.topics.arrays, cap)[0]
     np.testing.assert_allclose(found, theta, rtol=1e-4)
 
 
+def test_with_many_topics_the_fading_ones_sit_out_and_weights_hardly_move():
+    log = planted(topics=200, items_each=10, users=4000)
+    fitted = fit(log, model__topics=400, training__sweeps=30)
+    some, row_of = log.users < 100, np.argsort(fitted.items)
+    users = histories(log.users[some], row_of[log.items[some]], np.ones(some.sum()), 100)
+    has, theta = np.zeros((100, 2000)), np.full((100, 400), 1 / 400)
+    has[log.users[some], log.items[some]], phi = 1, dense_phi(fitted)
+    for _ in range(ROUNDS):
+        theta = theta * ((has / (theta @ phi)) @ phi.T) + fitted.fit.alpha
+        theta /= theta.sum(axis=1, keepdims=True)
+    found = profiles(users, fitted.rows, fitted.topics.arrays, 1e9)
+    assert 1e-5 < abs(found - theta).max() < 0.003
+    starts, rows, amounts = users
+    alone = Histories(
+        starts[7:9] - starts[7], *(each[starts[7] : starts[8]] for each in (rows, amounts))
+    )
+    np.testing.assert_equal(profiles(alone, fitted.rows, fitted.topics.arrays, 1e9)[0], found[7])
+
+
 def test_ties_go_to_the_earlier_place():
-    assert largest(np.array([1.0, 3.0, 2.0, 3.0, 2.0]), 3).tolist() == [1, 3, 2]
+    best = np.empty(3, np.int64)
+    assert fill_largest(np.array([1.0, 3.0, 2.0, 3.0, 2.0]), best) == 3
+    assert best.tolist() == [1, 3, 2]

@@ -4,6 +4,7 @@ from scipy import stats
 
 from helpers import assert_drawn_from
 from urnlda.graph.loans import EdgeArrays, item_block, lending_rates
+from urnlda.graph.matching import Edges
 from urnlda.kernels import cells
 from urnlda.kernels.draws import stream
 from urnlda.kernels.urn import WHOLE, Loans, draw_balls, lend
@@ -20,7 +21,10 @@ def sparse(dense):
 def rates(*edges, smoothing="adaptive"):
     graph, src, dst = (np.array([edge[at] for edge in edges]) for at in range(3))
     weight = np.array([edge[3] for edge in edges], float)
-    return lending_rates(EdgeArrays(graph, src, dst, weight, TOTALS[src], TOTALS[dst]), smoothing)
+    distinct = Edges(graph, src, dst, weight).distinct()
+    return lending_rates(
+        EdgeArrays(*distinct, TOTALS[distinct.src], TOTALS[distinct.dst]), smoothing
+    )
 
 
 def test_an_item_borrows_by_the_two_step_draw():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from helpers import assert_drawn_from
-from urnlda.corpus.blocks import user_block
+from urnlda.corpus.numbered import user_block
 from urnlda.kernels.draws import stream
 from urnlda.kernels.users import group_alike
 

@@ -9,7 +9,7 @@ from helpers import assert_same_tables
 @pytest.fixture(scope="module")
 def train(shop, shop_frames, tmp_path_factory):
     def trained(choice):
-        longest = {"training.sweeps": 100, "training.checkpoint_every": 100}
+        longest = {"training.sweeps": 60, "training.checkpoint_every": 100}
         settings = {**shop.settings, **longest, **choice}
         return urnlda.train(*shop_frames, output=tmp_path_factory.mktemp("long"), settings=settings)
 

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from pyspark.ml import Pipeline, PipelineModel, clustering
 from pyspark.ml.feature import CountVectorizer
+from pyspark.ml.linalg import SparseVector
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 
-from helpers import planted
+from helpers import ROOT, planted
 from urnlda import InputError, SettingsError
-from urnlda.ml import LDA, LDAEvaluator
+from urnlda.ml import LDA, LDAEvaluator, LDAModel
 
 QUICK = {"maxIter": 60, "docConcentration": [0.2], "settings": {"training.engine": "local"}}
 
@@ -78,3 +79,15 @@ def test_settings_win_over_defaults_and_parameters_over_settings():
     for params, expected in (({}, (50, 1000, 7)), ({"k": 3, "maxIter": 9, "seed": 0}, (3, 9, 0))):
         chosen = LDA(settings=settings, **params).as_settings()
         assert (chosen.model.topics, chosen.training.sweeps, chosen.training.seed) == expected
+
+
+@pytest.mark.parametrize("size", [99, 101])
+def test_a_vector_of_another_length_is_refused(spark, fitted, size):
+    wrong = spark.createDataFrame([(SparseVector(size, {0: 1.0}),)], ["counts"])
+    with pytest.raises(Exception, match=f"A vector has {size} entries, and the model's have 100"):
+        fitted.stages[1].transform(wrong).collect()
+
+
+def test_a_model_stored_in_format_1_loads(spark):
+    matrix = LDAModel.load(str(ROOT / "tests/format-1/ml")).topicsMatrix().toArray()
+    np.testing.assert_allclose(np.sort(matrix.max(axis=0)), [0.5, 1], atol=0.02)

@@ -15,6 +15,8 @@ from urnlda.dataflow.blocks import Runner
 log = logging.getLogger(__name__)
 QUIET_SECONDS = 20.0
 
+_last_sweep = [-QUIET_SECONDS]  # when one last ended
+
 Watcher = Callable[[int, float], None]
 """Told each sweep's number, and the latest log-likelihood per token."""
 
@@ -33,6 +35,8 @@ class Stages:
 
         def speak() -> None:
             while not (is_quiet or is_over.wait(QUIET_SECONDS)):
+                if time.monotonic() - _last_sweep[0] < QUIET_SECONDS:  # The sweeps speak for it.
+                    continue
                 counts = (runner.progress() for runner in self._runners)
                 tasks = next(
                     (f", {done:,} of {of:,} tasks" for done, of in counts if done < of), ""
@@ -63,6 +67,7 @@ def watching(sweeps: int) -> Iterator[Watcher]:
         def advance(sweep: int, log_likelihood: float) -> None:
             bar.set_postfix_str(f"log-likelihood {log_likelihood:.4f} per token", refresh=False)
             bar.update(sweep - bar.n)
+            _last_sweep[0] = time.monotonic()
 
         yield advance
 
@@ -76,6 +81,7 @@ class _Lines:
 
     def __call__(self, sweep: int, log_likelihood: float) -> None:
         now, self._done = time.monotonic(), self._done + 1
+        _last_sweep[0] = now
         log.debug("Swept %d", sweep)
         is_tenth = sweep % max(10, self._sweeps // 10) == 0 or sweep == self._sweeps
         if is_tenth or now - self._spoke > QUIET_SECONDS:

@@ -13,6 +13,8 @@ from urnlda.dataflow.threads import driver_threads
 from urnlda.engines.local import LocalEngine
 from urnlda.settings import Settings
 
+_SMALL_BYTES = 16 << 20
+
 
 def _site_has_a_default_file_system() -> bool:
     """Then a path with no scheme is not a local one, and only Hadoop knows where it leads."""
@@ -52,9 +54,14 @@ def needs_spark(places: Iterable[object], settings: Settings) -> bool:
     )
 
 
+def _is_small(events: str | None) -> bool:
+    """Whether the job has no log, or one local file of a few million rows at most."""
+    return events is None or (os.path.isfile(events) and os.path.getsize(events) < _SMALL_BYTES)
+
+
 @contextmanager
 def open_engine(places: list[Any], settings: Settings, *, owns_session: bool) -> Iterator[Engine]:
-    """A command owns its session, and stops it. A caller of the API keeps theirs."""
+    """`places` begin with the events. A command owns its session, and a caller keeps theirs."""
     threads = driver_threads(settings)
     frames = [each for each in places if library_of(each) == "pyspark"]
     if not (frames or needs_spark(places, settings)):
@@ -68,7 +75,8 @@ def open_engine(places: list[Any], settings: Settings, *, owns_session: bool) ->
             spark = session.session_of(frames[0])
         elif owns_session:
             has_table = any(each.startswith("table:") for each in _paths(places, settings))
-            job = session.job_session(needs_catalog=has_table or bool(settings.output.table))
+            needs_catalog = has_table or bool(settings.output.table)
+            job = session.job_session(needs_catalog=needs_catalog, is_small=_is_small(places[0]))
             spark = stack.enter_context(job)
         else:
             spark = session.callers_session()

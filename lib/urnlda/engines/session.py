@@ -4,11 +4,10 @@ import logging
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
 
@@ -16,6 +15,7 @@ from pyspark import SparkConf, SparkContext
 from pyspark.sql import DataFrame, SparkSession
 
 from urnlda.dataflow.files import is_outage
+from urnlda.engines.jvm import launch_options, require_java
 from urnlda.errors import InputError, PlatformError, TemporaryError, UrnldaError
 
 log = logging.getLogger(__name__)
@@ -27,20 +27,6 @@ _SQL = {
     "spark.sql.legacy.javaCharsets": "true",
     "spark.sql.sources.partitionColumnTypeInference.enabled": "false",
 }
-
-
-def require_java() -> None:
-    home = os.environ.get("JAVA_HOME")
-    java = shutil.which(f"{home}/bin/java" if home else "java")
-    said = subprocess.run([java, "-version"], capture_output=True, text=True) if java else None
-    version = re.search(r'version "(\d+)', said.stderr) if said else None
-    if not version or int(version[1]) < 17:
-        raise PlatformError(
-            f"Spark needs Java 17 or later, and {'JAVA_HOME' if home else 'the PATH'} has "
-            f"{'an older one' if version else 'none'}. Install it with "
-            "`sudo apt-get install openjdk-17-jre-headless` (Debian, Ubuntu) or "
-            "`brew install --cask temurin@17` (macOS), or point JAVA_HOME at one."
-        )
 
 
 def require_rdds(spark: object) -> None:
@@ -82,12 +68,6 @@ def _stderr_to(file: IO[bytes]) -> Iterator[None]:
 
 
 def _start(spark_log: IO[bytes], needs_catalog: bool) -> SparkSession:
-    if "PYSPARK_GATEWAY_PORT" not in os.environ:  # Else spark-submit has started the JVM.
-        require_java()
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        site = Path(os.environ.get("SPARK_HOME", os.devnull), "conf", "spark-defaults.conf")
-        if not site.exists():
-            os.environ.setdefault("SPARK_CONF_DIR", str(Path(__file__).parent / "conf"))
     try:
         with _stderr_to(spark_log):
             SparkContext._ensure_initialized()  # Starts the JVM, which holds the site's options.
@@ -119,19 +99,27 @@ def _start(spark_log: IO[bytes], needs_catalog: bool) -> SparkSession:
 
 
 @contextmanager
-def job_session(*, needs_catalog: bool = False) -> Iterator[SparkSession]:
+def job_session(*, needs_catalog: bool = False, is_small: bool = False) -> Iterator[SparkSession]:
     """A session whose own messages go to a file, which is kept only if Spark fails."""
     if running := SparkSession.getActiveSession():
         yield running
         return
-    with tempfile.NamedTemporaryFile(prefix="urnlda-spark-", suffix=".log") as spark_log:
+    is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ  # Then spark-submit has started the JVM.
+    if not is_submitted:
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    with (
+        nullcontext()
+        if is_submitted or SparkContext._gateway
+        else launch_options(is_small=is_small),
+        tempfile.NamedTemporaryFile(prefix="urnlda-spark-", suffix=".log") as spark_log,
+    ):
         spark = _start(spark_log, needs_catalog)
         try:
             yield spark
         except UrnldaError:
             raise
         except Exception:
-            if "PYSPARK_GATEWAY_PORT" not in os.environ:  # Else spark-submit has the log.
+            if not is_submitted:  # Else spark-submit has the log.
                 kept = shutil.copy(spark_log.name, f"{spark_log.name}.failed")
                 log.error("Spark's log is in %s", kept)
             raise

@@ -15,7 +15,7 @@ from numba.core.caching import _CacheLocator
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: reassociated sums would make the tables depend on the processor.
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @functools.cache
@@ -83,5 +83,9 @@ def hot_kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a helper that allocates nothing into each kernel that calls it."""
-    return cast(Function, numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function))
+    """Compile a helper that allocates nothing into each kernel that calls it.
+
+    Python cannot call it: a wrapper that unpacks its arguments would take as long to compile.
+    """
+    jit = numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+    return cast(Function, jit(function))

@@ -239,7 +239,7 @@ def _add_topics(
     return walks
 
 
-@hot_kernel
+@inlined
 def _place(
     item: np.uint32,
     parts: tuple[np.float32, np.float32, np.float32],

@@ -31,8 +31,9 @@ def _mean_counts(values: Int64Array, fit: Fit) -> Float64Array:
 def item_rows(sums: Sums, fit: Fit) -> tuple[Int64Array, ItemRows]:
     """The block's items, and their rows. Closed topics are left out, and the rest move up."""
     is_open = fit.alpha > CLOSED
-    keep = is_open[cells.topics_of(sums.cells.keys)]
-    keys, values = (each[keep] for each in sums.cells)
+    summed = sums.counts.cells
+    keep = is_open[cells.topics_of(summed.keys)]
+    keys, values = (each[keep] for each in summed)
     items, topics = cells.items_of(keys), (np.cumsum(is_open) - 1)[cells.topics_of(keys)]
     starts = np.append(np.flatnonzero(np.diff(items, prepend=-1)), len(keys))
     counts = _mean_counts(values, fit).astype(np.float32)
@@ -41,9 +42,9 @@ def item_rows(sums: Sums, fit: Fit) -> tuple[Int64Array, ItemRows]:
 
 def topic_sums(sums: Sums) -> Int64Array:
     """(4, topics), to be added up over blocks for `summarise`."""
-    topics = len(sums.totals)
-    listed = np.bincount(cells.topics_of(sums.cells.keys), minlength=topics)
-    return np.stack([sums.totals, cells.topic_totals(sums.cells, topics), listed, sums.tokens])
+    topics, summed = len(sums.totals), sums.counts.cells
+    listed = np.bincount(cells.topics_of(summed.keys), minlength=topics)
+    return np.stack([sums.totals, cells.topic_totals(summed, topics), listed, sums.tokens])
 
 
 def summarise(summed: Int64Array, items: int, fit: Fit) -> Topics:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from urnlda.dataflow.blocks import Blocks, Runner
-from urnlda.dataflow.files import Files
+from urnlda.dataflow.files import Files, LocalFiles
 from urnlda.errors import ModelError
 from urnlda.model.stored import document_bytes, read_document
 from urnlda.training.plan import Plan
@@ -45,7 +45,7 @@ class Checkpoints:
         self, files: Files, folder: str, plan: Plan, training: dict[str, Any], key: str = ""
     ) -> None:
         self._files, self._folder, self._training, self._key = files, folder, training, key
-        self.plan = plan
+        self.plan, self.are_on_a_disk = plan, isinstance(files, LocalFiles)
         self.saved: Saved | None = None
 
     def adopt(self, folders: Iterable[str]) -> None:

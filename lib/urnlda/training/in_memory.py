@@ -17,6 +17,7 @@ from urnlda.settings import Settings, resolve
 from urnlda.training import averaged, warm
 from urnlda.training.item_side import Sums
 from urnlda.training.loop import run_sweeps
+from urnlda.training.packed import Counts
 from urnlda.training.plan import make_plan
 from urnlda.training.step import Fit
 from urnlda.training.whole_model import WholeModel
@@ -78,6 +79,10 @@ class MemoryTrainer:
                 self.sweeper, self._settings, self._plan.bounds, self._tokens, watch, self._last
             )
         tables, totals, tokens = zip(*self.sweeper.item_sums, strict=True)
-        sums = Sums(cells.join(tables), np.sum(totals, axis=0), np.sum(tokens, axis=0))
+        sums = Sums(
+            Counts(cells.join([each.cells for each in tables])),
+            np.sum(totals, axis=0),
+            np.sum(tokens, axis=0),
+        )
         topics = averaged.summarise(averaged.topic_sums(sums), len(self._items), fit)
         return Fitted(self._items, averaged.item_rows(sums, fit)[1], topics, fit)

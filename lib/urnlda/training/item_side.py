@@ -11,26 +11,28 @@ from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cells import FIXED_POINT, SUM_UNIT, Cells
 from urnlda.kernels.urn import Balls, ball_totals, lend
 from urnlda.training import warm
-from urnlda.training.packed import PackedCounts, pack_counts, unpack_counts
+from urnlda.training.packed import Counts, PackedCounts, pack_counts
 from urnlda.training.samplers import Evidence, sampler_of
 from urnlda.training.step import ItemStatistics, Phase, Purpose, Step
+
+_MANY_BLOCKS = 8  # The sums of so large a model are kept packed, since they are most of its memory.
 
 
 class Sums(NamedTuple):
     """Own and borrowed counts, added up over the averaged sweeps."""
 
-    cells: Cells
+    counts: Counts
     totals: Int64Array  # (topics,) pruned cells included
     tokens: Int64Array  # (topics,) own counts alone, and not in SUM_UNIT
 
     def arrays(self) -> list[np.ndarray]:
-        first, gaps, values = pack_counts(self.cells)
+        first, gaps, values = pack_counts(self.counts.cells)
         return [np.array(first), gaps, values, self.totals, self.tokens]
 
     @classmethod
     def of(cls, first: np.ndarray, gaps: np.ndarray, *rest: np.ndarray) -> "Sums":
         """The reverse of `arrays`."""
-        return cls(unpack_counts(PackedCounts(int(first), gaps, rest[0])), *rest[1:])
+        return cls(Counts(PackedCounts(int(first), gaps, rest[0])), *rest[1:])
 
 
 class Drawn(NamedTuple):
@@ -41,7 +43,7 @@ class Drawn(NamedTuple):
 
 
 def no_sums(topics: int) -> Sums:
-    return Sums(cells.no_cells(), np.zeros(topics, np.int64), np.zeros(topics, np.int64))
+    return Sums(Counts(), np.zeros(topics, np.int64), np.zeros(topics, np.int64))
 
 
 def lend_balls(block: ItemBlock, counts: Cells, step: Step) -> list[Cells]:
@@ -76,7 +78,7 @@ def _average(sums: Sums, evidence: Evidence, last: Cells, step: Step) -> Sums:
         units[cells.items_of(counts.keys) - first] if own.min() < 1 else SUM_UNIT
     )
     sample = cells.add(Cells(counts.keys, kept), Cells(borrowed.keys, borrowed.values * SUM_UNIT))
-    summed = cells.add(sums.cells, sample)
+    summed = cells.add(sums.counts.cells, sample)
     totals = sums.totals + cells.topic_totals(sample, step.topics)
     if step.carried and step.number == step.settings.training.sweeps:
         totals -= cells.topic_totals(summed, step.topics)
@@ -84,7 +86,8 @@ def _average(sums: Sums, evidence: Evidence, last: Cells, step: Step) -> Sums:
         totals += cells.topic_totals(summed, step.topics)
     if step.floor:
         summed = cells.prune(summed, int(np.ceil(step.floor * SUM_UNIT)))
-    return Sums(summed, totals, sums.tokens + cells.topic_totals(counts, step.topics))
+    kept_sums = Counts(summed).packed() if len(step.bounds) > _MANY_BLOCKS else Counts(summed)
+    return Sums(kept_sums, totals, sums.tokens + cells.topic_totals(counts, step.topics))
 
 
 def item_statistics(counts: Cells, step: Step) -> ItemStatistics:

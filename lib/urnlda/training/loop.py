@@ -24,6 +24,8 @@ _LEAST_SAMPLES = 40  # A shorter run is pruned as if it had these, or it would k
 _LONG_RUN = 300  # sweeps
 _LARGE_LOG = 100  # tokens for each topic and sweep
 _LONGEST_LINEAGE = 50  # sweeps. Reading a task of about 100 can overflow an executor's stack.
+# Every task carries its lineage, and a small sweep spends more on that than on a checkpoint.
+_SHORT_LINEAGE, _SMALL_LOG = 10, 2_000_000  # sweeps, tokens
 
 
 class Sweeper(Protocol):
@@ -55,7 +57,9 @@ def run_sweeps(
     carried = len(last.alpha) if last else 0
     interval = settings.training.checkpoint_every
     if settings.training.engine == "spark":
-        interval = min(interval, _LONGEST_LINEAGE)
+        is_quick = checkpoints and checkpoints.are_on_a_disk and tokens < _SMALL_LOG
+        is_chosen = "checkpoint_every" in settings.training.model_fields_set
+        interval = min(interval, _SHORT_LINEAGE if is_quick and not is_chosen else _LONGEST_LINEAGE)
     if last:
         fit = warm.opening(fit, last, model)
     if checkpoints and checkpoints.saved:

@@ -30,23 +30,40 @@ def unpack_counts(packed: PackedCounts) -> Cells:
     return Cells(keys, packed.values.astype(np.int64))
 
 
-class Counts:
-    """`Cells` that are packed when they are pickled, and unpacked only if they are used."""
+def _unpacked(held: Cells | PackedCounts) -> Cells:
+    return held if isinstance(held, Cells) else unpack_counts(held)
 
-    def __init__(self, held: Cells | PackedCounts) -> None:
-        self._held = held
+
+class Counts:
+    """`Cells` that are packed when they are pickled, and unpacked only while they are used.
+
+    A sum keeps its terms apart until they are of like size, as a merge sort does. Adding each of
+    many small tables to one large one would copy the large one every time.
+    """
+
+    def __init__(self, *terms: Cells | PackedCounts) -> None:
+        self._terms = terms
 
     def __reduce__(self) -> Any:
-        held = self._held
-        return Counts, (held if isinstance(held, PackedCounts) else pack_counts(held),)
+        return Counts, self.packed()._terms
+
+    def packed(self) -> "Counts":
+        is_packed = len(self._terms) == 1 and isinstance(self._terms[0], PackedCounts)
+        return self if is_packed else Counts(pack_counts(self.cells))
+
+    def summed(self) -> "Counts":
+        return self if len(self._terms) == 1 else Counts(self.cells)
 
     @property
     def cells(self) -> Cells:
-        return self._held if isinstance(self._held, Cells) else unpack_counts(self._held)
+        return functools.reduce(cells.add, map(_unpacked, reversed(self._terms)), cells.no_cells())
 
     def __add__(self, other: "Counts") -> "Counts":
-        return Counts(cells.add(self.cells, other.cells))
+        terms = [*self._terms, *other._terms]
+        while len(terms) > 1 and len(terms[-2].values) < 2 * len(terms[-1].values):
+            terms[-2:] = [cells.add(*map(_unpacked, terms[-2:]))]
+        return Counts(*terms)
 
 
 def total(pieces: Iterable[Counts]) -> Counts:
-    return functools.reduce(Counts.__add__, pieces, Counts(cells.no_cells()))
+    return functools.reduce(Counts.__add__, pieces, Counts())

@@ -17,6 +17,7 @@ from urnlda.kernels.priors import dirichlet_weights, prior_balls
 from urnlda.kernels.urn import WHOLE, Balls, draw_balls, no_balls
 from urnlda.kernels.users import UserBlock
 from urnlda.kernels.z_step import z_step
+from urnlda.training.packed import Counts
 from urnlda.training.step import Phase, Purpose, Step
 
 
@@ -35,7 +36,7 @@ class PhiInputs(NamedTuple):
     balls: Sequence[Balls]
     totals: Int64Array  # (topics,) over all items, in fixed point
     view: UInt32Array | None  # the items whose rows these are, or None for all
-    counts: Sequence[Cells] = ()
+    counts: Sequence[Counts] = ()
     blocks: Sequence[ItemBlock] = ()
 
 
@@ -122,7 +123,7 @@ class GraphSampler(Sampler):
         return offered
 
     def pack(self, inputs: PhiInputs, step: Step, mapper: Mapper) -> Any:
-        counts = cells.join(inputs.counts)
+        counts = cells.join([each.cells for each in inputs.counts])
         graph = similarity(inputs.blocks, counts, step.settings.lending.strength)
         return graph_mh.build_proposals(counts, graph, self._rules(step))
 

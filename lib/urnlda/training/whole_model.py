@@ -13,7 +13,6 @@ from urnlda.dataflow.blocks import Blocks, Shared
 from urnlda.dataflow.threads import Threads
 from urnlda.graph.loans import ItemBlock
 from urnlda.kernels import cells
-from urnlda.kernels.cells import Cells
 from urnlda.kernels.phi import Mapper
 from urnlda.kernels.users import UserBlock
 from urnlda.training.checkpoints import Checkpoints
@@ -55,7 +54,7 @@ class WholeModel:
         self._users, self._items, self._driver = users, items, driver
         self._tables: list[Shared[_SweepTable]] = []
         self.state: Blocks[Swept] | None = None
-        self.counts: list[Cells] = []
+        self.counts: list[Counts] = []
         self.item_sums: list[Sums] = []
 
     def start(self, step: Step) -> None:
@@ -75,13 +74,15 @@ class WholeModel:
     def _draw_items(self, step: Step) -> list[Drawn]:
         on_threads, borrowed = self._driver.map, [cells.no_cells()] * len(self._items)
         if any(len(block.loans.rates) for block in self._items):
-            lent = on_threads(functools.partial(lend_balls, step=step), self._items, self.counts)
+            lent = on_threads(
+                lambda block, own: lend_balls(block, own.cells, step), self._items, self.counts
+            )
             by_borrower = list(zip(*lent, strict=True))
             borrowed = list(on_threads(functools.partial(functools.reduce, cells.add), by_borrower))
 
         def draw(at: int) -> Drawn:
             drawn = draw_items(
-                self._items[at], self.counts[at], borrowed[at], self.item_sums[at], step
+                self._items[at], self.counts[at].cells, borrowed[at], self.item_sums[at], step
             )
             self.item_sums[at] = drawn.sums  # At once, so that the old sums are not all held too.
             return drawn
@@ -108,7 +109,7 @@ class WholeModel:
         counted = self.state.totals(_by_item_block, len(self._items), _add_counted)
         if previous is not None:
             previous.release()
-        self.counts = [counts.cells for counts, _ in counted]
+        self.counts = list(self._driver.map(lambda each: each[0].summed(), counted))
         return counted[0][1]
 
     def save(self, checkpoints: Checkpoints, step: Step) -> None:

@@ -4,11 +4,11 @@ import gc
 import sys
 import weakref
 
-from urnlda.spark.bridge import map_one
+from urnlda.engines.rdds import Executors
 
 
 def test_the_collector_is_spared_libraries_but_still_frees_a_tasks_cycles(spark):
-    def task(index, held):
+    def task(_):
         class Knot:
             pass
 
@@ -18,7 +18,7 @@ def test_the_collector_is_spared_libraries_but_still_frees_a_tasks_cycles(spark)
         knot.own, kept["knot"] = knot, weakref.ref(knot)
         return earlier and (earlier() is None, len(gc.get_objects()))
 
-    tasks = map_one(spark.sparkContext.parallelize(range(24), 24), task).collect()
+    tasks = Executors(spark).blocks(range(24)).map(task).collect()
     in_used_workers = [each for each in tasks if each]
     assert in_used_workers
     assert all(is_freed and watched < 20_000 for is_freed, watched in in_used_workers)

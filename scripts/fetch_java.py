@@ -1,0 +1,26 @@
+"""Install conda-forge's OpenJDK in the folder that is named. It needs no conda."""
+
+import asyncio
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from rattler import VirtualPackage, install, solve
+
+
+async def fetch(folder: Path) -> None:
+    packages = await solve(
+        ["conda-forge"], ["openjdk 17.*"], virtual_packages=VirtualPackage.detect()
+    )
+    await install(packages, folder, show_progress=False)
+
+
+if __name__ == "__main__":
+    target = Path(sys.argv[1])
+    try:
+        asyncio.run(fetch(target))
+    except BaseException:
+        shutil.rmtree(target, ignore_errors=True)  # Half of one must not be taken for a Java.
+        raise
+    os._exit(0)  # rattler's threads can crash an interpreter that shuts down under them.

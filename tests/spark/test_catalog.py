@@ -1,0 +1,49 @@
+"""Tables that are read from a catalog, and written to one."""
+
+import pytest
+
+import urnlda
+from helpers import table
+from urnlda.cli import main
+
+
+def test_a_catalog_table_is_read_and_its_name_is_never_sql(
+    spark, run, shop_frames, tmp_path, capsys
+):
+    shop_frames[0].createOrReplaceTempView("sales")
+    job = ["score", f"--model={run.path}", f"--output={tmp_path}", "--run-id=a", "--engine=local"]
+    assert main([*job, "--events=table:sales; DROP VIEW sales"]) == 2
+    assert "Cannot read table:sales; DROP" in capsys.readouterr().err
+    assert main([*job, "--events=table:sales"]) == 0
+    assert table(tmp_path / "a", "user_topics").equals(table(run, "user_topics"))
+
+
+def test_each_run_id_has_one_partition_of_each_table(spark, run, shop, tmp_path):
+    spark.sql("CREATE SCHEMA scored")
+    some, settings = shop.events.query("user_id < 20"), {"output.table": "spark_catalog.scored"}
+    for run_id, events in (("a", some[:30]), ("b", some), ("a", some[:3])):
+        scored = urnlda.score(
+            events, run, output=tmp_path, run_id=run_id, replace=True, settings=settings
+        )
+    assert "table:spark_catalog.scored.user_topics" in scored.manifest["user_data"]
+    for name in ("user_topics", "recommendations"):
+        partitions = spark.table(f"scored.{name}").groupBy("run_id").count().collect()
+        assert dict(partitions) == {each: len(table(tmp_path / each, name)) for each in "ab"}
+
+
+def test_a_schema_that_is_not_there_exits_2(spark, run, shop, tmp_path, capsys):
+    flags = [
+        f"--model={run.path}",
+        f"--events={shop.folder}/events.parquet",
+        f"--output={tmp_path}",
+    ]
+    assert main(["score", *flags, "--output-table=absent"]) == 2
+    assert "no schema absent" in capsys.readouterr().err
+
+
+def test_scores_do_not_overwrite_a_trained_run(spark, run, shop_frames, tmp_path):
+    spark.sql("CREATE SCHEMA trained")
+    spark.createDataFrame([("first",)], ["run_id"]).write.saveAsTable("trained.topics")
+    settings = {"output.table": "trained"}
+    with pytest.raises(urnlda.OutputError, match="holds the trained run first"):
+        urnlda.score(shop_frames[0], run, output=tmp_path, run_id="first", settings=settings)

@@ -1,0 +1,38 @@
+"""`spark-submit.sh`, as a newcomer runs it."""
+
+import os
+import subprocess
+import sys
+
+from helpers import ROOT
+
+
+def test_the_demo_runs_on_spark_with_none_of_its_noise(tmp_path):
+    options = ["--master", "local[2]", "--driver-java-options", "-Xss2m", "--"]
+    command = [ROOT / "spark-submit.sh", *options, "demo", "--sweeps", "30", "--output", "out"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "rolling pin · cake tin · whisk" in done.stdout
+    assert "sweeps on Spark, by broadcast" in done.stderr
+    ours = (
+        "Installing",
+        "Events",
+        "Edges",
+        "  ",
+        "Plan",
+        "Sweep",
+        "Writing",
+        "Published",
+        "Saving",
+    )
+    assert [line for line in done.stderr.splitlines() if not line.startswith(ours)] == []
+    assert os.listdir(tmp_path) == ["out"]
+
+
+def test_without_java_a_job_names_the_command_that_installs_it_and_fetches_nothing(tmp_path):
+    command = [sys.executable, "-m", "urnlda", "train", "--events=a.csv", "--output=out"]
+    environment = {**os.environ, "JAVA_HOME": str(tmp_path)}
+    done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "Java 17" in done.stderr
+    assert " install " in done.stderr
+    assert not os.listdir(tmp_path)
