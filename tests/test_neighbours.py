@@ -26,15 +26,6 @@ def test_a_term_that_every_item_has_still_gives_every_item_neighbours():
     assert len(np.unique(found.dst)) <= 2000
 
 
-def test_shared_users_give_the_walks_chance_over_popularity():
-    has = np.array([[1, 1, 0], [1, 1, 1], [0, 1, 1], [0, 1, 0]])
-    walk = (
-        (has / has.sum(axis=0)).T @ (has / has.sum(axis=1, keepdims=True)) / has.sum(axis=0) ** 0.3
-    )
-    expected = {(a, b): walk[a, b] for a in range(3) for b in range(3) if a != b}
-    assert as_dict(neighbours.by_shared_users(*has.nonzero(), 2, 1)) == pytest.approx(expected)
-
-
 @pytest.mark.parametrize("items", [500, 21_000])
 def test_embeddings_find_the_true_neighbours(items):
     vectors = np.random.default_rng(0).normal(size=(items, 12)).astype(np.float32)

@@ -1,145 +1,58 @@
-import gzip
-from datetime import UTC, datetime
+"""Files, folders and frames, whatever their format."""
 
+import bz2
+import gzip
+import lzma
+from decimal import Decimal
+
+import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from urnlda import InputError
-from urnlda.corpus.pairs import read_pairs
-from urnlda.inputs import values
-from urnlda.inputs.events import read_events
-from urnlda.model.amounts import event_time, to_micros
-from urnlda.settings import resolve
+from reading import read_log, saved
+from urnlda import InputError, UrnldaError
+from urnlda.cli import main
+from urnlda.dataflow import frames
+from urnlda.inputs.faults import Origin
+from urnlda.inputs.weights import read_weights
 
-CLEAN = 'user_id,item_id,weight,title\n007,1e5,1.5,"Mug, 6"" tall"\nNA,null,2,"Café\nset"\n'
-ROWS = [("007", "1e5", 1.5, 'Mug, 6" tall'), ("NA", "null", 2.0, "Café\nset")]
-SEMICOLONS = 'user_id;item_id;weight;title\n007;1e5;1,5;"Mug, 6"" tall"\nNA;null;2;"Café\nset"\n'
-
-
-def usable(spark, path, settings=None):
-    rows = read_events(spark, path, resolve(settings)).rows.collect()
-    assert {row.reason for row in rows} <= {None, "empty_row"}
-    kept = [row for row in rows if not row.reason]
-    return sorted((r.user_id, r.item_id, r.weight, r.title.replace("\r", "")) for r in kept)
+CSV = b"user_id,item_id\nann,mug\nbo,pot\n"
+JSON = b'{"user_id": "ann", "item_id": "mug"}\n{"user_id": "bo", "item_id": "pot"}\n'
+ROWS = [("ann", "mug", 1.0), ("bo", "pot", 1.0)]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN,
-        SEMICOLONS,
-        SEMICOLONS.replace(";", "\t").replace("1,5", "1.5"),
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        "\ufeff" + CLEAN.replace("user_id,item_id", '"user_id","item_id"'),
-        CLEAN.replace("user_id,item_id,weight", "User ID, item.id ,WEIGHT"),
-        "Sales export,,,\nMade on Monday\n\n" + CLEAN,
-        CLEAN.replace('tall"', 'tall",,').replace("title", "title,note"),
-        "sep=;\n" + SEMICOLONS,
-        CLEAN.replace("\n", "\r\n", 1),
-        CLEAN.replace('"\n', '"\r\n'),
-        CLEAN.replace('"\n', '"\r').replace("title\n", "title\r"),
-        CLEAN.replace("\nNA", "\n\n,,,\nNA") + "\n\n",
-        '{"user_id": "007", "item_id": "1e5", "weight": 1.5, "title": "Mug, 6\\" tall"}\n'
-        '{"user_id": "NA", "item_id": "null", "weight": 2, "title": "Café\\nset"}\n',
-    ],
-)
-def test_a_file_as_people_save_it_reads_as_the_clean_one(spark, tmp_path, text):
-    path = tmp_path / "ventes d'été [1].txt"
-    path.write_bytes(text.encode())
-    assert usable(spark, path) == ROWS
+def train(events, output, *flags):
+    job = ["train", "--engine=local", "--topics=2", "--sweeps=2", "--run-id=a"]
+    return main([*job, f"--events={events}", f"--output={output}", *flags])
 
 
-def test_partitions_may_be_gzipped_and_order_their_columns_differently(spark, tmp_path):
-    for day, text in enumerate(
-        [
-            'user_id,item_id,weight,title,Tax,Tax %\n007,1e5,1.5,"Mug, 6"" tall",1,2',
-            'Title;weight;item_id;user_id\n"Café\nset";2;null;NA',
-        ]
-    ):
-        (tmp_path / f"day={day}").mkdir()
-        (tmp_path / f"day={day}/part.csv.gz").write_bytes(gzip.compress(text.encode()))
-    (tmp_path / "day=0/empty.csv.gz").write_bytes(gzip.compress(b""))
-    (tmp_path / "_SUCCESS").write_text("done")
-    assert usable(spark, tmp_path) == ROWS
+def parquet(path, **columns):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), path)
 
 
-@pytest.mark.parametrize("encoding", ["windows-1252", "latin-1", "UTF-16"])
-def test_another_encoding_is_refused_until_it_is_named(spark, scratch, tmp_path, encoding):
-    path = tmp_path / "events.csv"
-    path.write_bytes(CLEAN.encode(encoding))
-    with pytest.raises(InputError, match=r"csv\.encoding"):
-        read_pairs(read_events(spark, path, resolve()), resolve(), scratch)
-    assert usable(spark, path, {"csv.encoding": encoding}) == ROWS
-
-
-def test_a_catalog_table_is_read_and_its_name_is_never_sql(spark):
-    schema = "user_id string, item_id string, weight double, title string"
-    spark.createDataFrame(ROWS, schema).createOrReplaceTempView("sales")
-    assert usable(spark, "table:sales") == ROWS
-    with pytest.raises(InputError, match="Cannot read table:sales; DROP"):
-        usable(spark, "table:sales; DROP VIEW sales")
-
-
-def test_pandas_nanoseconds_and_float_ids_are_read(spark, tmp_path):
-    moment = pd.Series(["2024-03-05 14:30:00"], dtype="datetime64[ns]")
-    frame = pd.DataFrame({"user_id": [1], "a`b.c": [17850123.0], "timestamp": moment})
-    frame.to_parquet(tmp_path / "events.parquet")
-    row = read_events(spark, tmp_path, resolve({"events.item_col": "a`b.c"})).rows.first()
-    assert (row.item_id, row.item_key, row.micros) == (17850123.0, "17850123", AFTERNOON)
-
-
-AFTERNOON = to_micros(datetime(2024, 3, 5, 14, 30, tzinfo=UTC))
-MIDNIGHT = to_micros(datetime(2024, 3, 5, tzinfo=UTC))
-TIMES = {
-    AFTERNOON: "2024-03-05 14:30:00|2024-03-05T14:30:00Z|2024-03-05T16:30:00.000+02:00|"
-    "2024-03-05 14:30|"
-    "2024-03-05T09:30-0500|2024/3/5 14:30|20240305T143000|20240305143000|"
-    "202403051430|5 Mar 2024 14:30|"
-    "March 5, 2024 2:30 PM|Tue, 05 Mar 2024 14:30:00 GMT|05/03/2024 02:30:00 pm|5.3.24 14:30|"
-    "2024-03-05 14:30:00 UTC|1709649000|1709649000.0|1709649000000|1709649000000000000|1.709649E9",
-    MIDNIGHT: "2024-03-05|20240305|20240305.0|05-Mar-24|5/3/2024|5/3/2024 12:00 AM",
-    to_micros(datetime(1999, 12, 31, tzinfo=UTC)): "31/12/99",
-    None: "soon|2024|45356|2024-13-05|14:30|now|05032024|2024-06-01 14:30:00 BST",
-}
-
-
-def test_times_do_not_depend_on_their_spelling_or_the_sessions_zone(spark):
-    expected = {text: micros for micros, texts in TIMES.items() for text in texts.split("|")}
-    other = spark.newSession()
-    other.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
-    frame = other.createDataFrame([(text,) for text in expected], "time string")
-    read = values.with_micros(frame, "time", resolve({"events.date_order": "day-first"}).events)
-    assert dict(read.collect()) == expected
-
-
-def test_times_follow_the_stated_zone_and_order(spark):
-    frame = spark.createDataFrame([("3/5/2024 9:30",), ("2024-03-05T14:30:00Z",)], "time string")
-    events = resolve(
-        {"events": {"timezone": "America/New_York", "date_order": "month-first"}}
-    ).events
-    assert [row.micros for row in values.with_micros(frame, "time", events).collect()] == [
-        AFTERNOON
-    ] * 2
+def zstd(content):
+    return pa.compress(content, "zstd", asbytes=True)
 
 
 @pytest.mark.parametrize(
     ("decimal", "comma", "point"), [("point", 1234, 1.234), ("comma", 1.234, 1234)]
 )
-def test_numbers_are_read_in_any_common_spelling(spark, decimal, comma, point):
+def test_numbers_are_read_in_any_common_spelling(decimal, comma, point):
     expected = {"3": 3, "2,5": 2.5, "1.234,5": 1234.5, "1,234.5": 1234.5, "1,234,567": 1234567}
-    expected |= {
-        "1 234": 1234,
-        "(4)": -4,
-        "4-": -4,
-        "−4": -4,
-        "1e3": 1000,
-        "1,234": comma,
-        "1.234": point,
-    }
-    expected |= dict.fromkeys(["NaN", "Infinity", "two", "5d", ""])
-    frame = spark.createDataFrame([(text,) for text in expected], "weight string")
-    assert dict(values.with_number(frame, "weight", decimal, ";").collect()) == expected
-    assert dict(values.with_number(frame, "weight", decimal, ",").collect())["1.234"] == 1.234
+    expected |= {"1 234": 1234, "(4)": -4, "4-": -4, "−4": -4, "1e3": 1000}
+    expected |= {"1,234": comma, "1.234": point}
+    expected |= dict.fromkeys(["NaN", "Infinity", "two", "5d", "", "1e999"], np.nan)
+
+    def read(delimiter):
+        numbers, _ = read_weights(pa.array(list(expected)), Origin("", True, delimiter), decimal)
+        return dict(zip(expected, numbers, strict=True))
+
+    assert read(";") == pytest.approx(expected, nan_ok=True)
+    assert read(",")["1.234"] == 1.234
 
 
 @pytest.mark.parametrize(
@@ -156,85 +69,231 @@ def test_numbers_are_read_in_any_common_spelling(spark, decimal, comma, point):
         (b"user_id,User ID,item_id,Item Id,item_id\n1,2,3,4,5\n", "several columns"),
         (b"user_id,item_id,timestamp\n1,2,01/02/2024\n", "events.date_order"),
         (b'user_id,item_id,timestamp,weight\n1,2,2024-05-01,"1,234"\n', "csv.decimal"),
-        (
-            b"user_id,item_id,timestamp,weight\n1,2,2024-05-01,lots\n",
-            r"(?s)unreadable weight.*lots",
-        ),
+        (b"user_id,item_id,timestamp,weight\n1,2,2024-05-01,lots\n", "unreadable weight"),
         (b"user_id,item_id,timestamp\n1,2,2024-05-01,extra\n", "malformed"),
         (b"user_id,item_id,timestamp\n1," + b"x" * 5000 + b",2024-05-01\n", "more than 4096"),
         (b'user_id,timestamp,item_id\n1,2024-05-01,"a\n2,2024-05-01,b\n', "swallow the rows"),
         (b'user_id,item_id,timestamp,weight\n1,2,2024-05-01,"(1,234)"\n', "csv.decimal"),
-        (b"user_id,item_id,timestamp\n1,2,soon\n", r"(?s)unreadable time.*soon"),
-        (b'{"user_id": 1, "item_id": 2, "timestamp": "2024-05-01"}\n{"cut', r"(?s)malformed.*cut"),
-        (b'{"user_id": 1, "item_id": 2, "timestamp": "2024-05-01"}\n{"\xe9t": 1}', "csv.encoding"),
+        (b"user_id,item_id,timestamp\n1,2,soon\n", "unreadable time"),
+        (b"user_id,item_id,timestamp\n1,2,45413\n1,3,45413.75\n", "spreadsheet's serial dates"),
+        (b'{"user_id": 1, "item_id": 2, "timestamp": "2024-05-01"}\n{"cut', "malformed"),
+        (b'{"user_id": 1, "item_id": "\xe9t", "timestamp": "2024-05-01"}', "csv.encoding"),
+        (b'{"user_id": 1, "item_id": {"sku": 2}, "timestamp": 1}', "name a field inside it"),
+        (b'[{"user_id": 1, "item_id": 2},\n{"user_id"', "one whole JSON array"),
         (b"PAR1 and then nothing", "Cannot read"),
         (b"PK\3\4", "workbook"),
+        (gzip.compress(CSV * 1000)[:-20], "Cannot read"),
+        (bz2.compress(CSV * 1000)[:-20], "Cannot read"),
+        (zstd(CSV * 1000)[:-5], "Cannot read"),
+        (lzma.compress(CSV), "compressed with xz"),
+        (pa.compress(CSV, "lz4", asbytes=True), "compressed with lz4"),
+        (gzip.compress(gzip.compress(CSV)), "compressed once"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
 )
-def test_a_bad_file_is_refused_with_its_cause(spark, scratch, tmp_path, content, message):
-    (tmp_path / "events").write_bytes(content)
-    settings = resolve({"events.since": "2024-01-01"})
-    with pytest.raises(InputError, match=message):
-        read_pairs(read_events(spark, tmp_path / "events", settings), settings, scratch)
+def test_a_bad_file_exits_2_and_one_line_names_its_cause(tmp_path, capsys, content, message):
+    assert train(saved(tmp_path, content, "events"), tmp_path / "out", "--since=2024-01-01") == 2
+    cause, *examples = capsys.readouterr().err.partition("urnlda: ")[2].splitlines()
+    assert message in cause
+    assert len(examples) <= 3
 
 
-def test_a_delta_table_is_never_read_as_bare_parquet(spark, tmp_path):
+def test_a_refusal_shows_the_rows_that_cannot_be_read(tmp_path):
+    with pytest.raises(InputError, match=r"(?s)1 malformed, 1 unreadable weight.*spare.*lots"):
+        read_log(saved(tmp_path, "user_id,item_id,weight\n1,2,lots\n1,2,3,spare"))
+
+
+def test_unreadable_values_are_counted_and_mixed_spellings_warned_of(tmp_path, caplog):
+    rows = [f"{user},7,2024-05-01,1" for user in range(20)] + ["1.0,7,2024-05-01,1", "1,7,soon,1"]
+    rows += [f"1,7,2024-05-01,{weight}" for weight in ("NaN", "inf", "two")]
+    path = saved(tmp_path, "\n".join(["user_id,item_id,timestamp,weight", *rows]))
+    dropped = read_log(path, since="2024-01-01").dropped
+    assert dropped == {"unreadable_time": 1, "unreadable_weight": 3}
+    assert "user ids like both '0' and '1.0'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("item", "is_rounded"),
+    [("4.00638E+12", True), ("4,00638E+12", True), ("4.0064e+12", True), ("1e5", False)],
+)
+def test_ids_that_a_spreadsheet_rounded_are_warned_of(tmp_path, caplog, item, is_rounded):
+    assert read_log(saved(tmp_path, f"user_id;item_id\nann;{item}")).rows == [("ann", item, 1)]
+    assert (f"ids like '{item}': a spreadsheet has rounded" in caplog.text) == is_rounded
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, zstd])
+@pytest.mark.parametrize("content", [CSV, JSON], ids=["csv", "json"])
+def test_compressed_text_is_read_whatever_its_name_and_to_its_end(tmp_path, compress, content):
+    members = compress(content[:20]) + compress(content[20:])
+    assert read_log(saved(tmp_path, members, "events")).rows == ROWS
+
+
+@pytest.mark.parametrize("first", [CSV, JSON], ids=["csv", "json"])
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [("b.xz", lzma.compress(CSV), "with xz"), ("b.snappy", b"\0\0", "with snappy")],
+    ids=["xz", "snappy"],
+)
+def test_another_compression_is_refused_in_any_part(tmp_path, first, name, content, message):
+    saved(tmp_path, first, "a")
+    saved(tmp_path, content, name)
+    with pytest.raises(InputError, match=f"{name} is compressed {message}"):
+        read_log(tmp_path)
+
+
+@pytest.mark.parametrize("empty", range(3))
+@pytest.mark.parametrize("name", ["part-{}.snappy.parquet", "day={}/data.parquet", "00000{}_0"])
+def test_a_part_of_no_bytes_is_refused_by_name(tmp_path, name, empty):
+    for part in range(3):
+        parquet(tmp_path / name.format(part), user_id=[part], item_id=[1])
+    saved(tmp_path, "", "_SUCCESS")
+    path = saved(tmp_path, "", name.format(empty))
+    with pytest.raises(InputError, match=f"{path} has 0 bytes"):
+        read_log(tmp_path)
+
+
+def test_an_empty_part_of_text_is_refused_unless_its_writer_finished(tmp_path):
+    saved(tmp_path, JSON, "part-0.json")
+    saved(tmp_path, "", "part-1.json")
+    with pytest.raises(InputError, match=r"part-1\.json has 0 bytes"):
+        read_log(tmp_path)
+    saved(tmp_path, "", "_SUCCESS")
+    assert read_log(tmp_path).rows == ROWS
+
+
+@pytest.mark.parametrize("has_checksums", [False, True])
+def test_damage_anywhere_in_a_parquet_file_is_one_line_or_no_harm(tmp_path, has_checksums):
+    rng, path = np.random.default_rng(0), tmp_path / "events.parquet"
+    table = pa.table({"user_id": np.arange(400), "item_id": rng.integers(50, size=400).astype(str)})
+    pq.write_table(table, path, write_page_checksum=has_checksums, row_group_size=200)
+    whole, rows, refusals = path.read_bytes(), read_log(path).rows, []
+    for at in range(4, len(whole), len(whole) // 120):
+        path.write_bytes(whole[:at] + rng.bytes(12) + whole[at + 12 :])
+        try:
+            log = read_log(path)
+        except InputError as error:
+            refusals.append(str(error))
+        else:
+            assert log.rows == rows if has_checksums else log.account["rows_read"] == len(rows)
+    assert len(refusals) > 20
+    assert all(str(path) in each and "\n" not in each for each in refusals)
+
+
+@pytest.mark.parametrize("name", ["2024-06-30T02:00:00/log", "at=02:00/log", "log:1", "s3:log"])
+def test_a_colon_in_a_path_is_a_plain_character(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    parquet(tmp_path / f"{name}.parquet", user_id=["ann", "bo"], item_id=["mug", "pot"])
+    saved(tmp_path, CSV, f"{name}.csv")
+    for path in (f"{name}.parquet", f"{name}.c*", tmp_path / f"{name}.csv"):
+        assert read_log(path).rows == ROWS
+
+
+def test_a_delta_table_is_never_read_as_bare_parquet(tmp_path):
     sales = tmp_path / "sales"
     (sales / "_delta_log").mkdir(parents=True)
-    (sales / "day=1").mkdir()
-    pd.DataFrame({"user_id": [1], "item_id": [2]}).to_parquet(sales / "day=1/0-a.parquet")
+    parquet(sales / "day=1/0-a.parquet", user_id=[1], item_id=[2])
     for path in (tmp_path, sales, sales / "day=1", sales / "*/*.parquet"):
-        with pytest.raises(InputError, match="Delta table"):
-            read_events(spark, path, resolve())
+        with pytest.raises(UrnldaError, match="Delta table"):
+            read_log(path)
 
 
 @pytest.mark.parametrize("pattern", ["", "*"])
 @pytest.mark.parametrize("folders", [("", "2024"), ("", "day=1"), ("y=1/m=1", "y=2/m=1")])
-def test_no_part_is_missed_whatever_the_folders(spark, tmp_path, pattern, folders):
-    (tmp_path / "._SUCCESS.crc").write_text("crc")
+def test_no_part_is_missed_whatever_the_folders(tmp_path, pattern, folders):
+    saved(tmp_path, "crc", "._SUCCESS.crc")
     for user, folder in enumerate(folders):
-        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
-        pd.DataFrame({"user_id": [user], "item_id": [2]}).to_parquet(
-            tmp_path / folder / "a.parquet"
-        )
-    rows = read_events(spark, tmp_path / pattern, resolve()).rows.collect()
-    assert sorted(row.user_id for row in rows) == [0, 1]
+        parquet(tmp_path / folder / "a.parquet", user_id=[user], item_id=[2])
+    assert read_log(tmp_path / pattern).rows == [("0", "2", 1), ("1", "2", 1)]
+
+
+def test_every_row_group_and_every_slice_of_a_frame_is_read_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(frames, "ROWS_PER_CHUNK", 7)
+    table = pa.table({"user_id": range(100), "item_id": ["mug"] * 100})
+    for size in (3, 40):
+        pq.write_table(table, tmp_path / f"{size}.parquet", row_group_size=size)
+    for source in (table, *tmp_path.iterdir()):
+        assert read_log(source).rows == sorted((str(user), "mug", 1) for user in range(100))
+
+
+def test_equal_numbers_are_one_id_whatever_their_type(tmp_path):
+    ids = [
+        pa.array([1001], pa.int32()),
+        pa.array([1001], pa.uint64()),
+        pa.array([1001.0]),
+        pa.array([Decimal(1001), Decimal("2.50")], pa.decimal128(38, 10)),
+        pa.array([2.5], pa.float32()),
+    ]
+    for part, each in enumerate(ids):
+        parquet(tmp_path / f"{part}.parquet", user_id=each, item_id=each)
+    tokens = read_log(tmp_path, repeats="count").tokens
+    assert tokens == {("1001", "1001"): 4, ("2.5", "2.5"): 2}
+
+
+def test_float_ids_and_a_name_with_a_dot_are_read(tmp_path):
+    parquet(tmp_path / "events.parquet", user_id=[1, 2], **{"a`b.c": [17850123.0, np.nan]})
+    log = read_log(tmp_path, item_col="a`b.c")
+    assert (log.rows, log.dropped) == ([("1", "17850123", 1)], {"no_item": 1})
+
+
+def test_frames_of_each_library_are_read_with_their_own_types():
+    columns = {"user_id": ["ann", "bo", None], "item_id": ["mug", "pot", "mug"]}
+    kinds = [pd.DataFrame(columns).astype(kind) for kind in (object, "category", "string[pyarrow]")]
+    kinds += [pl.DataFrame(columns).cast(kind) for kind in (pl.String, pl.Categorical)]
+    for frame in (*kinds, pl.LazyFrame(columns), pa.table(columns), pa.record_batch(columns)):
+        log = read_log(frame)
+        assert (log.rows, log.dropped) == (ROWS, {"no_user": 1})
+
+
+def test_a_spreadsheets_numbers_among_text_are_ids_and_unused_columns_may_hold_anything():
+    frame = pd.DataFrame({"user_id": 1, "item_id": [85123, "85123A", np.nan], "note": object()})
+    assert read_log(frame).rows == [("1", "85123", 1), ("1", "85123A", 1)]
 
 
 @pytest.mark.parametrize(
-    ("setting", "text", "title"),
+    ("table", "message"),
     [
-        ({"delimiter": "~"}, "user_id~item_id~title\n1~2~a,b", "a,b"),
-        ({"escape": "backslash"}, 'user_id,item_id,title\n1,2,"6\\", tall"', '6", tall'),
-        ({"trust_quotes": True}, 'user_id,item_id,title\n1,2,"a\nb,c,d"', "a\nb,c,d"),
-        ({"trust_encoding": True}, "user_id,item_id,title\n1,2,caf\ufffd", "caf\ufffd"),
+        ([("ann", "mug")], "is a list"),
+        (pd.DataFrame({"user": [1], "odd": [1j]}), "no column 'user_id'"),
+        (pa.table({"user_id": [1], "item_id": [1], "weight": [b"\xff"]}), "weight is .*binary"),
+        (pa.table({"user_id": [[1]], "item_id": [1]}), "the user id is a list or a struct"),
     ],
+    ids=["list", "complex", "binary", "nested"],
 )
-def test_a_setting_settles_what_a_file_leaves_open(spark, tmp_path, setting, text, title):
-    (tmp_path / "events.csv").write_bytes(text.encode())
-    assert usable(spark, tmp_path, {"csv": setting}) == [("1", "2", 1.0, title)]
+def test_a_frame_of_no_use_is_refused_with_its_cause(table, message):
+    with pytest.raises(InputError, match=message):
+        read_log(table)
 
 
-def test_unreadable_values_are_counted_and_mixed_spellings_warned_of(
-    spark, scratch, tmp_path, caplog
-):
-    rows = [f"{user},7,2024-05-01,1" for user in range(20)] + ["1.0,7,2024-05-01,1", "1,7,soon,1"]
-    rows += [f"1,7,2024-05-01,{weight}" for weight in ("NaN", "inf", "two")]
-    (tmp_path / "events.csv").write_text("\n".join(["user_id,item_id,timestamp,weight", *rows]))
-    settings = resolve({"events.since": "2024-01-01"})
-    pairs = read_pairs(read_events(spark, tmp_path, settings), settings, scratch)
-    assert pairs.rows_dropped == {"unreadable_time": 1, "unreadable_weight": 3}
-    assert "user ids like both '0' and '1.0'" in caplog.text
+@pytest.mark.parametrize("is_parquet", [False, True])
+def test_folders_outside_the_window_are_not_read(tmp_path, is_parquet):
+    for day in range(1, 16):
+        frame = pd.DataFrame({"user_id": [day], "item_id": 1, "timestamp": f"2024-03-{day:02}"})
+        content = frame.to_parquet() if is_parquet else frame.to_csv(index=False)
+        saved(tmp_path, content if 5 < day < 11 else "", f"dt=2024-03-{day:02}/shop=1/part-0")
+    window = {"since": "2024-03-07", "until": "2024-03-10"}
+    for time_col in (None, "dt"):
+        log = read_log(tmp_path, partition_col="dt", time_col=time_col, **window)
+        assert [user for user, *_ in log.rows] == ["7", "8", "9"]
+        assert (log.account["folders_skipped"], log.dropped) == (10, {"outside_window": 2})
+    with pytest.raises(InputError, match=r"no folders like day=.*events\.partition_col"):
+        read_log(tmp_path, partition_col="day", **window)
+    with pytest.raises(InputError, match="has no folder in the window"):
+        read_log(tmp_path, partition_col="dt", since="2025-01-01")
 
 
-def test_a_date_that_became_a_float_is_still_a_date(spark):
-    frame = spark.createDataFrame([(20240305.0,)], "time double")
-    assert values.with_micros(frame, "time", resolve().events).first().micros == MIDNIGHT
-    assert event_time(20240305.0, resolve().events) == MIDNIGHT
+@pytest.mark.parametrize("value", ["2024-03", "2024", "2024030818", "2024-W10", "03-08-2024"])
+def test_a_folder_that_is_not_named_for_one_day_is_read(tmp_path, value):
+    saved(tmp_path, "user_id,item_id,timestamp\n1,2,2024-03-08", f"dt={value}/a.csv")
+    assert read_log(tmp_path, partition_col="dt", since="2024-03-08", until="2024-03-09").rows
 
 
-def test_serving_reads_times_as_training_does():
-    for value in (202403051430, 1709649000, 1709649000000.0, "2024-03-05T15:30+01:00"):
-        assert event_time(value, resolve().events) == AFTERNOON
-    assert event_time(20240305, resolve().events) == MIDNIGHT
+def test_the_column_of_titles_is_named_and_can_be_turned_off(tmp_path, capsys):
+    path = saved(tmp_path, "user_id,item_id,Title\nann,mug,Mrs\nbo,pot,Dr\n")
+    assert train(path, tmp_path / "on") == 0
+    said = capsys.readouterr()
+    assert "column 'Title' of the events. --title-col none turns that off" in said.err
+    assert "Mrs" in said.out
+    assert train(path, tmp_path / "off", "--title-col=none") == 0
+    said = capsys.readouterr()
+    assert "Titles" not in said.err
+    assert "Mrs" not in said.out

@@ -46,6 +46,12 @@ def test_flags_win_over_set_which_wins_over_the_file(tmp_path):
         (["--set", "events.timezone=Mars/Base"], "Europe/London"),
         (["--config", "absent.toml"], "absent.toml"),
         (["--topix", "3"], "--topix"),
+        (["--event-col", "action"], "events.types.purchase=1"),
+        (["--set", "events.types=view"], "events.types.purchase=4"),
+        (["--set", "events.types.view=-1"], "events.types.view cannot be '-1'"),
+        (["--set", "events.types.view=1", "--set", "events.types.View=2"], "letter case"),
+        (["--set", 'csv.delimiter=a"'], "may not hold a quote"),
+        (["--set", "csv.encoding=rot13"], "windows-1252"),
     ],
 )
 def test_a_wrong_setting_exits_2_with_one_message(flags, message, capsys):
@@ -53,6 +59,20 @@ def test_a_wrong_setting_exits_2_with_one_message(flags, message, capsys):
     said = capsys.readouterr().err
     assert message in said
     assert said.count("\n") == 1
+
+
+def test_a_flag_that_is_given_twice_warns_and_the_last_wins(caplog):
+    assert from_flags("--edges=a", "--edges=b", "--set=model.beta=1", "--topics=3")
+    assert not caplog.text
+    assert from_flags("--topics=3", "--topics=4").model.topics == 4
+    assert "--topics is given twice. Using '4', and not '3'" in caplog.text
+
+
+def test_event_types_from_a_file_and_from_flags_are_merged(tmp_path):
+    (tmp_path / "types.toml").write_text('[events.types]\nview = 1\n"Order Done" = 2')
+    flags = ["--set=events.types.Order Done=4", "--set=events.types.cart.add=2"]
+    types = from_flags(f"--config={tmp_path}/types.toml", *flags).events.types
+    assert types == {"view": 1, "Order Done": 4, "cart.add": 2}
 
 
 def test_true_is_not_a_number():

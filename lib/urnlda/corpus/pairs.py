@@ -59,8 +59,8 @@ def sum_pairs(events: Events, settings: EventSettings, decay: Decay, count: int)
     kinds = [events.totals.tally.id_type(name) for name in ("user_id", "item_id")]
 
     def deal(chunk: tuple[EventRows, Totals]) -> Iterator[tuple[int, _Piece]]:
-        rows = chunk[0] if settings.half_life_days else chunk[0]._replace(micros=None)
-        return _dealt(rows, kinds, count)
+        rows, _ = chunk
+        return _dealt(rows if settings.half_life_days else rows._replace(micros=None), kinds, count)
 
     return events.chunks.exchange(deal, count, lambda _, got: _summed(got, settings, decay))
 
@@ -77,8 +77,15 @@ def _dealt(rows: EventRows, kinds: list[pa.DataType], count: int) -> Iterator[tu
     for block in np.flatnonzero(np.diff(starts)).tolist():
         own = order[starts[block] : starts[block + 1]]
         item = rows.items.codes[own]
-        ids = users.take(rows.users.codes[own]), items.take(pa.array(item, mask=item < 0))
-        yield block, _Piece(*ids, *(None if each is None else each[own] for each in rows[2:]))  # type: ignore[arg-type]
+        piece = _Piece(
+            users.take(rows.users.codes[own]),
+            items.take(pa.array(item, mask=item < 0)),
+            rows.is_counted[own],
+            None if rows.weights is None else rows.weights[own],
+            None if rows.micros is None else rows.micros[own],
+            None if rows.type_weights is None else rows.type_weights[own],
+        )
+        yield block, piece
 
 
 def _by_hash(pieces: tuple[pa.Array, ...]) -> tuple[pa.Array, UInt64Array, Int32Array]:

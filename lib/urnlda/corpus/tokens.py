@@ -58,10 +58,8 @@ def whole_tokens(pairs: Pairs, amounts: Int64Array, cap: int) -> Int64Array:
     is_inexact = (totals > cap * AMOUNT_UNIT)[user] | (amounts & AMOUNT_UNIT - 1 > 0)
     some = np.flatnonzero(is_inexact)
     user, total = user[some], totals[user[some]]
-    size, offset = (
-        np.minimum(total / AMOUNT_UNIT, cap),
-        fractions(mixed(pairs.user_hashes, 0))[user],
-    )
+    size = np.minimum(total / AMOUNT_UNIT, cap)
+    offset = fractions(mixed(pairs.user_hashes, 0))[user]
     before, after = (
         np.floor((running[at] - running[pairs.starts[user]]) / total * size + offset)
         for at in (some, some + 1)
@@ -70,11 +68,16 @@ def whole_tokens(pairs: Pairs, amounts: Int64Array, cap: int) -> Int64Array:
     return tokens
 
 
+def _without_rare(pairs: Pairs, rare: pa.Array | None) -> Int64Array:
+    """The amounts, with 0 for a rare item."""
+    if rare is None:
+        return pairs.amounts
+    return pairs.amounts * (exact_places(pairs.item_keys, rare) < 0)[pairs.items]
+
+
 def with_tokens(pairs: Pairs, cap: int, withhold: float, rare: pa.Array | None) -> Pairs:
-    """Pairs are drawn for the gate by a hash of the ids: the same in every run, whatever the seed."""
-    amounts = pairs.amounts
-    if rare is not None:
-        amounts *= (exact_places(pairs.item_keys, rare) < 0)[pairs.items]
+    """Pairs are drawn for the gate by a hash of the ids, so every run draws the same."""
+    amounts = _without_rare(pairs, rare)
     draws = mixed(pairs.user_hashes[owners(pairs.starts)], hashes(pairs.item_keys)[pairs.items])
     tokens = narrow(whole_tokens(pairs, amounts, cap))
     return pairs._replace(tokens=tokens, is_drawn=fractions(draws) < withhold)
@@ -122,9 +125,7 @@ def _rare_items(blocks: Blocks[Pairs], least: int) -> tuple[pa.Array, Counter[st
 
 def _token_totals(pairs: Pairs, cap: int, rare: pa.Array | None) -> _ItemTotals:
     assert pairs.tokens is not None
-    amounts = pairs.amounts
-    if rare is not None:
-        amounts *= (exact_places(pairs.item_keys, rare) < 0)[pairs.items]
+    amounts = _without_rare(pairs, rare)
     counts = pair_counts(pairs) + Counter(
         users=int(np.count_nonzero(group_sums(pairs.tokens, pairs.starts))),
         capped_users=int((group_sums(amounts, pairs.starts) > cap * AMOUNT_UNIT).sum()),

@@ -1,6 +1,7 @@
 """Frames that Arrow reads: tables in memory, and Parquet files."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,7 +13,9 @@ import pyarrow.parquet as pq
 from urnlda.dataflow.blocks import Blocks, Runner
 from urnlda.dataflow.engine import ROWS_PER_CHUNK, ColumnPath, Frame, Listing, Part
 from urnlda.dataflow.files import Files, is_passing
+from urnlda.dataflow.records import NESTED, Fields, as_column, names_inside, note_fields, value_at
 from urnlda.errors import InputError
+from urnlda.kernels.arrays import Int64Array
 
 _SPARKS_TYPES = {
     pa.timestamp("ns"): pa.timestamp("ns", "UTC"),  # Arrow takes Spark's own times for these too.
@@ -23,10 +26,14 @@ _SPARKS_TYPES = {
 }
 
 
+def first_line(cause: object) -> str:
+    line = str(cause).strip().partition("\n")[0][:300].rstrip(".")
+    return "".join(filter(str.isprintable, line))
+
+
 def unreadable(name: str, cause: object) -> InputError:
-    first_line = str(cause).strip().partition("\n")[0][:300].rstrip(".")
     return InputError(
-        f"Cannot read {name}: {first_line}. "
+        f"Cannot read {name}: {first_line(cause)}. "
         "Check that it is whole, and is Parquet, CSV, JSON lines or table:NAME."
     )
 
@@ -43,7 +50,7 @@ def reading(name: str) -> Iterator[None]:
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return pa.types.is_list(kind) or isinstance(kind, pa.LargeListType | pa.FixedSizeListType)
 
 
 def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -61,7 +68,7 @@ def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return plain(column.storage) if isinstance(column, pa.ExtensionArray) else column
 
 
-def list_lengths(column: pa.Array) -> Any:
+def list_lengths(column: pa.Array) -> Int64Array:
     return pc.list_value_length(column).fill_null(0).to_numpy().astype(np.int64)
 
 
@@ -117,8 +124,19 @@ class MemoryFrame(Frame):
                 f"{name} is a {type(frame).__name__}. "
                 "Give a path, or a DataFrame of Spark, pandas, polars or Arrow."
             )
-        self._runner, self._frame, self._library = runner, frame, library
+        self._runner, self._frame, self._library, self._name = runner, frame, library, name
         self._names = list(map(str, frame.column_names if library == "pyarrow" else frame.columns))
+
+    def _records(self, name: str) -> list[Any] | None:
+        """A pandas column of dicts or lists. Arrow would need a type for each unused field too."""
+        if self._library != "pandas":
+            return None
+        values = self._frame.iloc[:, self._names.index(name)]
+        if values.dtype != object or not any(
+            isinstance(v, NESTED) for v in values.dropna().iloc[:100]
+        ):
+            return None
+        return values.where(values.notna(), None).tolist()
 
     def _column(self, name: str) -> pa.Array:
         at = self._names.index(name)
@@ -129,15 +147,34 @@ class MemoryFrame(Frame):
         values = self._frame.iloc[:, at]
         try:
             return pa.array(values, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # Numbers among text, as a spreadsheet has.
-            return pa.array(values.astype(str).where(values.notna()), pa.string(), from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
+            # Such as numbers among text, as a spreadsheet has.
+            return as_column(values.astype(object).where(values.notna(), None).tolist())
+
+    def _values(self, path: ColumnPath) -> pa.Array:
+        if (records := self._records(path[0])) is not None:
+            return as_column([value_at(record, path[1:]) for record in records])
+        return _field(plain(self._column(path[0])), path[1:])
 
     def names(self, inside: ColumnPath = ()) -> list[str]:
-        return _fields(self._column(inside[0]).type, inside[1:]) if inside else self._names
+        if not inside:
+            return self._names
+        if (records := self._records(inside[0])) is not None:
+            fields: Fields = {}
+            note_fields(records, fields, len(inside))
+            return names_inside(fields, inside[1:])
+        with contextlib.suppress(pa.ArrowException):  # Arrow has no such type.
+            return _fields(self._column(inside[0]).type, inside[1:])
+        return []
 
     def selected(self, columns: Mapping[str, ColumnPath]) -> pa.Table:
-        rows = pa.table({top: self._column(top) for top, *_ in columns.values()})
-        return _selected(rows, len(rows), columns)
+        try:
+            return pa.table({name: self._values(path) for name, path in columns.items()})
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise InputError(
+                f"{self._name} has a column that cannot be read: {first_line(error)}. "
+                "Cast it to numbers, strings or timestamps."
+            ) from None
 
     def scan(self, columns: Mapping[str, ColumnPath]) -> Blocks[pa.Table]:
         rows = self.selected(columns)
@@ -174,13 +211,20 @@ class ParquetFrame(Frame):
         return self._runner.blocks(self._tasks).flat_map(lambda each: _read(files, *each, columns))
 
 
+def _leaves(file: pq.ParquetFile, columns: Mapping[str, ColumnPath]) -> list[str]:
+    """The stored columns under these paths. Parquet puts levels of its own inside each list."""
+    paths = (r"(\.[^.]+)*\.".join(map(re.escape, path)) for path in columns.values())
+    is_wanted = re.compile(rf"({'|'.join(paths)})(\.|$)").match
+    return [leaf.path for leaf in file.schema if is_wanted(leaf.path)]
+
+
 def _read(
     files: Files, part: Part, groups: list[int], columns: Mapping[str, ColumnPath]
 ) -> Iterator[pa.Table]:
     with reading(part.path), files.open(part.path) as stream:
         file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
-        tops = list({top for top, *_ in columns.values()} & set(file.schema_arrow.names))
-        batches = file.iter_batches(2 * ROWS_PER_CHUNK, groups, tops, use_threads=False)
+        leaves = _leaves(file, columns)
+        batches = file.iter_batches(2 * ROWS_PER_CHUNK, groups, leaves, use_threads=False)
         found = 0
         for batch in batches if groups else [file.schema_arrow.empty_table()]:
             batch.validate(full=True)

@@ -1,5 +1,6 @@
 """The graphs' edges by the items' numbers, in the same ranges of items as the model."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from urnlda.dataflow.blocks import Blocks, Runner
 from urnlda.errors import InputError
 from urnlda.inputs.edges import EdgeRows, check_edges
-from urnlda.inputs.faults import KEPT, Rows, Tally, describe, stop_if_unreadable
+from urnlda.inputs.faults import KEPT, Origin, Rows, Tally, describe, stop_if_unreadable
 from urnlda.inputs.sources import Source
 from urnlda.kernels.arrays import BoolArray, Float64Array, Int64Array
 from urnlda.model.catalogue import Catalogue
@@ -28,9 +29,9 @@ def run_starts(*keys: np.ndarray) -> Int64Array:
 class Edges(NamedTuple):
     """Each of (edges,). `src` takes evidence from `dst`."""
 
-    graph: Int64Array
-    src: Int64Array
-    dst: Int64Array
+    graph: np.ndarray  # These three are int64 once `joined`, and may be narrower before.
+    src: np.ndarray
+    dst: np.ndarray
     weight: Float64Array
 
     @classmethod
@@ -64,8 +65,13 @@ class _Totals:
         return _Totals(self.tally + other.tally, self.is_covered | other.is_covered, cold)
 
 
+class _Chunk(NamedTuple):
+    edges: EdgeRows
+    totals: _Totals
+
+
 class Graph(NamedTuple):
-    chunks: list[Blocks[tuple[EdgeRows, _Totals]]]  # for each graph
+    chunks: list[Blocks[_Chunk]]  # for each graph
     tally: Tally
     digests: list[int]
     is_covered: BoolArray
@@ -80,17 +86,19 @@ class Graph(NamedTuple):
 def read_graph(
     sources: Sequence[Source], catalogue: Catalogue, excluded: pa.Array | None, settings: Settings
 ) -> Graph:
-    shared, chunks, totals = sources[0].chunks.runner.share(catalogue), [], []
+    shared = sources[0].chunks.runner.share(catalogue)
+
+    def check(origin: Origin, rows: Rows) -> _Chunk:
+        edges, tally = check_edges(rows, origin, shared.value, settings)
+        is_covered = np.zeros(len(shared.value.tokens), bool)
+        is_covered[edges.src[edges.src >= 0]] = True
+        return _Chunk(edges, _Totals(tally, is_covered, edges.cold_keys))
+
+    chunks: list[Blocks[_Chunk]] = []
+    totals: list[_Totals] = []
     for source in sources:
-
-        def check(rows: Rows, origin=source.origin) -> tuple[EdgeRows, _Totals]:  # type: ignore[no-untyped-def]
-            edges, tally = check_edges(rows, origin, shared.value, settings)
-            is_covered = np.zeros(len(shared.value.tokens), bool)
-            is_covered[edges.src[edges.src >= 0]] = True
-            return edges, _Totals(tally, is_covered, edges.cold_keys)
-
-        chunks.append(source.scan(check).cached())
-        totals.append(chunks[-1].map(lambda chunk: chunk[1]).reduce(_Totals.__add__))
+        chunks.append(source.scan(functools.partial(check, source.origin)).cached())
+        totals.append(chunks[-1].map(lambda chunk: chunk.totals).reduce(_Totals.__add__))
         stop_if_unreadable(source.origin, totals[-1].tally, settings.csv)
         _require_match(source.origin.name, totals[-1].tally, catalogue)
     summed = sum(totals[1:], totals[0])
@@ -132,11 +140,11 @@ def edge_blocks(graph: Graph, bounds: Int64Array, home: Runner) -> Blocks[Edges]
             found = exact_places(rows.cold_keys, cold.value)
             src = rows.src.copy()
             src[src < 0] = np.where(found < 0, -1, found + observed)[-1 - src[src < 0]]
-            edges = Edges(np.full(len(src), number, np.int16), src, rows.dst, rows.weight)  # type: ignore[arg-type]
+            edges = Edges(np.full(len(src), number, np.int16), src, rows.dst, rows.weight)
             edges = edges.take(src >= 0)
             return ((to, edges.take(own)) for to, own in deal_to_ranges(edges.src, bounds))
 
-        rows = graph.chunks[number].map(lambda chunk: chunk[0]).on(home)
+        rows = graph.chunks[number].map(lambda chunk: chunk.edges).on(home)
         return rows.exchange(deal, len(bounds) - 1, lambda _, got: Edges.joined(got))
 
     first, *others = map(dealt, range(len(graph.chunks)))

@@ -1,12 +1,14 @@
-"""CSV and its kin, as people and spreadsheets save them. Arrow splits the rows."""
+"""CSV and its kin, as people and spreadsheets save them.
+
+Arrow splits the rows. It neither tells a quoted field from a bare one nor objects to a stray quote,
+so the rows for which that matters are split here: see `_Dialect`.
+"""
 
 import codecs
-import csv
-import functools
 import io
 import re
 from collections.abc import Iterator, Mapping
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,17 +16,15 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from urnlda.errors import InputError
-from urnlda.inputs.faults import FAULT, RAW, UNCLOSED_QUOTE
-from urnlda.inputs.layout import Layout, split_rows, wrong_encoding
+from urnlda.inputs.faults import FAULT, RAW, UNCLOSED_QUOTE, as_mask
+from urnlda.inputs.layout import Layout, wrong_encoding
 from urnlda.inputs.listing import decompressed
 from urnlda.model.ids import TEXT
 from urnlda.settings import CsvSettings
 
 _CHARACTERS_PER_CHUNK = 32 << 20
-_LONGEST_FIELD = 16 << 20
-_MOST_EXTENSIONS = 30
-_END = "\x1d"  # A row of this follows each chunk. It comes out whole only if no quote is open.
-_GUARD = "\x1e"  # stands between a quote and the spaces inside it, which so are not trimmed
+_LONGEST_ROW = 16 << 20
+_CHARACTERS_SHOWN = 200
 
 
 def text_of(stream: IO[bytes], settings: CsvSettings) -> io.TextIOWrapper:
@@ -34,143 +34,197 @@ def text_of(stream: IO[bytes], settings: CsvSettings) -> io.TextIOWrapper:
     return io.TextIOWrapper(decompressed(stream), encoding, "replace")
 
 
+class _Row(NamedTuple):
+    text: str  # as it stood, with its line break
+    cells: list[str]
+    has_stray_quote: bool  # text follows a field's closing quote
+    inner_lines: list[str]  # those that begin inside quotes, up to the closing one
+
+
+class _Dialect:
+    """Works on text whose separator is one character, and whose last line is ended."""
+
+    def __init__(self, layout: Layout, settings: CsvSettings) -> None:
+        self.separator, self.width = layout.separator, len(layout.header)
+        self.has_quotes = settings.quote != "none"
+        self._has_backslashes = settings.escape == "backslash"
+        mark, escape = re.escape(self.separator), r"\\" * self._has_backslashes
+        spaces = " \t".replace(self.separator, "")
+        inside = r'(?:[^"\\]++|""|\\.)*+' if self._has_backslashes else '(?:[^"]++|"")*+'
+        self._field = re.compile(
+            rf'[{spaces}]*+(?P<whole>(?:"(?P<inside>{inside})"|(?!"))(?P<bare>[^{mark}\n]*))'
+            rf"(?P<end>[{mark}\n])",
+            re.DOTALL,
+        )
+        tight = rf'"(?![ \t])(?:[^"\n{escape}]++|"")*+(?<![ \t])"'
+        simple = rf'(?:{tight}|(?![{spaces}]*")[^{mark}\n]*+)'
+        self.simple_rows = re.compile(rf'(?:[^"]*\n|{simple}(?:{mark}{simple})*+\n)*+')
+        """Rows of one line each, which Arrow reads rightly once each field is trimmed."""
+
+    def row_at(self, text: str, start: int = 0) -> _Row | None:
+        """None if the text ends inside quotes."""
+        if not self.has_quotes:
+            return _Row(
+                text, [cell.strip(" \t\n") for cell in text.split(self.separator)], False, []
+            )
+        cells: list[str] = []
+        inner_lines: list[str] = []
+        has_stray_quote, end = False, start
+        while field := self._field.match(text, end):
+            inside, end = field["inside"], field.end()
+            if inside is None or field["bare"].strip(" \t"):  # "Heroes" live keeps its quotes.
+                cells.append(field["whole"].rstrip(" \t"))
+                has_stray_quote |= inside is not None
+            elif self._has_backslashes:
+                cells.append(re.sub(r'\\(["\\])|"(")', r"\1\2", inside))
+            else:
+                cells.append(inside.replace('""', '"'))
+            if inside and "\n" in inside:
+                inner_lines += inside.split("\n")[1:]
+            if field["end"] == "\n":
+                return _Row(text[start:end], cells, has_stray_quote, inner_lines)
+        return None
+
+    def is_long(self, row: _Row) -> bool:
+        return any(row.cells[self.width :])
+
+    def swallowed_lines(self, row: _Row) -> int:
+        """How many of the lines inside its quotes look like rows of their own."""
+        if not row.inner_lines:
+            return 0
+        mark, (first, *later) = self.separator, row.text[:-1].split("\n")
+        if row.has_stray_quote or self.is_long(row) or len(row.cells) < self.width:
+            suspects = [line for line in row.inner_lines if mark in line]
+            if suspects or first.count(mark) + 1 >= self.width:
+                return sum(mark in line or self.width == 1 for line in later)
+
+        def rows_among(lines: list[str]) -> int:
+            return sum(
+                line.rstrip(mark).count(mark) < self.width <= line.count(mark) + 1 for line in lines
+            )
+
+        # The last line may end its row after the quote, if the first line was a row too.
+        return max(rows_among(row.inner_lines), rows_among([first]) and rows_among(later))
+
+
 def read_delimited(
     stream: IO[bytes], name: str, layout: Layout, places: Mapping[str, int], settings: CsvSettings
 ) -> Iterator[pa.Table]:
-    """The columns at `places`, all as text, and FAULT and RAW."""
-    text = text_of(stream, settings)
+    """The columns at `places`, all as text, and FAULT and RAW. The rows' order is not kept."""
+    text, dialect = text_of(stream, settings), _Dialect(layout, settings)
+
+    def lines(size: int) -> str:
+        found = text.read(size) + text.readline()
+        found = found.replace(layout.delimiter, layout.separator)
+        return found if found.endswith("\n") or not found else found + "\n"
+
     try:
         for _ in range(layout.skipped_lines):
             text.readline()
-        chunk: str | None = None
-        while chunk is None or chunk:
-            chunk = text.read(_CHARACTERS_PER_CHUNK) + text.readline()
-            yield _checked(
-                _closed_chunk(chunk, text, name, layout, settings), layout, places, settings
-            )
-            chunk = chunk if len(chunk) >= _CHARACTERS_PER_CHUNK else ""
+        chunk = lines(_CHARACTERS_PER_CHUNK) or "\n"
+        while chunk:
+            simple, others, rest = _sorted_out(chunk, dialect)
+            more = lines(_CHARACTERS_PER_CHUNK)
+            if rest and (not more or len(rest) > _LONGEST_ROW):
+                raise _unclosed(name, rest.replace(layout.separator, layout.delimiter))
+            table, uneven = _split_by_arrow(simple, dialect, places)
+            tables = table, _from_rows([*others, *uneven], name, layout, dialect, places, settings)
+            yield _finished(pa.concat_tables(tables, promote_options="default"), layout, places)
+            chunk = rest + more
     except UnicodeError:
         raise wrong_encoding(name, settings.encoding) from None
 
 
-def _closed_chunk(
-    chunk: str, text: IO[str], name: str, layout: Layout, settings: CsvSettings
-) -> pa.Table:
-    """The chunk's rows, with as many more lines as it takes to end outside quotes."""
-    for _ in range(_MOST_EXTENSIONS):
-        if (rows := _parsed(chunk, layout, settings)) is not None:
-            return rows
-        more: list[str] = []
-        size = 0
-        while size < _LONGEST_FIELD and (line := text.readline()):
-            more.append(line)
-            size += len(line)
-            if line.count('"') % 2:
-                break
-        else:
+def _unclosed(name: str, text: str) -> InputError:
+    return InputError(f"{name} {UNCLOSED_QUOTE}. It begins:\n  {text[:_CHARACTERS_SHOWN]!r}")
+
+
+def _sorted_out(chunk: str, dialect: _Dialect) -> tuple[str, list[_Row], str]:
+    """The rows that Arrow can split, the others, and a last row whose quote is still open."""
+    if not dialect.has_quotes or '"' not in chunk:
+        return chunk, [], ""
+    simple, others, at = [], [], 0
+    while found := dialect.simple_rows.match(chunk, at):
+        simple.append(found[0])
+        at = found.end()
+        if not (row := dialect.row_at(chunk, at)):
             break
-        chunk += "".join(more)
-    raise InputError(f"{name} {UNCLOSED_QUOTE}.")
+        others.append(row)
+        at += len(row.text)
+    return "".join(simple), others, chunk[at:]
 
 
-def _plain_dialect(chunk: str, layout: Layout, settings: CsvSettings) -> str:
-    """As Arrow reads it: one byte between fields, doubled quotes, and no spaces before those."""
-    chunk, mark = chunk.replace(layout.delimiter, layout.separator), re.escape(layout.separator)
-    if settings.quote == "none":
-        return chunk
-    if settings.escape == "backslash":
-        chunk = re.sub(r'\\(["\\])', lambda found: '""' if found[1] == '"' else "\\", chunk)
-    if ' "' in chunk or '" ' in chunk:
-        quoted = rf'(?<![^{mark}\n]) *"((?:[^"]|"")*+)" *(?![^{mark}\n])'
-        chunk = re.sub(quoted, rf'"{_GUARD}\1{_GUARD}"', chunk)
-    return chunk
-
-
-def _parsed(chunk: str, layout: Layout, settings: CsvSettings) -> pa.Table | None:
-    """A column for each of the header's, and RAW for rows with more. None if a quote is open."""
-    width, separator, odd = len(layout.header), layout.separator, []
-    names = list(map(str, range(width)))
+def _split_by_arrow(
+    text: str, dialect: _Dialect, places: Mapping[str, int]
+) -> tuple[pa.Table, list[_Row]]:
+    """The rows that are as wide as the header, and the others."""
+    uneven: list[_Row] = []
 
     def set_aside(row: Any) -> str:
-        odd.append(row.text)
+        uneven.extend(filter(None, [dialect.row_at(row.text + "\n")]))
         return "skip"
 
-    content = (
-        f"{_plain_dialect(chunk, layout, settings)}\n{_END}{separator * (width - 1)}\n".encode()
-    )
+    content, used = f"\n{text}".encode(), [str(at) for at in set(places.values())]
     rows = pa.csv.read_csv(
         pa.BufferReader(content),
-        pa.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
+        pa.csv.ReadOptions(
+            use_threads=False,
+            block_size=len(content) + 1,
+            column_names=list(map(str, range(dialect.width))),
+        ),
         pa.csv.ParseOptions(
-            delimiter=separator,
-            quote_char=settings.quote != "none" and '"',
-            newlines_in_values=True,
+            delimiter=dialect.separator,
+            quote_char=dialect.has_quotes and '"',
             invalid_row_handler=set_aside,
         ),
-        pa.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
+        pa.csv.ConvertOptions(
+            column_types=dict.fromkeys(used, TEXT), include_columns=used, check_utf8=False
+        ),
     )
-    if not len(rows) or rows[0][-1].as_py() != _END:
-        return None
-    rows = rows.slice(0, len(rows) - 1).append_column(RAW, pa.nulls(len(rows) - 1, TEXT))
-    if odd:  # A short row is filled up, and a long one is a fault only if it has content to spare.
-        fitted = [_fitted(line, width, separator, settings) for line in odd]
-        columns = [pa.array(column, TEXT) for column in zip(*fitted, strict=True)]
-        rows = pa.concat_tables([rows, pa.table(columns, rows.column_names)])
-    return rows
+    return pa.table(
+        {name: pc.utf8_trim(rows[str(at)], " \t") for name, at in places.items()}
+    ), uneven
 
 
-def _fitted(line: str, width: int, separator: str, settings: CsvSettings) -> list[str | None]:
-    try:
-        cells = next(split_rows(line, separator, settings), [])
-    except csv.Error:
-        return [*[""] * width, line]
-    has_more = "".join(cells[width:]).strip(f" \t{_GUARD}")
-    return [*cells[:width], *[""] * (width - len(cells)), line if has_more else None]
-
-
-def _swallowed_lines(rows: pa.Table, layout: Layout) -> np.ndarray:
-    """For each row, how many of the lines inside its quotes look like whole rows."""
-    width, mark = len(layout.header), layout.separator
-    has_lines = functools.reduce(
-        pc.or_, (pc.match_substring(column, "\n").fill_null(False) for column in rows.columns)
-    )
-    counts, places = np.zeros(len(rows), np.int64), np.flatnonzero(has_lines.to_numpy())
-    for at, row in zip(places, rows.take(places).to_pylist(), strict=True):
-        raw = row.pop(RAW)
-        lines = [line.count(mark) + 1 for line in (raw or mark.join(row.values())).split("\n")]
-        inner = [line.count(mark) + 1 for cell in row.values() for line in cell.split("\n")[1:]]
-        # The last line may also end its row after the quote, if the first line was a row too.
-        whole = lines[1:].count(width) if lines[0] >= width else 0
-        counts[at] = len(lines) - 1 if raw else max(inner.count(width), whole)
-    return counts
-
-
-def _checked(
-    rows: pa.Table, layout: Layout, places: Mapping[str, int], settings: CsvSettings
+def _from_rows(
+    rows: list[_Row],
+    name: str,
+    layout: Layout,
+    dialect: _Dialect,
+    places: Mapping[str, int],
+    settings: CsvSettings,
 ) -> pa.Table:
-    def cells(at: int) -> pa.ChunkedArray:
-        trimmed = pc.replace_substring(pc.utf8_trim(rows[at], " \t"), _GUARD, "")
-        if layout.separator != layout.delimiter:
-            trimmed = pc.replace_substring(trimmed, layout.separator, layout.delimiter)
-        return trimmed
-
-    columns = {name: cells(at) for name, at in places.items()}
-    is_header = np.full(len(rows), bool(layout.skipped_lines))
-    for name, at in places.items():  # Exports that were joined end to end each bring their own.
-        named = pc.utf8_ltrim(columns[name], "\ufeff")
-        is_header &= pc.equal(named, layout.header[at]).to_numpy()
-    swallowed = (
-        _swallowed_lines(rows, layout) if settings.quote != "none" else np.zeros(len(rows), int)
-    )
-    faults = {
-        "unclosed_quote": (swallowed > 0) & (not settings.trust_quotes),
-        "malformed": rows[RAW].is_valid().to_numpy(),
-        "repeated_header": is_header,
+    """A short row is filled up. Each line that trusted quotes swallow is a row with a fault."""
+    faults, swallowed = [], 0
+    for row in rows:
+        lines = dialect.swallowed_lines(row)
+        if lines and (row.has_stray_quote or not settings.trust_quotes):
+            raise _unclosed(name, row.text.replace(layout.separator, layout.delimiter))
+        faults.append("malformed" if dialect.is_long(row) else None)
+        swallowed += lines
+    columns: dict[str, list[str | None]] = {
+        ours: [row.cells[at] if at < len(row.cells) else None for row in rows]
+        for ours, at in places.items()
     }
-    first = np.select(list(faults.values()), range(len(faults)), len(faults))
-    found = {name: pc.if_else(pc.equal(each, ""), None, each) for name, each in columns.items()}
-    table = pa.table({**found, FAULT: pa.array([*faults, None], TEXT).take(first), RAW: rows[RAW]})
-    if settings.trust_quotes and (lines := int(swallowed.sum())):
-        counted = pa.table({FAULT: pa.repeat(pa.scalar("inside_quotes", TEXT), lines)})
-        table = pa.concat_tables([table, counted], promote_options="default")
-    return table
+    columns[RAW] = [fault and row.text[:-1] for row, fault in zip(rows, faults, strict=True)]
+    filled = {ours: [*cells, *[None] * swallowed] for ours, cells in columns.items()}
+    filled[FAULT] = [*faults, *["inside_quotes"] * swallowed]
+    return pa.table({ours: pa.array(cells, TEXT) for ours, cells in filled.items()})
+
+
+def _finished(rows: pa.Table, layout: Layout, places: Mapping[str, int]) -> pa.Table:
+    """An empty field is null. Exports that were joined end to end each bring their own header."""
+    columns = {name: rows[name].combine_chunks() for name in rows.column_names}
+    if layout.separator != layout.delimiter:
+        for name in (*places, RAW):
+            columns[name] = pc.replace_substring(columns[name], layout.separator, layout.delimiter)
+    headers = np.arange(len(rows) if layout.skipped_lines else 0)
+    for name, at in places.items():
+        cells = columns[name] if len(headers) == len(rows) else columns[name].take(headers)
+        is_named = pc.equal(pc.utf8_trim(cells, '\ufeff"'), layout.header[at].strip('"'))
+        headers = headers[as_mask(is_named)]
+        columns[name] = pc.if_else(pc.equal(columns[name], ""), None, columns[name])
+    if len(headers):
+        is_header = np.isin(np.arange(len(rows)), headers)
+        columns[FAULT] = pc.if_else(is_header, pa.scalar("repeated_header", TEXT), columns[FAULT])
+    return pa.table(columns)

@@ -119,6 +119,7 @@ def read_events(events: EventLog, settings: Settings) -> Events:
         chunks.release()
         return read_events(events, resolve(settings, {"events.date_order": orders[0]}))
     stop_if_unreadable(origin, totals.tally, settings.csv)
+    _warn_of_absent_types(origin, totals.tally, settings.events)
     if totals.tally.counts["serial_dates"]:
         log.warning(
             f"{origin.name} has times that look like a spreadsheet's serial dates, and are not "
@@ -168,14 +169,28 @@ def _times(rows: Rows, settings: EventSettings) -> tuple[Int64Array | None, Reas
     return micros, reasons, counts
 
 
-def _type_weights(rows: Rows, origin: Origin, settings: EventSettings) -> Float64Array | None:
-    """0 for a type that is not listed."""
+def _type_weights(
+    rows: Rows, origin: Origin, settings: EventSettings
+) -> tuple[Float64Array | None, Tally]:
+    """0 for a type that is not listed. The tally has the types that were seen."""
     if "type" not in rows:
-        return None
+        return None, Tally()
     types, known = read_ids(rows["type"], "event type", origin), settings.type_weights
-    return types.per_row(
-        np.array([known.get(type_name(k), 0.0) for k in types.keys.to_pylist()]), 0
+    names = [key and type_name(key) for key in types.keys.to_pylist()]
+    seen = Tally(
+        counts=Counter(f"type {name}" for name in names if name in known),
+        examples={"other types": sorted({name for name in names if name} - known.keys())},
     )
+    return types.per_row(np.array([known.get(name, 0.0) for name in names]), 0), seen
+
+
+def _warn_of_absent_types(origin: Origin, tally: Tally, settings: EventSettings) -> None:
+    if absent := [name for name in settings.types if not tally.counts[f"type {type_name(name)}"]]:
+        others = ", ".join(repr(name[:40]) for name in tally.examples.get("other types", [])[:3])
+        log.warning(
+            f"{origin.name} has no events of the type {' or '.join(map(repr, absent))}."
+            + f" Among those that events.types does not list: {others}." * bool(others)
+        )
 
 
 def check_events(
@@ -185,10 +200,8 @@ def check_events(
     ids = {name: read_ids(rows[name], name, origin) for name in ("user_id", "item_id")}
     (users, items), weights = ids.values(), None
     no_user, no_item = users.codes < 0, items.codes < 0
-    (micros, time_reasons, counts), type_weights = (
-        _times(rows, own),
-        _type_weights(rows, origin, own),
-    )
+    micros, time_reasons, counts = _times(rows, own)
+    type_weights, types_seen = _type_weights(rows, origin, own)
     # The window comes first, so that what else is dropped speaks of this window alone.
     reasons = [("empty_row", no_user & no_item), *time_reasons]
     if type_weights is not None:
@@ -204,7 +217,7 @@ def check_events(
         rows, ids, [*reasons, ("excluded_item", is_excluded)], origin, settings.csv
     )
 
-    is_counted, tally = verdicts.among(KEPT), verdicts.tally
+    is_counted, tally = verdicts.among(KEPT), verdicts.tally + types_seen
     has_item = verdicts.among(KEPT, *_ITEM_IS_KNOWN) & ~is_excluded
     some = np.flatnonzero(verdicts.among(KEPT, *_ITEM_IS_KNOWN, *_USER_IS_KNOWN) & ~no_user)
     chosen: slice | Int64Array = slice(None) if len(some) == len(no_user) else some
@@ -217,11 +230,14 @@ def check_events(
         None if type_weights is None else type_weights[chosen],
     )
     tally.counts += counts + Counter(most_tokens=_most_tokens(kept, own))
-    tally.add_to_digest(kept.users.hashes(), kept.items.hashes(), *kept[3:])
+    tally.add_to_digest(
+        kept.users.hashes(), kept.items.hashes(), kept.weights, kept.micros, kept.type_weights
+    )
     titles = TitleCounts()
     if "title" in rows:
         titles = TitleCounts.of(items, rows["title"], is_counted)
-    return kept, Totals(tally, Timeline.of(None if micros is None else micros[is_counted]), titles)
+    timeline = Timeline.of(None if micros is None else micros[is_counted])
+    return kept, Totals(tally, timeline, titles)
 
 
 def _most_tokens(rows: EventRows, settings: EventSettings) -> int:

@@ -38,8 +38,8 @@ UNCLOSED_QUOTE = (
 _EXAMPLES = 3
 _UNREADABLE = ("malformed", "unreadable_time", "unreadable_weight")
 _UNREADABLE_SHARE = 0.2
+_NOT_WANTED = ("outside_window", "empty_row", "other_event_type", "inside_quotes")
 _FATAL = {
-    "unclosed_quote": UNCLOSED_QUOTE,
     "long_id": f"has an id of more than {MAX_ID_LENGTH} characters. Check its quotes",
     "ambiguous_date": "has dates that may be day-first or month-first. Say which, as in "
     "--set events.date_order=day-first",
@@ -47,7 +47,11 @@ _FATAL = {
     "decimal mark, as in --set csv.decimal=point or --set csv.decimal=comma",
 }
 _SHOWN = (*_UNREADABLE, *_FATAL, "wrong_encoding")
-_ID_SHAPES = {"whole": r"^-?\d+$", "pointed": WHOLE_FLOAT, "rounded": r"^\d([.,]\d+)?E\+\d\d$"}
+_ID_SHAPES = {
+    "whole": r"^-?\d+$",
+    "pointed": WHOLE_FLOAT,
+    "rounded": r"^-?\d(E|[.,]\d+[Ee])\+\d\d\d?$",
+}
 _IN_PLAIN_WORDS = {"lender_has_no_events": "to an item with no events"}
 
 
@@ -117,8 +121,8 @@ def as_mask(values: pa.Array) -> BoolArray:
 def read_ids(column: pa.Array, name: str, origin: Origin) -> Ids:
     if pa.types.is_nested(column.type):
         raise InputError(
-            f"In {origin.name}, the {name.replace('_', ' ')} is a list or a struct. Give one number "
-            "or string in each row, or name a field inside it, as in items.item_id."
+            f"In {origin.name}, the {name.replace('_', ' ')} is a list or a struct. Give one "
+            "number or string in each row, or name a field inside it, as in items.item_id."
         )
     distinct = (column.cast(TEXT) if column.type == pa.null() else column).dictionary_encode()
     keys, codes = id_texts(distinct.dictionary), distinct.indices.fill_null(-1).to_numpy()
@@ -137,7 +141,7 @@ def _common_reasons(
 ) -> Reasons:
     reasons: Reasons = []
     if origin.is_text:  # Two ids that were wrongly decoded could become one.
-        checked = (*ids, RAW) if csv.trust_encoding else rows
+        checked = ids if csv.trust_encoding else rows
         reasons.append(("wrong_encoding", np.any([_has_replacement(rows[n]) for n in checked], 0)))
     faults = rows[FAULT].drop_null().unique().to_pylist() if FAULT in rows else []
     reasons += [(name, as_mask(pc.equal(rows[FAULT], name))) for name in faults]
@@ -202,7 +206,7 @@ def stop_if_unreadable(origin: Origin, tally: Tally, csv: CsvSettings) -> None:
         if reason in counts:
             raise InputError(f"{origin.name} {message}. For example:{examples(reason)}")
     unreadable = {reason: counts[reason] for reason in _UNREADABLE if reason in counts}
-    considered = sum(n for why, n in counts.items() if why not in ("outside_window", "empty_row"))
+    considered = sum(rows for reason, rows in counts.items() if reason not in _NOT_WANTED)
     if sum(unreadable.values()) > _UNREADABLE_SHARE * considered:
         fix = "Check the columns' names, and csv.delimiter."
         if 2 * tally.counts["serial_dates"] > sum(unreadable.values()):

@@ -5,7 +5,8 @@ import csv
 import io
 import itertools
 import re
-from typing import Any, NamedTuple
+import statistics
+from typing import NamedTuple
 
 from urnlda.errors import InputError
 from urnlda.inputs.columns import Wanted, fold, no_column
@@ -13,8 +14,10 @@ from urnlda.settings import CsvSettings
 
 _DELIMITERS = (",", ";", "\t", "|", "::")
 _ROWS_ABOVE_HEADER = 30
-UNIT_SEPARATOR = "\x1f"
-_NUMBER = re.compile(r"[-+]?\d[\d.,:/ T-]*")
+_ROWS_SAMPLED = 200
+_UNIT_SEPARATOR = "\x1f"
+_NUMBER = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
+_USUAL_NAMES = {"userid", "itemid", "src", "dst"}
 _NAME_THEM = "--set csv.columns=user_id,item_id,…"
 
 
@@ -26,7 +29,7 @@ class Layout(NamedTuple):
     @property
     def separator(self) -> str:
         """The delimiter as the one byte that parsers take."""
-        return self.delimiter if len(self.delimiter.encode()) == 1 else UNIT_SEPARATOR
+        return self.delimiter if len(self.delimiter.encode()) == 1 else _UNIT_SEPARATOR
 
 
 def wrong_encoding(name: str, encoding: str, more: str = "") -> InputError:
@@ -36,20 +39,18 @@ def wrong_encoding(name: str, encoding: str, more: str = "") -> InputError:
     )
 
 
-def split_rows(text: str, separator: str, settings: CsvSettings) -> Any:
-    quoting = csv.QUOTE_NONE if settings.quote == "none" else csv.QUOTE_MINIMAL
-    return csv.reader(
-        io.StringIO(text), delimiter=separator, skipinitialspace=True, quoting=quoting
-    )
-
-
 def _first_rows(text: str, delimiter: str, settings: CsvSettings) -> list[Layout]:
     """Each as if it were the header."""
     separator, found = Layout(delimiter, (), 0).separator, []
-    reader = split_rows(text.replace(delimiter, separator), separator, settings)
+    reader = csv.reader(
+        io.StringIO(text.replace(delimiter, separator)),
+        delimiter=separator,
+        skipinitialspace=separator != " ",
+        quoting=csv.QUOTE_NONE if settings.quote == "none" else csv.QUOTE_MINIMAL,
+    )
     with contextlib.suppress(csv.Error):
         filled = (row for row in reader if "".join(row).strip())
-        for row in itertools.islice(filled, _ROWS_ABOVE_HEADER):
+        for row in itertools.islice(filled, _ROWS_SAMPLED):
             found.append(Layout(delimiter, tuple(map(str.strip, row)), reader.line_num))
     return found
 
@@ -68,56 +69,84 @@ def find_layout(
     header is there to be found goes by that.
     """
     delimiters = dict.fromkeys(filter(None, (settings.delimiter, *_DELIMITERS)))
-    rows = {each: _first_rows(text, each, settings) for each in delimiters}
-
-    def fit(layout: Layout) -> tuple[int, bool, int, int]:
-        absent = len(_missing(layout.header, wanted, partitions))
-        return absent, layout.delimiter != settings.delimiter, -len(layout.header), layout[2]
-
-    best = min(itertools.chain(*rows.values()), key=fit, default=None)
-    if best is None:
+    rows = {each: found for each in delimiters if (found := _first_rows(text, each, settings))}
+    if not rows:
         raise InputError(f"{name} is empty. Give a file with a header and at least one row.")
+
+    def misfit(layout: Layout) -> tuple[int, bool, int, int]:
+        absent = len(_missing(layout.header, wanted, partitions))
+        is_guessed = layout.delimiter != settings.delimiter
+        return absent, is_guessed, -len(layout.header), layout.skipped_lines
+
+    tops = (found[:_ROWS_ABOVE_HEADER] for found in rows.values())
+    best = min(itertools.chain(*tops), key=misfit)
     absent = _missing(best.header, wanted, partitions)
-    if absent and ("\ufffd" in "".join(best.header) or "\0" in text):
+    if absent and ("\0" in text or ("\ufffd" in "".join(best.header) and not settings.columns)):
         raise wrong_encoding(name, settings.encoding)
-    if not absent and not _is_data(best, rows[best.delimiter], wanted):
+    asked = {fold(each) for column in wanted if column.required for each in column.names}
+    if not absent and not _holds_values(best, rows[best.delimiter], asked - _USUAL_NAMES):
         return best
-    firsts = [each[0] for each in rows.values() if each]
-    if settings.columns and not _missing(columns := tuple(settings.columns), wanted, partitions):
-        first = min(firsts, key=lambda each: abs(len(each.header) - len(columns)))
-        if len(first.header) < len(columns) or any(first.header[len(columns) :]):
-            raise InputError(
-                f"csv.columns names {len(columns)} columns, and the first row of {name} has "
-                f"{len(first.header)}. Name them all, or check csv.delimiter."
-            )
-        return Layout(first.delimiter, columns, 0)
-    first = max(firsts, key=lambda each: len(each.header))
-    if not absent or (best[2] == first[2] and _has_values(first.header)):
-        more = f" and --set csv.delimiter={first.delimiter}" * (len(first.delimiter) > 1)
+    if settings.columns and not _missing(tuple(settings.columns), wanted, partitions):
+        return _named_layout(rows, name, asked, settings)
+    first = max((found[0] for found in rows.values()), key=lambda each: len(each.header))
+    more = f" and --set csv.delimiter={first.delimiter}" * (first.delimiter == "::")
+    has_no_name = not asked & set(map(fold, best.header))
+    if not absent or (has_no_name and _holds_values(first, rows[first.delimiter], None)):
         raise InputError(
             f"{name} has no header: its first row holds values, not the names of columns. "
             f"Name the columns, in order, with {_NAME_THEM}{more}."
         )
-    raise no_column(name, absent[0], best.header, f" If it has no header, use {_NAME_THEM}.")
+    hint = f" If it has no header, use {_NAME_THEM}{more}." * has_no_name
+    if len(best.header) == 1:
+        hint += " If it has more columns, name their separator with --set csv.delimiter."
+    raise no_column(name, absent[0], best.header, hint)
 
 
-def _has_values(row: tuple[str, ...]) -> bool:
-    """pandas numbers the columns that have no name, from 0."""
-    is_numbering = row == tuple(map(str, range(len(row))))
-    return not is_numbering and any(map(_NUMBER.fullmatch, row))
+def _named_layout(
+    rows: dict[str, list[Layout]], name: str, asked: set[str], settings: CsvSettings
+) -> Layout:
+    """By `csv.columns`. Most rows must have them all, since a row may be short or malformed."""
+    columns = tuple(settings.columns or ())
+
+    def width(delimiter: str) -> int:
+        return statistics.mode(
+            len(columns) if row[len(columns) - 1 :] and not any(row[len(columns) :]) else len(row)
+            for row in (each.header for each in rows[delimiter])
+        )
+
+    delimiter = min(
+        rows, key=lambda each: (width(each) == 1 < len(columns), width(each) != len(columns))
+    )
+    first = rows[delimiter][0]
+    if width(delimiter) != len(columns) != len(first.header):
+        has_open_quote = any("\n" in cell for each in rows[delimiter] for cell in each.header)
+        more = " If its quotes are plain text, --set csv.quote=none." * has_open_quote
+        raise InputError(
+            f"csv.columns names {len(columns)} columns, and the rows of {name} have "
+            f"{width(delimiter)}. Name them all, or check csv.delimiter.{more}"
+        )
+    # A file that has a header after all, with some other names, must not gain it as a row.
+    pairs = zip(map(fold, first.header), map(fold, columns), strict=False)
+    has_header = any(own == given and own in asked for own, given in pairs)
+    return Layout(delimiter, columns, first.skipped_lines if has_header else 0)
 
 
-def _is_data(layout: Layout, rows: list[Layout], wanted: list[Wanted]) -> bool:
-    """Whether the names that were asked for are values, which a header would take from the log."""
-    usual = {"userid", "itemid", "src", "dst"}
-    asked = {fold(name) for each in wanted if each.required for name in each.names} - usual
-    places = [at for at, cell in enumerate(layout.header) if fold(cell) in asked]
-    below = [each.header for each in rows if each[2] > layout[2] and each.header != layout.header]
+def _holds_values(row: Layout, rows: list[Layout], among: set[str] | None) -> bool:
+    """Whether a row is like those below it, in a cell that is `among` these names, or in any."""
+    if row.header == tuple(map(str, range(len(row.header)))):  # pandas numbers unnamed columns.
+        return False
+    below = [each.header for each in rows if each.skipped_lines > row.skipped_lines]
+    is_alike = False
+    for at, cell in enumerate(row.header):
+        others = {each[at] for each in below if each[at:] and each != row.header} - {""}
+        is_number = bool(_NUMBER.fullmatch(cell))
+        if cell and not is_number and others and all(map(_NUMBER.fullmatch, others)):
+            return False
+        if among is None or fold(cell) in among:
+            is_alike |= _shape(cell) in map(_shape, others) if others else is_number
+    return is_alike
 
-    def is_value(at: int) -> bool:
-        cell, others = layout.header[at], [row[at] for row in below if len(row) > at]
-        shapes = {re.sub(r"\d+", "0", each) for each in (cell, *others)}
-        return cell in others or (len(shapes) == 1 and bool(others))
 
-    is_numbering = layout.header == tuple(map(str, range(len(layout.header))))
-    return not is_numbering and bool(places) and any(map(is_value, places))
+def _shape(cell: str) -> str:
+    """Alike for numbers, for times, for ids with a serial number, and for hashes."""
+    return re.sub(r"[0-9a-f-]{16,}|\d+(\.\d+)?", "0", cell)

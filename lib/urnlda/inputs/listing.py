@@ -19,7 +19,11 @@ from urnlda.settings import EventSettings
 
 log = logging.getLogger(__name__)
 
-_CODECS = {rb"\x1f\x8b": "gzip", rb"BZh\d(1AY&SY|\x17rE8P)": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
+_CODECS = {
+    rb"\x1f\x8b": "gzip",
+    rb"BZh\d(1AY&SY|\x17rE8P)": "bz2",
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd",
+}
 _OTHER_CODECS = {
     rb"\xfd7zXZ": "xz",
     rb"\x5d\0\0": "lzma",
@@ -102,6 +106,8 @@ class Pruner:
         since, until = (
             at and to_micros(settings.instant(at)) for at in (settings.since, settings.until)
         )
+        if re.fullmatch(r"\d{9,}|\d{4}-?W\d\d", value):  # 2024063018 is an hour, and no epoch time.
+            return True
         # A day to spare on each side, since the folders may go by another time zone.
         is_outside = day != NO_TIME and (
             (since and day + 2 * MICROS_PER_DAY <= since)
@@ -174,4 +180,6 @@ def _refuse_empty_parts(files: Files, entries: list[Entry]) -> None:
                 f"{entry.path} has 0 bytes: it was cut short, or is still being written. "
                 "Export it again, or remove it if it has no rows."
             )
-        log.warning("%s is empty. Its folder has %s, so it is taken to be.", entry.path, SUCCESS)
+        log.warning(
+            "%s is empty. Its folder has %s, so it is taken to have no rows.", entry.path, SUCCESS
+        )

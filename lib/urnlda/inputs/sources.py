@@ -9,7 +9,8 @@ import pyarrow as pa
 from urnlda.dataflow.blocks import Blocks, Result
 from urnlda.dataflow.engine import ColumnPath, Engine, Frame, Listing, Part
 from urnlda.dataflow.files import Files
-from urnlda.dataflow.frames import plain, reading
+from urnlda.dataflow.frames import first_line, plain, reading
+from urnlda.dataflow.records import merge_fields, names_inside
 from urnlda.errors import InputError
 from urnlda.inputs import json_lines
 from urnlda.inputs.columns import Wanted, find, find_all
@@ -38,12 +39,19 @@ class Source(NamedTuple):
     chunks: Blocks[pa.Table]
 
     def scan(self, work: Callable[[Rows], Result]) -> Blocks[Result]:
-        name = self.origin.name
+        name, columns = self.origin.name, list(self.columns)
 
         def checked(chunk: pa.Table) -> Result:
             with reading(name):
                 chunk.validate(full=True)
-            return work({each: plain(chunk[each]) for each in chunk.column_names})
+            try:
+                return work({each: plain(chunk[each]) for each in chunk.column_names})
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                kinds = ", ".join(f"{ours} is {chunk[ours].type}" for ours in columns)
+                raise InputError(
+                    f"Cannot use the columns of {name} ({kinds}): {first_line(error)}. "
+                    "Cast them to numbers, strings or timestamps."
+                ) from None
 
         return self.chunks.map(checked)
 
@@ -102,18 +110,25 @@ def _from_text(
     engine: Engine, listing: Listing, wanted: dict[str, Wanted], settings: CsvSettings
 ) -> Source:
     files = engine.files(listing.tops[0])
-    heads = ((part, _head(files, part, settings)) for part in listing.parts)
-    filled = ((part, head) for part, head in heads if head.strip())  # Gzip has a size with no rows.
     layouts: dict[str, Layout] = {}
-    for part, head in filled:
+    json_parts: list[Part] = []
+    for part in listing.parts:
+        head = _head(files, part, settings)
         name = listing.name if len(listing.parts) == 1 else part.path
-        if not layouts and json_lines.is_json(head):
-            return _from_json(engine, listing, wanted, settings)
-        if json_lines.is_json(head.replace("\0", "").lstrip("\ufffd")) and "\0" in head:
+        if json_lines.is_json(head):
+            json_parts.append(part)
+        elif "\0" in head and json_lines.is_json(head.replace("\0", "").lstrip("\ufffd")):
             raise wrong_encoding(name, settings.encoding)
-        layouts[part.path] = find_layout(
-            head, name, list(wanted.values()), list(part.partitions), settings
+        elif head.strip() and not json_parts:  # Gzip has a size even with no rows.
+            layouts[part.path] = find_layout(
+                head, name, list(wanted.values()), list(part.partitions), settings
+            )
+    if json_parts and layouts:
+        raise InputError(
+            f"{json_parts[0].path} is JSON, and {next(iter(layouts))} is CSV. Give one kind."
         )
+    if json_parts:
+        return _from_json(engine, listing, wanted, settings)
     if not layouts:
         raise InputError(
             f"{listing.name} is empty. Give a file with a header and at least one row."
@@ -164,14 +179,11 @@ def _from_json(
     depth = 2 + max(name.count(".") for each in wanted.values() for name in each.names)
     fields = engine.scan_files(
         listing, lambda part, stream: [json_lines.read_fields(stream, part.path, depth, settings)]
-    ).reduce(json_lines.merge_fields)
+    ).reduce(merge_fields)
     partitions = listing.parts[0].partitions.keys() - fields.keys()
 
     def names(inside: ColumnPath) -> list[str]:
-        level = fields
-        for name in inside:
-            level = level.get(name, {})
-        return [*level, *(() if inside else partitions)]
+        return [*names_inside(fields, inside), *(() if inside else sorted(partitions))]
 
     columns = find_all(listing.name, names, wanted)
     own = {ours: path for ours, path in columns.items() if path[0] not in partitions}

@@ -9,7 +9,7 @@ from urnlda.model.times import MICROS_PER_DAY, NO_TIME
 
 _HANDFUL, _HANDFUL_SHARE = 10, 0.002
 _MOST_STRAY_SHARE = 0.1
-_LEAST_REACH = 2 * MICROS_PER_DAY
+_TWO_DAYS, _YEAR = 2 * MICROS_PER_DAY, 366 * MICROS_PER_DAY
 
 
 def _none() -> Int64Array:
@@ -40,15 +40,23 @@ class Timeline:
     def before_newest(self, rows: float) -> int:
         """The end of the last day, once the newest `rows` are set aside."""
         later = np.cumsum(self.rows[::-1])
-        return int(self.newest[::-1][min(np.searchsorted(later, rows, "right"), len(later) - 1)])
+        days_back = min(int(np.searchsorted(later, rows, "right")), len(later) - 1)
+        return int(self.newest[-1 - days_back])
 
     def end(self) -> int | None:
-        """The newest event, but for a handful that lie far beyond the pace of the rest."""
+        """The newest event, leaving out a handful days past the rest, or a tenth a year past."""
         if not (total := int(self.rows.sum())):
             return None
-        handful = int(min(max(_HANDFUL, _HANDFUL_SHARE * total), _MOST_STRAY_SHARE * total))
-        last, earlier = self.before_newest(handful), self.before_newest(2 * handful)
-        return int(self.newest[self.newest <= last + max(_LEAST_REACH, 5 * (last - earlier))][-1])
+        handful = min(max(_HANDFUL, _HANDFUL_SHARE * total), _MOST_STRAY_SHARE * total)
+        return min(
+            self._end_without(int(handful), _TWO_DAYS),
+            self._end_without(int(_MOST_STRAY_SHARE * total), _YEAR),
+        )
+
+    def _end_without(self, rows: int, least_gap: int) -> int:
+        """Of the newest `rows`, those count that follow at about the pace of the ones before."""
+        last, earlier = self.before_newest(rows), self.before_newest(2 * rows)
+        return int(self.newest[self.newest <= last + max(least_gap, 5 * (last - earlier))][-1])
 
     def rows_after(self, moment: int) -> int:
         return int(self.rows[self.newest > moment].sum())

@@ -24,7 +24,7 @@ def is_numeric(kind: pa.DataType) -> bool:
 
 
 def _is_binary(kind: pa.DataType) -> bool:
-    return kind in (pa.binary(), pa.large_binary()) or isinstance(kind, pa.FixedSizeBinaryType)
+    return kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind)
 
 
 def id_text(value: object) -> str | None:

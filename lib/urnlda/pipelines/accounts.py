@@ -53,9 +53,8 @@ def dropped_rows(events: Events, counts: Counter[str]) -> tuple[dict[str, int], 
     later = {"nets_to_zero_or_less": "void", "rare_item": "rare", "unknown_item": "unknown"}
     found = {reason: key for reason, key in later.items() if counts[f"{key}_rows"]}
     rows = events.totals.tally.dropped | {why: counts[f"{key}_rows"] for why, key in found.items()}
-    return dict(sorted(rows.items())), {
-        why: counts[f"{key}_pairs"] for why, key in sorted(found.items())
-    }
+    pairs = {why: counts[f"{key}_pairs"] for why, key in found.items()}
+    return dict(sorted(rows.items())), dict(sorted(pairs.items()))
 
 
 def events_account(events: Events, counts: Counter[str]) -> EventsAccount:
@@ -85,8 +84,9 @@ def events_account(events: Events, counts: Counter[str]) -> EventsAccount:
         account["rows_past_newest"] = stray = timeline.rows_after(newest)
         if stray:
             log.warning(
-                f"  Rows dated far past the rest, up to {from_micros(timeline.newest[-1]):%Y-%m-%d}: "
-                f"{stray:,}. They count as of {from_micros(newest):%Y-%m-%d}, where the rest end."
+                f"  Rows dated far past the rest: {stray:,}, up to "
+                f"{from_micros(timeline.newest[-1]):%Y-%m-%d}. They count as of "
+                f"{from_micros(newest):%Y-%m-%d}, where the rest end."
             )
     return account
 

@@ -1,4 +1,4 @@
-"""The `build-graph` job. The search runs in the driver, on its threads."""
+"""The `build-graph` job. A catalogue is searched in the driver, on its threads."""
 
 import logging
 import re
@@ -45,21 +45,18 @@ def from_items(
 
     wanted = {f"feature {at}": Wanted([name], "--feature-col") for at, name in enumerate(names)}
 
-    def usable_rows(rows: Rows, ids: Ids, is_usable: BoolArray) -> tuple[pa.Array, Rows]:
+    def usable_rows(rows: Rows, ids: Ids, is_usable: BoolArray) -> pa.Table:
         columns = {
             name: rows[ours].filter(is_usable) for name, ours in zip(names, wanted, strict=True)
         }
-        return ids.keys.take(ids.codes[is_usable]), columns
+        keys = ids.keys.take(ids.codes[is_usable])
+        return pa.table({"item_key": keys, "feature": read_features(columns, kind)})
 
-    chunks, tally = read_items(
-        open_items(engine, table, "items", settings, **wanted), "items", settings, usable_rows
-    )
+    source = open_items(engine, table, "items", settings, **wanted)
+    tables, tally = read_items(source, "items", settings, usable_rows)
     _require_room(tally.reasons[KEPT])
-    tables = chunks.map(
-        lambda each: pa.table({"item_key": each[0], "feature": read_features(each[1], kind)})
-    )
     rows, name, dropped = pa.concat_tables(tables.collect()), "', '".join(names), tally.dropped
-    del chunks, tables
+    del tables
     usable = pc.is_valid(rows["feature"]).to_numpy(zero_copy_only=False)
     if not usable.any():
         raise InputError(
@@ -104,9 +101,8 @@ def _matrix(features: pa.ChunkedArray, name: str) -> Float32Array:
         raise InputError(
             f"The vectors in '{name}' differ in length: {sorted(widths)[:5]}. Give all one length."
         )
-    return np.concatenate([chunk.flatten().to_numpy() for chunk in features.chunks]).reshape(
-        len(features), -1
-    )
+    values = np.concatenate([chunk.flatten().to_numpy() for chunk in features.chunks])
+    return values.reshape(len(features), -1)
 
 
 def from_events(engine: Engine, table: Table, settings: Settings) -> pa.Table:
