@@ -1,15 +1,14 @@
 """What a release stored, every later one must open. Never write tests/format-1 again."""
 
+import json
 import shutil
 
-import numpy as np
 import pandas as pd
 import pytest
 
 import urnlda
 from helpers import ROOT, table
 from urnlda.cli import main
-from urnlda.ml import LDAModel
 from urnlda.publish.folder import Folder
 
 STORED = ROOT / "tests/format-1"
@@ -25,21 +24,59 @@ def test_its_model_gives_its_own_profiles_and_recommendations():
         assert [model.recommend(items)[0].item_id] == list(best)
 
 
-def test_its_folder_takes_a_warm_start_and_a_new_report(spark, tmp_path):
+def test_its_folder_takes_a_warm_start_and_a_new_report(tmp_path):
     output = shutil.copytree(STORED / "runs", tmp_path / "runs")
-    assert main(["report", f"--model={output}"]) == 0
+    assert main(["report", f"--model={output}", "--engine=local"]) == 0
     assert "3 topics" in (output / "one/report.html").read_text()
     flags = [f"--events={STORED}/events.csv", f"--output={output}", "--topics=3", "--engine=local"]
     assert main(["train", *flags, "--run-id=two", "--warm-start=latest"]) == 0
     assert list(table(output / "two", "topic_lineage").change) == ["kept"] * 3
 
 
-def test_its_ml_model_loads(spark):
-    matrix = LDAModel.load(str(STORED / "ml")).topicsMatrix().toArray()
-    np.testing.assert_allclose(np.sort(matrix.max(axis=0)), [0.5, 1], atol=0.02)
+def test_its_model_scores_and_is_evaluated(tmp_path):
+    scored = urnlda.score(STORED / "events.csv", STORED / "runs", output=tmp_path)
+    now, stored = (table(each, "user_topics") for each in (scored, STORED / "runs/one"))
+    pd.testing.assert_frame_equal(now.drop(columns="rank"), stored.drop(columns="rank"), atol=0.01)
+    flags = [f"--events={STORED}/events.csv", f"--model={STORED}/runs", "--engine=local"]
+    assert main(["evaluate", *flags]) == 0
 
 
-def test_a_replacement_that_is_cut_short_still_keeps_its_topic_ids(spark, tmp_path, monkeypatch):
+def test_its_run_id_is_finished_for_the_same_input_and_no_other(tmp_path, capsys):
+    output = shutil.copytree(STORED / "runs", tmp_path / "runs")
+    flags = [f"--edges={STORED}/edges.csv", f"--output={output}", "--run-id=one", "--engine=local"]
+    flags += ["--topics=3", "--set=model.alpha_sum=0.3", "--set=recommend.count=3"]
+    assert main(["train", f"--events={STORED}/events.csv", *flags]) == 0
+    assert "already published" in capsys.readouterr().err
+    events = pd.read_csv(STORED / "events.csv")
+    for other in (events[1:], events.assign(item_id=events.item_id.where(events.index > 0, "new"))):
+        other.to_csv(tmp_path / "other.csv", index=False)
+        assert main(["train", f"--events={tmp_path}/other.csv", *flags]) == 2
+        assert "from other input" in capsys.readouterr().err
+    for name in ("latest.json", "one/manifest.json"):
+        assert (output / name).read_bytes() == (STORED / "runs" / name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("then", "status"),
+    [
+        ({"newest": "2142-01-01T00:00:00+00:00"}, 0),
+        ({"newest": "2024-01-01T00:00:00+00:00", "users": 1, "items": 1, "tokens": 1}, 0),
+        ({"newest": "2024-01-01T00:00:00+00:00"}, 3),
+    ],
+    ids=["a date in the future", "a date that left one token", "a stale export"],
+)
+def test_a_wrong_date_that_it_published_does_not_make_the_next_night_stale(tmp_path, then, status):
+    output = shutil.copytree(STORED / "runs", tmp_path / "runs")
+    manifest = json.loads((output / "one/manifest.json").read_text())
+    manifest["events"].update(then)
+    (output / "one/manifest.json").write_text(json.dumps(manifest))
+    pd.read_csv(STORED / "events.csv").assign(timestamp="2020-06-30").to_csv(tmp_path / "new.csv")
+    flags = [f"--events={tmp_path}/new.csv", f"--output={output}", "--topics=3", "--engine=local"]
+    assert main(["train", *flags, "--run-id=two", "--warm-start=latest"]) == status
+    assert urnlda.load(output).run_id == ("one" if status else "two")
+
+
+def test_a_replacement_that_is_cut_short_still_keeps_its_topic_ids(tmp_path, monkeypatch):
     output = shutil.copytree(STORED / "runs", tmp_path / "runs")
     flags = [f"--events={STORED}/events.csv", f"--output={output}", "--topics=3", "--engine=local"]
     command, empty = ["train", *flags, "--run-id=one", "--replace"], Folder.empty

@@ -2,13 +2,17 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from scipy import sparse
+from scipy.spatial import distance
 
 from browser import chromium
 from helpers import planted, table
 from urnlda.cli import main
+from urnlda.report.map import topic_points
 
 TITLES = {
     0: "</script><script>window.injected = 1</script>",
@@ -20,7 +24,7 @@ TITLES = {
 
 
 @pytest.fixture(scope="module")
-def folder(spark, tmp_path_factory):
+def folder(tmp_path_factory):
     folder, log = tmp_path_factory.mktemp("report"), planted()
     events = pd.DataFrame({"user_id": [f"private-{n}" for n in log.users], "item_id": log.items})
     events["title"] = [TITLES.get(item, f"item {item}") for item in log.items]
@@ -65,12 +69,10 @@ def test_it_shows_each_topics_items_the_charts_and_what_was_dropped(page, folder
     assert "private-" not in page.content()
 
 
-@pytest.mark.parametrize(
-    ("typed", "item"), [("</SCRIPT>", 0), ("onerror", 1), ("飾り", 25), ("شاي", 26), ("creme", 50)]
-)
-def test_search_finds_titles_in_any_script_and_markup_stays_text(page, typed, item):
-    page.fill("#search", typed)
-    assert page.locator("#items .match bdi").all_text_contents() == [TITLES[item]]
+def test_search_finds_titles_in_any_script_and_markup_stays_text(page):
+    for typed, item in {"</SCRIPT>": 0, "onerror": 1, "飾り": 25, "شاي": 26, "creme": 50}.items():
+        page.fill("#search", typed)
+        assert page.locator("#items .match bdi").all_text_contents() == [TITLES[item]]
 
 
 def test_markup_stays_text_on_the_map(page):
@@ -100,5 +102,14 @@ def test_it_fits_a_phone(page):
 def test_the_report_job_writes_the_same_page_again(folder):
     before = Path(folder, "report.html").read_bytes()
     Path(folder, "report.html").unlink()
-    assert main(["report", f"--model={folder.parent}"]) == 0
+    assert main(["report", f"--model={folder.parent}", "--engine=local"]) == 0
     assert Path(folder, "report.html").read_bytes() == before
+
+
+def test_the_map_spreads_topics_out_and_keeps_like_ones_together():
+    rng, family = np.random.default_rng(0), np.arange(60) % 6
+    weights = rng.random((60, 180)) * (np.arange(180) % 6 == family[:, None])
+    apart = distance.squareform(distance.pdist(topic_points(sparse.csr_array(weights))))
+    np.fill_diagonal(apart, np.inf)
+    assert (family[apart.argmin(axis=1)] == family).mean() > 0.95
+    assert np.median(apart.min(axis=1)) > 0.025

@@ -1,3 +1,5 @@
+"""`train`: its tables, its manifest and the ways to call it."""
+
 import json
 import os
 import shutil
@@ -6,28 +8,36 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import urnlda
-from helpers import ROOT, assert_same_tables, table
+from helpers import assert_same_tables, table
 from urnlda.cli import main
 from urnlda.contracts import ID, TABLES
+from urnlda.graph import related
+from urnlda.pipelines import opening
 from urnlda.training import plan
 
 
 def test_tables_have_their_published_columns_and_the_ids_types(run):
+    types = {"int": "int32", "bigint": "int64", "user_id": "int64", "item_id": "int32"}
     for name, columns in TABLES.items():
-        ids = {"user_id": "bigint", "item_id": "int"}
-        expected = [
-            (each.name, ids[each.name] if each.type == ID else each.type) for each in columns
-        ]
-        assert getattr(run, name).dtypes == expected
-        assert (
-            table(run, name)
-            .filter([each.name for each in columns if not each.nullable])
-            .notna()
-            .all(axis=None)
-        )
+        kinds = [each.name if each.type == ID else each.type for each in columns]
+        schema = pq.read_table(Path(run) / name).schema
+        assert schema.names == [each.name for each in columns] == list(getattr(run, name))
+        assert list(map(str, schema.types)) == [types.get(kind, kind) for kind in kinds]
+        required = [each.name for each in columns if not each.nullable]
+        assert getattr(run, name)[required].notna().all(axis=None)
+
+
+def test_polars_opens_every_table_by_its_folder(run, tmp_path):
+    folder = shutil.copytree(run.path, tmp_path / "run")  # Its own path would be taken for a glob.
+    for name in TABLES:
+        assert pl.read_parquet(folder / name).shape == getattr(run, name).shape
 
 
 def test_weights_and_probabilities_add_up_as_documented(run):
@@ -112,6 +122,7 @@ def test_loading_needs_no_spark(run):
         ("manifest.json", b'{"format_version": 99}', "Upgrade urnlda"),
         ("_model/model.json", b'{"format_ver', "damaged"),
         ("_model/model.json", b'{"format_version": 1}', "damaged"),
+        ("_model/model.json", b"[]", "damaged"),
         ("_model/items/*.parquet", None, "damaged"),
         ("_model/items/*.parquet", b"PAR1", "damaged"),
     ],
@@ -123,41 +134,141 @@ def test_a_broken_run_is_refused(run, tmp_path, pattern, content, message):
         urnlda.load(tmp_path / "run")
 
 
-@pytest.mark.parametrize(("exchange", "blocks"), [("broadcast", 7), ("partial", 2)])
-def test_spark_with_other_blocks_and_shuffled_rows_gives_the_same_tables(
-    exchange, blocks, monkeypatch, spark, run, shop, tmp_path, capsys
+def test_a_model_whose_files_do_not_belong_together_is_refused(run, shop, tmp_path):
+    folder = shutil.copytree(run.path, tmp_path / "run")
+    summary = json.loads((folder / "_model/model.json").read_text())
+    fewer = {name: each[:2] if isinstance(each, list) else each for name, each in summary.items()}
+    (folder / "_model/model.json").write_text(json.dumps(fewer))
+    with pytest.raises(urnlda.ModelError, match="its topics do not fit"):
+        urnlda.load(folder)
+    with pytest.raises(urnlda.ModelError, match="its topics do not fit"):
+        urnlda.score(shop.events, folder, output=tmp_path / "scores")
+
+
+def test_other_blocks_and_shuffled_rows_give_the_same_tables(
+    monkeypatch, run, shop, tmp_path, capsys
 ):
     for name, frame in (("events", shop.events), ("edges", shop.edges)):
         (tmp_path / name).mkdir()
+        shuffled = frame.sample(frac=1, random_state=0)
         for part in range(3):
-            frame.sample(frac=1, random_state=0)[part::3].to_parquet(
-                tmp_path / name / f"{part}.parquet", index=False
-            )
+            shuffled[part::3].to_parquet(tmp_path / name / f"{part}.parquet", index=False)
     flags = [f"--set={name}={value}" for name, value in shop.settings.items()]
     flags += [f"--{name}={tmp_path / name}" for name in ("events", "edges", "output")]
     flags += [f"--items={shop.folder}/items.parquet", "--set=training.checkpoint_every=6"]
-    before = spark.conf.getAll if hasattr(spark.conf, "getAll") else None
-    held = set(spark.sparkContext._jsc.getPersistentRDDs())
-    monkeypatch.setattr(plan, "_CELLS_A_BLOCK", 700)  # So that there are several blocks of items.
-    flags += [f"--blocks={blocks}", f"--set=training.exchange={exchange}"]
+    monkeypatch.setattr(plan, "_CELLS_PER_BLOCK", 700)  # for several blocks of items
+    monkeypatch.setattr(related, "_TOKENS_WORTH_A_COPY", 100)  # and tasks of co-occurrence
+    flags += ["--blocks=7", "--engine=local", "--set=training.threads=3"]
     assert main(["train", *flags, "--run-id=second"]) == 0
     assert_same_tables(run, tmp_path / "output/second")
+    assert table(run, "topics").npmi.notna().any()
     manifest = json.loads((tmp_path / "output/second/manifest.json").read_text())
     assert manifest["input_fingerprint"] == run.manifest["input_fingerprint"]
     assert manifest["metrics"] == run.manifest["metrics"]
-    assert set(spark.sparkContext._jsc.getPersistentRDDs()) <= held
-    assert before == (spark.conf.getAll if before else None)
     printed = capsys.readouterr()
     assert "aisle" in printed.out
     assert "1 nets to zero or less" in printed.err
     assert "Sweep 14/14, log-likelihood" in printed.err
 
 
-def test_a_finished_run_id_is_not_trained_again(run, shop, shop_frames):
+def test_score_and_evaluate_do_not_depend_on_the_blocks(monkeypatch, run, shop, tmp_path, capsys):
+    flags = [f"--model={run.path}", f"--events={shop.folder}/events.parquet", "--engine=local"]
+    printed = []
+    for blocks, cells in ((1, 10**9), (5, 300)):
+        monkeypatch.setattr(opening, "_CELLS_PER_BLOCK", cells)
+        own = [*flags, f"--set=training.blocks={blocks}", f"--set=training.threads={blocks}"]
+        assert main(["score", *own, f"--output={tmp_path}", f"--run-id={blocks}"]) == 0
+        for name in ("user_topics", "recommendations"):
+            assert len(list(tmp_path.glob(f"{blocks}/{name}/*.parquet"))) == blocks
+            scored = table(tmp_path / str(blocks), name)
+            pd.testing.assert_frame_equal(scored, table(run, name), check_exact=True)
+        assert main(["evaluate", *own]) == 0
+        printed.append(json.loads(capsys.readouterr().out))
+    assert printed[0] == printed[1]
+
+
+@pytest.mark.parametrize(
+    ("read", "kind"),
+    [
+        (pd.read_parquet, pd.DataFrame),
+        (pl.read_parquet, pl.DataFrame),
+        (pl.scan_parquet, pl.DataFrame),
+        (pq.read_table, pa.Table),
+        (str, pd.DataFrame),
+    ],
+    ids=["pandas", "polars", "lazy polars", "arrow", "path"],
+)
+def test_tables_come_back_as_the_kind_that_was_given(run, shop, tmp_path, read, kind):
+    given = [read(shop.folder / f"{name}.parquet") for name in ("events", "edges", "items")]
+    trained = urnlda.train(*given, output=tmp_path / "runs", settings=shop.settings)
+    scored = urnlda.score(given[0], trained, output=tmp_path / "scores")
+    assert_same_tables(run, trained)
+    assert {type(getattr(trained, name)) for name in TABLES} == {kind}
+    assert type(scored.user_topics) is kind
+    assert len(scored.recommendations) == len(run.recommendations)
+
+
+EVERY_JOB = """
+import sys
+import pandas, polars, pyarrow.parquet
+import urnlda
+from urnlda.cli import main
+
+events, items = (f"{sys.argv[1]}/{name}.parquet" for name in ("events", "items"))
+for read in (pandas.read_parquet, polars.read_parquet, pyarrow.parquet.read_table, str):
+    run = urnlda.train(read(events), output="api", settings={"training.sweeps": 4})
+    run.topics, urnlda.score(read(events), run, output="api-scores").user_topics
+for job in (
+    "demo --sweeps 4",
+    "train --events EVENTS --output out --sweeps 4",
+    "score --events EVENTS --model out --output scores",
+    "evaluate --events EVENTS --model out",
+    "report --model out",
+    "build-graph --from events --events EVENTS --output shared",
+    "build-graph --from text --items ITEMS --feature-col title --output alike",
+    "tune --events EVENTS --output tuned.toml --topics 4 --sweeps 4 --set tune.trials=6",
+):
+    flags = [{"EVENTS": events, "ITEMS": items}.get(each, each) for each in job.split()]
+    assert main([*flags, "--engine", "local"]) == 0, job
+assert not {"pyspark", "py4j"} & set(sys.modules)
+"""
+
+
+def test_no_local_job_imports_spark(shop, tmp_path):
+    command = [sys.executable, "-c", EVERY_JOB, shop.folder]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
+
+
+def test_the_manifest_times_each_phase_and_each_stage(run):
+    timings, stages = run.manifest["timings"], run.manifest["stages"]
+    assert list(timings) == ["read", "train", "write"]
+    within = {
+        "read": ["open", "scan_events", "deal_users", "scan_edges"],
+        "write": ["assemble_model", "item_tables", "user_tables", "page"],
+    }
+    assert set(stages) == {*within["read"], "earlier_runs", *within["write"]}
+    for phase, names in within.items():
+        assert 0 < sum(stages[name] for name in names) <= timings[phase] + 0.03  # for rounding
+
+
+def test_a_finished_run_id_is_not_trained_again(run, shop):
+    paths = [shop.folder / f"{name}.parquet" for name in ("events", "edges", "items")]
     again = {"output": Path(run.path).parent, "run_id": "first", "settings": shop.settings}
-    assert urnlda.train(*shop_frames, **again).manifest == run.manifest
+    assert urnlda.train(*paths, **again).manifest == run.manifest
     with pytest.raises(urnlda.OutputError, match=r"other input.*--replace"):
-        urnlda.train(shop_frames[0], **again)
+        urnlda.train(paths[0], **again)
+
+
+@pytest.mark.parametrize("output", ["09:30", "runs/2024-06-30T09:30", "a=b/run:1"])
+def test_a_colon_in_a_path_is_a_plain_character(shop, tmp_path, monkeypatch, output):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(shop.folder / "events.parquet", "at:09.parquet")
+    flags = ["--events=at:09.parquet", "--engine=local"]
+    for _ in range(2):
+        assert main(["train", *flags, f"--output={output}", "--sweeps=4", "--topics=4"]) == 0
+    assert main(["score", *flags, f"--model={output}", f"--output={output}-scores"]) == 0
+    assert len(urnlda.load(output).recommend([1])) == 20
 
 
 @pytest.mark.parametrize(
@@ -170,39 +281,11 @@ def test_a_finished_run_id_is_not_trained_again(run, shop, shop_frames):
         (["--output", os.devnull + "/out"], "Cannot write to"),
     ],
 )
-def test_bad_input_exits_2_and_publishes_nothing(spark, shop, tmp_path, capsys, flags, message):
-    assert (
-        main(
-            ["train", f"--events={shop.folder}/events.parquet", f"--output={tmp_path}/out", *flags]
-        )
-        == 2
-    )
+def test_bad_input_exits_2_and_publishes_nothing(shop, tmp_path, capsys, flags, message):
+    usual = {"--events": f"{shop.folder}/events.parquet", "--output": f"{tmp_path}/out"}
+    given = [f"{flag}={value}" for flag, value in (usual | dict([flags])).items()]
+    assert main(["train", *given, "--engine=local"]) == 2
     said = capsys.readouterr().err
     assert message in said
     assert said.count("\n") == 1
     assert not os.listdir(tmp_path)
-
-
-def test_the_demo_runs_from_the_script_with_no_spark_noise(tmp_path):
-    options = [
-        "--master",
-        "local[2]",
-        "--driver-java-options",
-        "-XX:TieredStopAtLevel=1 -Xss2m",
-        "--",
-    ]
-    command = [ROOT / "spark-submit.sh", *options, "demo", "--engine", "local", "--output", "out"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert "rolling pin · cake tin · whisk" in done.stdout
-    ours = ("Installing", "Events", "Edges", "  ", "Plan", "Sweep", "Writing", "Published")
-    assert [line for line in done.stderr.splitlines() if not line.startswith(ours)] == []
-    assert os.listdir(tmp_path) == ["out"]
-
-
-def test_missing_java_names_the_command_that_installs_it(tmp_path):
-    for command in ([ROOT / "spark-submit.sh"], [sys.executable, "-m", "urnlda"]):
-        environment = {**os.environ, "JAVA_HOME": str(tmp_path)}
-        done = subprocess.run([*command, "demo"], env=environment, capture_output=True, text=True)
-        assert done.returncode == 2
-        assert "Java 17" in done.stderr
-        assert " install " in done.stderr

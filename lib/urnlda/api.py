@@ -52,10 +52,8 @@ def train(
     """
     given: list[Any] = list(edges) if isinstance(edges, list | tuple) else [edges]
     sources = Sources(events, [each for each in given if each is not None], items)
-    tables, start = (
-        [events, *sources.edges, items],
-        None if warm_start is None else os.fspath(warm_start),
-    )
+    tables = [events, *sources.edges, items]
+    start = None if warm_start is None else os.fspath(warm_start)
     chosen = resolve(_usual_engine(tables), settings)
     target = Target(os.fspath(output), run_id, replace, force_publish)
     with open_engine([*tables, output, start], chosen, owns_session=False) as engine:
@@ -80,9 +78,8 @@ def score(
             f"The model is a {type(model).__name__}. Call score(events, model, output=...)."
         )
     usual, target = _usual_engine([events]), Target(os.fspath(output), run_id, replace)
-    own = resolve(
-        usual, settings, {"events.event_col": None}
-    )  # The event types may be the model's.
+    # The event types may be the model's, which is not open yet.
+    own = resolve(usual, settings, {"events.event_col": None})
     with open_engine([events, model, output], own, owns_session=False) as engine:
         stored = open_run(engine, os.fspath(model))
         chosen = resolve(stored.inherited_settings(), usual, settings)

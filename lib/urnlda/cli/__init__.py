@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from urnlda.cli.arguments import build_parser, check_together, settings_layers
 from urnlda.cli.status import failure_recorded
-from urnlda.dataflow.files import LocalFiles
+from urnlda.dataflow.files import LocalFiles, has_scheme
 from urnlda.errors import UrnldaError
 from urnlda.settings import resolve
 
@@ -28,7 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = build_parser().parse_args(argv)
         check_together(args)
         # A wrong setting should not wait for Spark, unless only Spark can write the status file.
-        is_remote = "PYSPARK_GATEWAY_PORT" in os.environ or ":/" in str(vars(args).get("output"))
+        output = getattr(args, "output", None) or ""
+        is_remote = "PYSPARK_GATEWAY_PORT" in os.environ or has_scheme(output)
         if not (is_remote and getattr(args, "run_id", None)):
             with failure_recorded(args, lambda _: LocalFiles()):
                 _check_settings(args)

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import logging
 import sys
 import tempfile
 from pathlib import Path
@@ -14,7 +15,7 @@ from urnlda.dataflow.frames import reading
 from urnlda.dataflow.parquet import read_table
 from urnlda.dataflow.progress import Stages
 from urnlda.engines.choice import open_engine
-from urnlda.errors import SettingsError
+from urnlda.errors import InputError, SettingsError
 from urnlda.model.stored import REPORT
 from urnlda.pipelines import build_graph, demo
 from urnlda.pipelines.attempts import Published, Target
@@ -28,11 +29,18 @@ from urnlda.publish.folder import writing
 from urnlda.report.page import write_report
 from urnlda.settings import Settings, SettingsLike, resolve
 
+log = logging.getLogger(__name__)
+
 _TOPICS_SHOWN = 50
 
 
 def _print_topics(engine: Engine, run: Published) -> None:
-    table = read_table(engine.files(run.path), f"{run.path}/topics")
+    try:
+        with reading(f"{run.path}/topics"):
+            table = read_table(engine.files(run.path), f"{run.path}/topics")
+    except InputError as error:  # The run is published, so the job has not failed.
+        log.warning("%s", error)
+        return
     topics = table.sort_by([("share", "descending"), ("topic_id", "ascending")]).to_pylist()
     encoding = sys.stdout.encoding or "utf-8"
     print("\ntopic  share  top items")

@@ -18,7 +18,7 @@ from urnlda.kernels.fold_in import LEADING, Histories, largest, profiles
 from urnlda.kernels.recommend import SOURCES, Candidates, Users, recommend
 from urnlda.model.amounts import AMOUNT_UNIT, MAX_WEIGHT, PairRows, ages_by_user, pair_amounts
 from urnlda.model.catalogue import Catalogue
-from urnlda.model.ids import id_texts, spellings
+from urnlda.model.ids import id_text, id_texts, spellings
 from urnlda.model.item_blocks import LIST_COLUMNS, ModelRows
 from urnlda.model.rankings import (
     ItemStats,
@@ -30,7 +30,7 @@ from urnlda.model.rankings import (
 )
 from urnlda.model.rows import take_rows
 from urnlda.model.stored import MODEL_ITEMS, damaged, find_run
-from urnlda.model.summary import Summary, read_summary
+from urnlda.model.summary import Summary, read_summary, require_in_range
 from urnlda.model.times import NO_TIME, read_times, to_micros
 from urnlda.settings import resolve, type_name
 
@@ -49,18 +49,23 @@ class Recommendation(NamedTuple):
     topic_id: int | None
 
 
-def _entries(values: Iterable[Any], name: str) -> list[Any]:
+def _entries(values: Iterable[Any], name: str, *, may_be_bytes: bool = False) -> list[Any]:
     """One plain value for each event, and never what only looks like that."""
     if isinstance(values, str | bytes | bytearray):
-        kind = "string" if isinstance(values, str) else "bytes"
-        raise InputError(f"{name} is the one {kind} {values!r}. Give a list.")
-    is_table = hasattr(type(values), "columns") or len(getattr(values, "shape", ())) > 1
-    if is_table or not isinstance(values, Iterable):
+        kind = "string" if isinstance(values, str) else "bytes object"
+        raise InputError(f"{name} is the one {kind} {values[:80]!r}. Give a list.")
+    shape = getattr(values, "shape", None)
+    is_table = hasattr(type(values), "columns") or (isinstance(shape, tuple) and len(shape) != 1)
+    if is_table or isinstance(values, Mapping | memoryview) or not isinstance(values, Iterable):
         raise InputError(f"{name} is a {type(values).__name__}. Give a list, or one column.")
     entries = values.to_pylist() if hasattr(values, "to_pylist") else list(values)
-    for entry in entries:
-        if isinstance(entry, list | tuple | set | Mapping | np.ndarray):
-            raise InputError(f"{name} holds a {type(entry).__name__}. Give one user's flat list.")
+    for held in set(map(type, entries)):
+        is_text = issubclass(held, str) or (may_be_bytes and issubclass(held, bytes | bytearray))
+        if issubclass(held, Iterable) and not is_text:
+            raise InputError(
+                f"{name} holds values of type {held.__name__}. "
+                "Give one user's flat list, with one plain value for each event."
+            )
     return entries
 
 
@@ -195,11 +200,8 @@ class Model:
         self, item_ids: Iterable[object], weights: Column, timestamps: Column, event_types: Column
     ) -> Users:
         rules, rows = self._summary.events, self._find_all(item_ids, "item_ids")
-        sizes, micros, types = (
-            self._weights(weights),
-            self._micros(timestamps),
-            self._types(event_types),
-        )
+        sizes, micros = self._weights(weights), self._micros(timestamps)
+        types = self._types(event_types)
         if any(each is not None and len(each) != len(rows) for each in (sizes, micros, types)):
             raise InputError(
                 "item_ids, weights, timestamps and event_types differ in length. Give one of each."
@@ -214,7 +216,9 @@ class Model:
         order = np.flatnonzero(is_known & (rows >= 0))
         order = order[np.argsort(rows[order], kind="stable")]
         items, firsts = np.unique(rows[order], return_index=True)
-        columns = (None if each is None else each[order] for each in (sizes, ages, types))
+        columns: list[Any] = [
+            each if each is None else each[order] for each in (sizes, ages, types)
+        ]
         amounts = pair_amounts(PairRows(np.append(firsts, len(order)), *columns), rules)
         liked, others = items[amounts > 0], items[amounts == 0]
         history = Histories(np.array([0, len(liked)]), liked, amounts[amounts > 0] / AMOUNT_UNIT)
@@ -223,7 +227,8 @@ class Model:
     def _find_all(self, ids: Iterable[object], name: str) -> Int64Array:
         """Each id's row, or -1."""
         rows, kind = self._row_of, self._ids.type
-        tried = (spellings(each, kind) for each in _entries(ids, name))
+        is_binary = "binary" in str(kind)
+        tried = (spellings(each, kind) for each in _entries(ids, name, may_be_bytes=is_binary))
         return np.array(
             [next((rows[k] for k in keys if k in rows), -1) for keys in tried], np.int64
         )
@@ -260,10 +265,7 @@ class Model:
             return None
         if not (known := self._summary.events.type_weights):
             raise InputError("This model was trained without events.types. Leave out event_types.")
-        names = (
-            type_name(spellings(each, pa.null())[0])
-            for each in _entries(event_types, "event_types")
-        )
+        names = (type_name(id_text(each)) for each in _entries(event_types, "event_types"))
         return np.array([known.get(name, 0.0) for name in names])
 
 
@@ -293,13 +295,19 @@ def load(run: str | os.PathLike[str]) -> Model:
     summary, path = read_summary(read, folder), f"{folder}/{MODEL_ITEMS}"
     try:
         items = pq.read_table(
-            path, columns=list(_COLUMNS), filesystem=files, page_checksum_verification=True
+            path,
+            columns=list(_COLUMNS),
+            filesystem=files,
+            partitioning=None,
+            page_checksum_verification=True,
         )
         items.validate(full=True)
-    except (OSError, pa.ArrowException) as error:
+    except (OSError, UnicodeError, pa.ArrowException) as error:
         if is_passing(error):
             raise
-        raise damaged(path, f"it cannot be read ({str(error).splitlines()[0]})") from None
-    if len(items) != summary.items:
-        raise damaged(path, f"it has {len(items)} of the model's {summary.items} items")
+        cause = str(error).partition("\n")[0][:300]
+        raise damaged(path, f"it cannot be read ({cause})") from None
+    if not np.array_equal(np.sort(items["item"].to_numpy()), np.arange(summary.items)):
+        raise damaged(path, f"it has {len(items)} rows for the model's {summary.items} items")
+    require_in_range(items, summary, path)
     return Model(summary, items)

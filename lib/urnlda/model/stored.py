@@ -1,6 +1,7 @@
 """Finding a stored run, and reading its JSON documents."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,18 +17,26 @@ MODEL_FOLDER = "_model"
 MODEL = f"{MODEL_FOLDER}/model.json"
 MODEL_ITEMS = f"{MODEL_FOLDER}/items"
 REPORT = "report.html"
+RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+=@-]{0,127}")
 
 
-def read_document(read: ReadBytes, path: str) -> dict[str, Any] | None:
+_RESTORE = (
+    "Restore it, or train again. If it belongs to the previous run of an output folder, first "
+    "move that run's folder out of there."
+)
+_NAME_THE_RUN = "Name a run's own folder. The next `train` into this one rebuilds the file."
+
+
+def read_document(read: ReadBytes, path: str, advice: str = _RESTORE) -> dict[str, Any] | None:
     """A versioned JSON document, or None if it is not there."""
     content = read(path)
     if content is None:
         return None
     try:
-        document: dict[str, Any] = json.loads(content)
+        document: dict[str, Any] = json.loads(content, parse_constant=int)  # JSON has no NaN.
         newer = document["format_version"] > FORMAT_VERSION
     except (ValueError, KeyError, TypeError, RecursionError):
-        raise damaged(path, "it is not a whole urnlda document") from None
+        raise damaged(path, "it is not a whole urnlda document", advice) from None
     if newer:
         raise NewerFormatError(
             f"{path} has format {document['format_version']}, and this urnlda reads up to "
@@ -42,20 +51,26 @@ def document_bytes(document: Mapping[str, Any]) -> bytes:
     return json.dumps(stamped, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n"
 
 
-def damaged(path: str, cause: object) -> ModelError:
-    return ModelError(
-        f"{path} is damaged: {cause}. Restore it, or train again. If it belongs to the previous "
-        "run of an output folder, first move that run's folder out of there."
-    )
+def damaged(path: str, cause: object, advice: str = _RESTORE) -> ModelError:
+    return ModelError(f"{path} is damaged: {cause}. {advice}")
+
+
+def run_path_in(pointer: Mapping[str, Any]) -> str | None:
+    """Where `latest.json` leads: to its run's folder, or to a copy while that is replaced."""
+    run_id, path = pointer.get("run_id"), pointer.get("path")
+    if not (isinstance(run_id, str) and isinstance(path, str) and RUN_ID.fullmatch(run_id)):
+        return None
+    is_copy = re.fullmatch(rf"_staging/{re.escape(run_id)}/[\w-]+", path)
+    return path if path == run_id or is_copy else None
 
 
 def find_run(read: ReadBytes, folder: str) -> tuple[str, dict[str, Any]]:
     """The folder and manifest of the run at `folder`, or of the latest run under it."""
     folder = folder.rstrip("/")
-    if latest := read_document(read, f"{folder}/{LATEST}"):
-        if not isinstance(latest.get("path"), str):
-            raise damaged(f"{folder}/{LATEST}", "it names no run")
-        folder = f"{folder}/{latest['path']}"
+    if latest := read_document(read, f"{folder}/{LATEST}", _NAME_THE_RUN):
+        if not (path := run_path_in(latest)):
+            raise damaged(f"{folder}/{LATEST}", "it names no run", _NAME_THE_RUN)
+        folder = f"{folder}/{path}"
     if manifest := read_document(read, f"{folder}/{MANIFEST}"):
         if manifest.get("kind") == "score":
             raise ModelError(

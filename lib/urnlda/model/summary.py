@@ -2,10 +2,12 @@
 
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ValidationError, model_validator
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel, Field, PositiveInt, ValidationError, model_validator
 
 from urnlda.contracts import FORMAT_VERSION
 from urnlda.kernels.fold_in import LEADING, TopicArrays, largest
@@ -24,10 +26,10 @@ class Summary(BaseModel):
     recommend: RecommendSettings
     end: datetime | None
     """The moment that decay counts from."""
-    items: int
+    items: PositiveInt
     """Rows of `_model/items`: the training items, then those known through the graph alone."""
     beta: float
-    topic_ids: list[int]
+    topic_ids: list[Annotated[int, Field(ge=0, lt=2**31)]] = Field(min_length=1)
     alpha: list[float]
     scale: list[float]
     floor: list[float]
@@ -53,6 +55,21 @@ class Summary(BaseModel):
     def fallback(self) -> dict[int, float]:
         """The profile of a user of whom nothing is known: the largest topics and their shares."""
         return {self.topic_ids[k]: self.share[k] for k in largest(np.array(self.share), LEADING)}
+
+
+def require_in_range(table: pa.Table, summary: Summary, path: str) -> None:
+    """Of some rows of `_model/items`. The kernels trust their lists, and would crash on these."""
+    limits = {
+        ("topics", "counts"): len(summary.alpha),
+        ("graph_items", "graph_weights"): summary.items,
+        ("cooccurrence_items", "cooccurrence_weights"): summary.items,
+    }
+    for (name, paired), limit in limits.items():
+        if name in table.column_names:
+            numbers, weights = pc.list_flatten(table[name]), pc.list_flatten(table[paired])
+            low, high = (each or 0 for each in pc.min_max(numbers).as_py().values())
+            if low < 0 or high >= limit or numbers.null_count or len(numbers) != len(weights):
+                raise damaged(path, f"its {name} do not fit {MODEL}")
 
 
 def read_summary(read: ReadBytes, run: str) -> Summary:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from urnlda.contracts import TABLES, USER_TABLES
 from urnlda.dataflow.engine import Engine
@@ -13,11 +13,11 @@ from urnlda.errors import OutputError, TemporaryError, UrnldaError
 from urnlda.model.stored import MANIFEST
 from urnlda.publish.folder import Folder, writing
 from urnlda.publish.lock import locked
-from urnlda.publish.manifest import Manifest, blank_manifest
+from urnlda.publish.manifest import Manifest, blank_manifest, settings_of
 from urnlda.publish.retention import apply_retention
 from urnlda.publish.run_ids import checked_run_id
 from urnlda.publish.staging import Staging
-from urnlda.settings import Settings, resolve
+from urnlda.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -41,14 +41,14 @@ class Published(NamedTuple):
 
 
 class Attempt:
-    """A job fills in `manifest`, writes to `staging.draft_path` if it `must_build`, and publishes."""
+    """A job fills in `manifest`, writes a draft in `staging` if it `must_build`, and publishes."""
 
     def __init__(self, engine: Engine, target: Target, kind: str, settings: Settings) -> None:
         self.folder = Folder(engine.files(target.folder), target.folder)
         self.staging = Staging(self.folder, checked_run_id(target.run_id))
         self.manifest = blank_manifest(self.staging.run_id, kind, settings)
         self.stage = Stages(engine.driver, engine)
-        self._target, self._settings = target, settings
+        self.engine, self.target, self.settings = engine, target, settings
         with writing(self.folder.path):
             self.was_finished = self.staging.finished()
             self._require_kind()
@@ -58,7 +58,7 @@ class Attempt:
 
     @property
     def must_build(self) -> bool:
-        return self._target.replace or not self.was_finished
+        return self.target.replace or not self.was_finished
 
     @property
     def result(self) -> Published:
@@ -82,14 +82,14 @@ class Attempt:
 
     def repair_folder(self) -> None:
         if self.folder.needs_repair():
-            with locked(self.folder):
+            with writing(self.folder.path), locked(self.folder):
                 self.folder.repair()
             self._require_kind()
 
     def publish(self) -> None:
         """Or find that this run id is published already, from the same input and settings."""
         with locked(self.folder) as require_lock:
-            if not self._target.replace and (finished := self.staging.finished()):
+            if not self.target.replace and (finished := self.staging.finished()):
                 self._confirm(finished, require_lock)
             else:
                 self._publish_draft(require_lock)
@@ -126,13 +126,13 @@ class Attempt:
         log.info("Published %s", staging.run_path)
         try:
             require_lock()
-            apply_retention(folder, self._settings.output, staging.run_id)
+            apply_retention(folder, self.settings.output, staging.run_id)
         except (OSError, UrnldaError) as error:
             log.warning("Old runs could not be removed: %s", str(error).partition("\n")[0])
 
     def _copy_to_catalog(self, path: str, require_lock: Callable[[], None]) -> bool:
         """Whether there was anything to copy."""
-        manifest, schema = self.manifest, self._settings.output.table
+        manifest, schema = self.manifest, self.settings.output.table
         names = [n for n in manifest["tables"] if f"{schema}.{n}" not in manifest["catalog_tables"]]
         if not (self._catalog and names):
             return False
@@ -162,7 +162,8 @@ def attempt(engine: Engine, target: Target, kind: str, settings: Settings) -> It
             ) from None
         # The first attempt to publish clears the staging of all, and so makes the others fail.
         winner = run.staging.finished()
-        if not winner or winner == run.was_finished or difference(winner, run.manifest):
+        is_own = winner and winner["created"] == run.manifest.get("created")
+        if not winner or is_own or winner == run.was_finished or difference(winner, run.manifest):
             raise
         log.info("Another attempt has published %s.", run.staging.run_path)
         run.staging.discard()
@@ -176,19 +177,27 @@ def table_names(kind: str, settings: Settings) -> list[str]:
 
 
 def difference(finished: Manifest, wanted: Manifest) -> str | None:
-    def asked(manifest: Manifest) -> object:
-        return resolve(manifest["settings"]).shaping(), manifest.get("warm_start")
+    """What keeps a published run from being the one that is wanted."""
 
-    def given(manifest: Manifest) -> object:
-        if finished["input_fingerprint"].startswith(FINGERPRINT_MARK) or "events" not in manifest:
-            return manifest.get("input_fingerprint")
-        edges = manifest["edges"]["rows_kept"] if "edges" in manifest else None
-        events = manifest["events"]
-        return events["rows_kept"], events.get("users"), edges, manifest["model_run_id"]
+    def asked(manifest: Manifest) -> object:
+        return settings_of(manifest).shaping(), manifest.get("warm_start")
 
     if asked(finished) != asked(wanted):
         return "other settings"
-    return "other input" if given(finished) != given(wanted) else None
+    if finished["input_fingerprint"].startswith(FINGERPRINT_MARK) or "events" not in wanted:
+        is_same = finished["input_fingerprint"] == wanted.get("input_fingerprint")
+    else:
+        is_same = _totals(finished, wanted) == _totals(wanted, wanted)
+    return None if is_same else "other input"
+
+
+def _totals(manifest: Manifest, wanted: Manifest) -> list[Any]:
+    """In place of a fingerprint. They leave out what depends on how tokens were rounded."""
+    names, tonight = ["rows_kept"], wanted["events"]
+    if not settings_of(wanted).events.half_life_days:
+        names += ["users"] if tonight.get("capped_users") else ["users", "items", "tokens"]
+    edges = manifest["edges"]["rows_read"] if "edges" in manifest else None
+    return [*map(manifest["events"].get, names), edges, manifest["model_run_id"]]
 
 
 def _note_stale_copies(replaced: Manifest, manifest: Manifest) -> None:

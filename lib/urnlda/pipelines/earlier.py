@@ -1,6 +1,7 @@
 """What a `train` run takes from earlier ones: a model to start from, ids, and a bar to clear."""
 
 import contextlib
+import itertools
 import logging
 from typing import NamedTuple
 
@@ -16,7 +17,9 @@ from urnlda.kernels.fold_in import TopicArrays
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.item_blocks import BlockedModel, ItemBlocks
 from urnlda.model.rankings import TopLists, lists_from_blocks
+from urnlda.pipelines.attempts import Attempt
 from urnlda.pipelines.opening import StoredRun, open_run, read_model
+from urnlda.publish.gate import HISTORY, why_not_to_start_from
 from urnlda.publish.lineage import Named
 from urnlda.publish.manifest import Manifest, is_whole
 from urnlda.publish.staging import Staging
@@ -30,7 +33,7 @@ _LEAST_OVERLAP = 0.5
 
 class Earlier(NamedTuple):
     previous_run_id: str | None
-    compared: list[Manifest]  # for the gate: the previous whole run, and the one before it
+    history: list[Manifest]  # for the gate: the previous whole run, and those before it
     start: LastModel | None  # for a warm start
     start_run: StoredRun | None  # and where that came from
     named: Named | None  # the topics whose ids carry on
@@ -79,8 +82,8 @@ def _labels(engine: Engine, run: StoredRun) -> dict[int, str]:
     path = f"{run.path}/topics"
     try:
         with reading(path):
-            topics = read_table(engine.files(path), path)
-    except InputError:
+            topics = read_table(engine.files(path), path).select(["topic_id", "label"])
+    except (InputError, KeyError):
         log.warning("Passing over %s, which cannot be read.", path)
         return {}
     return dict(zip(topics["topic_id"].to_pylist(), topics["label"].to_pylist(), strict=True))
@@ -89,43 +92,56 @@ def _labels(engine: Engine, run: StoredRun) -> dict[int, str]:
 def _replaced(engine: Engine, staging: Staging, catalogue: Catalogue) -> Named | None:
     for path in (staging.run_path, staging.replaced_path):
         with contextlib.suppress(ModelError):  # It is not there, or is replaced for its damage.
-            return _named(
-                read_model(engine, open_run(engine, path, {}), with_neighbours=False), catalogue
-            )
+            model = read_model(engine, open_run(engine, path, {}), with_neighbours=False)
+            return _named(model, catalogue)
     return None
 
 
-def read_earlier(
-    engine: Engine,
-    staging: Staging,
-    until: str | None,
-    warm_start: str | None,
-    catalogue: Catalogue,
-) -> Earlier:
-    """`warm_start` is a run, an output folder or LATEST_RUN. `catalogue` is the corpus's."""
-    folder, chosen = staging.folder, staging.previous_run(until)
-    previous = chosen and open_run(engine, f"{folder.path}/{chosen['run_id']}", chosen)
-    start = open_run(engine, warm_start) if warm_start and warm_start != LATEST_RUN else None
-    if warm_start == LATEST_RUN and not (start := previous or None):
+def _next_topic_id(run: StoredRun) -> int:
+    return max(run.manifest["next_topic_id"], max(run.summary.topic_ids) + 1)
+
+
+def _history(staging: Staging, previous: Manifest | None) -> list[Manifest]:
+    """From the newest. A run that has lost its manifest has nothing to compare with."""
+    runs = (run for run in reversed(staging.folder.runs()) if run["run_id"] != staging.run_id)
+    up_to = itertools.dropwhile(
+        lambda run: not previous or run["run_id"] != previous["run_id"], runs
+    )
+    return list(itertools.islice(filter(is_whole, up_to), HISTORY))
+
+
+def _run_to_start_from(
+    run: Attempt, warm_start: str | None, previous: StoredRun | None
+) -> StoredRun | None:
+    if warm_start != LATEST_RUN:
+        return open_run(run.engine, warm_start) if warm_start else None
+    if not previous:
         log.info("Starting cold: there is no earlier run to start from.")
-    before, runs = previous or start, folder.runs()
-    paths = {each.path: each for each in (before, start) if each}
-    models = {path: read_model(engine, run, with_neighbours=False) for path, run in paths.items()}
-    ids = [each["run_id"] for each in runs]
-    up_to = runs[: ids.index(chosen["run_id"]) + 1] if chosen and chosen["run_id"] in ids else []
-    compared = [
-        each for each in reversed(up_to) if is_whole(each) and each["run_id"] != staging.run_id
-    ]
+    elif is_whole(previous.manifest) and (
+        cause := why_not_to_start_from(previous.manifest, run.manifest)
+    ):
+        log.info("Starting cold: %s %s.", previous.summary.run_id, cause)
+        return None
+    return previous
+
+
+def read_earlier(run: Attempt, warm_start: str | None, catalogue: Catalogue) -> Earlier:
+    """`warm_start` is a run, an output folder or LATEST_RUN. `catalogue` is the corpus's."""
+    engine, staging = run.engine, run.staging
+    chosen = staging.previous_run(run.manifest["until"])
+    previous = open_run(engine, f"{run.folder.path}/{chosen['run_id']}", chosen) if chosen else None
+    start = _run_to_start_from(run, warm_start, previous)
+    before = previous or start  # whose topic ids carry on
+    needed = {each.path: each for each in (before, start) if each}
+    models = {at: read_model(engine, each, with_neighbours=False) for at, each in needed.items()}
     last = _warm_start(models[start.path], catalogue) if start else None
     return Earlier(
-        chosen["run_id"] if chosen else None,
-        compared[:2],
-        last,
-        start if last else None,
-        _named(models[before.path], catalogue) if before else None,
-        _labels(engine, before) if before else {},
-        _replaced(engine, staging, catalogue),
-        max(before.manifest.get("next_topic_id", 0), max(before.summary.topic_ids) + 1)
-        if before
-        else 0,
+        previous_run_id=chosen["run_id"] if chosen else None,
+        history=_history(staging, chosen),
+        start=last,
+        start_run=start if last else None,
+        named=_named(models[before.path], catalogue) if before else None,
+        labels=_labels(engine, before) if before else {},
+        replaced=_replaced(engine, staging, catalogue),
+        next_topic_id=_next_topic_id(before) if before else 0,
     )

@@ -17,7 +17,7 @@ from urnlda.errors import InputError
 from urnlda.evaluation import coherence
 from urnlda.evaluation.completion import CONTENDERS, Evaluator, completion_scores, score_block
 from urnlda.evaluation.withheld import Measures
-from urnlda.inputs.events import EventRows, Events, Totals, open_events, read_events
+from urnlda.inputs.events import EventRows, Totals, open_events, read_events
 from urnlda.inputs.sources import Table
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.fold_in import histories
@@ -37,6 +37,12 @@ from urnlda.settings import Settings, resolve
 log = logging.getLogger(__name__)
 
 _UMASS_DEPTHS = (5, 10, 20, 30)
+_OF_THE_WINDOW = ("since", "until", "half_life_days")
+
+
+class _Log(NamedTuple):
+    pairs: Blocks[Pairs]
+    rows: dict[str, Any]  # how many were read, and dropped by reason
 
 
 class _Split(NamedTuple):
@@ -58,18 +64,15 @@ def evaluate(
         logs = {"events": _read(engine, events, settings)}
         if held_out is None:
             log.info(
-                "Holding out a share of --events. If the model was trained on them, it has seen those."
+                "Holding out a share of --events. "
+                "If the model was trained on them, it has seen those."
             )
         else:
-            whole = {"since": None, "until": None, "half_life_days": None}
-            logs["held_out"] = _read(
-                engine, held_out, resolve(settings, {"events": whole}), len(logs["events"][1])
-            )
-        first, *others = (pairs for _, pairs, _ in logs.values())
-        observed = model.catalogue.observed
-        trained = first.runner.share(
-            model.catalogue._replace(keys=model.catalogue.keys.slice(0, observed))
-        )
+            whole = resolve(settings, {"events": dict.fromkeys(_OF_THE_WINDOW)})
+            logs["held_out"] = _read(engine, held_out, whole, len(logs["events"].pairs))
+        first, *others = (each.pairs for each in logs.values())
+        observed = model.catalogue.keys.slice(0, model.catalogue.observed)
+        trained = first.runner.share(model.catalogue._replace(keys=observed))
         splits = first.map(lambda *pairs: _split(pairs, trained.value, settings), *others).cached()
         sizes = splits.map(lambda split: split.counts).reduce(Counter.__add__)
     for kind, name in (("history", "events"), ("held", "held-out events")):
@@ -95,16 +98,11 @@ def evaluate(
             "pairs_used": sizes["history"],
             "pairs_with_unseen_item": sizes["history unseen"],
         },
-        "rows": {
-            name: {"read": read.totals.tally.reasons.total(), "dropped": dropped}
-            for name, (read, _, dropped) in logs.items()
-        },
+        "rows": {name: each.rows for name, each in logs.items()},
     }
 
 
-def _read(
-    engine: Engine, table: Table, settings: Settings, blocks: int = 0
-) -> tuple[Events, Blocks[Pairs], dict[str, int]]:
+def _read(engine: Engine, table: Table, settings: Settings, blocks: int = 0) -> _Log:
     """Users go by their text without a point, so that they match across tables."""
 
     def respelt(chunk: tuple[EventRows, Totals]) -> tuple[EventRows, Totals]:
@@ -119,29 +117,25 @@ def _read(
     dropped = accounts.dropped_rows(events, counts)[0]
     if not counts["pairs"]:
         raise accounts.no_usable_rows(events.name, dropped)
-    return events, pairs, dropped
+    return _Log(pairs, {"read": events.totals.tally.reasons.total(), "dropped": dropped})
 
 
 def _split(logs: Sequence[Pairs], trained: Catalogue, settings: Settings) -> _Split:
     columns, counts = [], Counter[str]()
     for number, pairs in enumerate(logs):
-        users, items = (
-            pairs.user_hashes[owners(pairs.starts)],
-            trained.numbers(pairs.item_keys)[pairs.items],
-        )
+        users = pairs.user_hashes[owners(pairs.starts)]
+        items = trained.numbers(pairs.item_keys)[pairs.items]
         is_held = np.full(len(users), number > 0)
         if len(logs) == 1:
-            draws = mixed(
-                mixed(users, settings.training.seed), hashes(pairs.item_keys)[pairs.items]
-            )
+            seeded = mixed(users, settings.training.seed)
+            draws = mixed(seeded, hashes(pairs.item_keys)[pairs.items])
             is_held = fractions(draws) < settings.evaluate.held_out
         amounts = pairs.amounts / AMOUNT_UNIT
         for kind, own in (("history", ~is_held & (amounts > 0)), ("held", is_held & (amounts > 0))):
             counts[kind] += int((own & (items >= 0)).sum())
             counts[f"{kind} unseen"] += int((own & (items < 0)).sum())
-        columns.append(
-            [each[(amounts > 0) & (items >= 0)] for each in (users, items, amounts, is_held)]
-        )
+        is_usable = (amounts > 0) & (items >= 0)
+        columns.append([each[is_usable] for each in (users, items, amounts, is_held)])
     users, items, amounts, is_held = map(np.concatenate, zip(*columns, strict=True))
     return _Split(users, items, amounts, is_held, counts)
 

@@ -20,9 +20,9 @@ from urnlda.model.item_blocks import (
     deal_to_ranges,
     join_model_rows,
 )
-from urnlda.model.stored import MODEL_ITEMS, damaged, find_run
-from urnlda.model.summary import Summary, read_summary
-from urnlda.publish.manifest import Manifest
+from urnlda.model.stored import MANIFEST, MODEL_ITEMS, damaged, find_run
+from urnlda.model.summary import Summary, read_summary, require_in_range
+from urnlda.publish.manifest import Manifest, is_whole, settings_of
 
 _DRIVER_BYTES = 512 << 20  # of Parquet
 _CELLS_PER_BLOCK = 5_000_000
@@ -39,7 +39,7 @@ class StoredRun(NamedTuple):
         own = {"since", "until", "exclude_items", "title_col", "partition_col"}
         events = self.summary.events.model_dump(exclude=own)
         recommend = self.summary.recommend.model_dump(exclude={"candidates"})
-        csv = self.manifest.get("settings", {}).get("csv", {})
+        csv = settings_of(self.manifest).csv.model_dump()
         return {"events": events, "recommend": recommend, "csv": csv}
 
     @property
@@ -54,6 +54,8 @@ def open_run(engine: Engine, run: str, manifest: Manifest | None = None) -> Stor
     with reading(run):
         if manifest is None:
             run, document = find_run(files.read, run)
+            if not is_whole(document):
+                raise damaged(f"{run}/{MANIFEST}", "it is not a whole manifest")
             manifest = cast(Manifest, document)
         return StoredRun(run, manifest, read_summary(files.read, run))
 
@@ -61,15 +63,13 @@ def open_run(engine: Engine, run: str, manifest: Manifest | None = None) -> Stor
 def read_model(engine: Engine, run: StoredRun, *, with_neighbours: bool) -> BlockedModel:
     """All of it is read now, so that damage shows before anything is built on it."""
     path = f"{run.path}/{MODEL_ITEMS}"
+    lists = LIST_COLUMNS if with_neighbours else LIST_COLUMNS[:2]
     try:
         with reading(path):
-            return _read_items(
-                engine, path, run.summary, LIST_COLUMNS[: None if with_neighbours else 2]
-            )
+            return _read_items(engine, path, run.summary, lists)
     except InputError as error:
-        raise damaged(
-            path, str(error).partition(". Check")[0].replace("Cannot", "cannot")
-        ) from None
+        cause = str(error).partition(". Check")[0].replace("Cannot", "cannot")
+        raise damaged(path, cause) from None
 
 
 def _read_items(
@@ -93,7 +93,7 @@ def _read_items(
 
     items = pa.concat_tables(chunks.map(of_catalogue).collect()).sort_by("item")
     if not np.array_equal(items["item"].to_numpy(), np.arange(summary.items)):
-        raise damaged(path, f"it has {len(items)} of the model's {summary.items} items")
+        raise damaged(path, f"it has {len(items)} rows for the model's {summary.items} items")
     ids, work = plain(items["item_id"]), np.cumsum(items["cells"].to_numpy())
     catalogue = Catalogue(id_texts(ids), ids.type, items["tokens"].to_numpy().copy())
     count = max(engine.driver.cores, math.ceil(work[-1] / _CELLS_PER_BLOCK))
@@ -101,9 +101,8 @@ def _read_items(
     bounds = np.unique([0, *cuts, catalogue.observed, summary.items])
 
     def deal(chunk: pa.Table) -> Iterator[tuple[int, ModelRows]]:
+        require_in_range(chunk, summary, path)
         rows = ModelRows.from_table(chunk)
-        if rows.topics.topics.max(initial=0) >= len(summary.alpha):
-            raise damaged(path, "it has topics that model.json lacks")
         return ((to, rows.take(own)) for to, own in deal_to_ranges(rows.items, bounds))
 
     blocks = chunks.exchange(deal, len(bounds) - 1, lambda _, got: join_model_rows(got)).cached()

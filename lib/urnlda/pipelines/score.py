@@ -1,70 +1,70 @@
 """The `score` job."""
 
-import logging
 from collections import Counter
 
 from urnlda.corpus.pairs import Pairs
 from urnlda.corpus.tokens import pair_counts
+from urnlda.dataflow.blocks import Blocks
 from urnlda.dataflow.engine import Engine
 from urnlda.errors import InputError
 from urnlda.inputs.events import Events, open_events, read_events
 from urnlda.inputs.sources import Table
 from urnlda.model.catalogue import Catalogue
+from urnlda.model.item_blocks import BlockedModel
 from urnlda.pipelines import accounts
 from urnlda.pipelines.attempts import Published, Target, attempt, table_names
 from urnlda.pipelines.opening import StoredRun, read_model
 from urnlda.pipelines.reading import deal_pairs, decay_of, read_candidates
 from urnlda.scoring.user_tables import require_known, write_user_tables
-from urnlda.settings import Settings
+from urnlda.settings import GateSettings, Settings
 
-log = logging.getLogger(__name__)
+_LEAST_PAIRS = 10  # Fewer may be a newcomer or two, who have only new items.
 
 
 def score(
     engine: Engine, stored: StoredRun, table: Table, target: Target, settings: Settings
 ) -> Published:
     """`settings` lie over `stored.inherited_settings()`."""
-    rules = {"events": settings.events, "recommend": settings.recommend}
     with attempt(engine, target, "score", settings) as run:
         with run.stage("read", is_quiet=True):
             with run.stage("open"):
-                event_log, candidates = (
-                    open_events(engine, table, settings),
-                    read_candidates(engine, settings),
-                )
-                model = read_model(engine, stored, with_neighbours=settings.recommend.count > 0)
-                model = model._replace(summary=stored.summary.model_copy(update=rules))
+                event_log = open_events(engine, table, settings)
+                candidates = read_candidates(engine, settings)
+                model = _model_with(engine, stored, settings)
                 require_known(candidates, model.catalogue)
             with run.stage("scan_events"):
                 events = read_events(event_log, settings)
             with run.stage("deal_users"):
-                pairs = deal_pairs(
-                    engine, events, settings, decay_of(events, settings, model.summary)
-                ).cached()
-                known = pairs.runner.share(model.catalogue)
-                counts = pairs.map(lambda block: _counts(block, known.value)).reduce(
-                    Counter.__add__
-                )
-        _require_users(events, counts, model.catalogue, settings.gate.min_known_share)
-        run.record(
-            {
-                "model_run_id": stored.summary.run_id,
-                "input_fingerprint": accounts.fingerprint(
-                    events, stored.identity, candidates, event_log.excluded
-                ),
-                "events": accounts.events_account(events, counts),
-            }
-        )
+                decay = decay_of(events, settings, model.summary)
+                pairs = deal_pairs(engine, events, settings, decay).cached()
+                counts = _count_known(pairs, model.catalogue)
+        _require_known_items(events, counts, model.catalogue, settings.gate)
+        excluded = event_log.excluded
+        fingerprint = accounts.fingerprint(events, stored.identity, candidates, excluded)
+        run.record({"model_run_id": stored.summary.run_id, "input_fingerprint": fingerprint})
+        run.record({"events": accounts.events_account(events, counts)})
         if run.must_build:
             with run.stage("write"):
-                is_allowed = model.catalogue.allowed(candidates, event_log.excluded)
+                is_allowed = model.catalogue.allowed(candidates, excluded)
                 user_type, draft = events.totals.tally.id_type("user_id"), run.staging.draft_path
                 scored = write_user_tables(
                     pairs, user_type, model, is_allowed, draft, run.staging.run_id
                 )
-            run.record({"tables": table_names("score", settings), "metrics": {**scored.metrics()}})
+            run.record({"tables": table_names("score", settings), "metrics": scored.metrics()})
         run.publish()
     return run.result
+
+
+def _model_with(engine: Engine, stored: StoredRun, settings: Settings) -> BlockedModel:
+    """The stored model, under this job's rules for events and recommendations."""
+    model = read_model(engine, stored, with_neighbours=settings.recommend.count > 0)
+    rules = {"events": settings.events, "recommend": settings.recommend}
+    return model._replace(summary=stored.summary.model_copy(update=rules))
+
+
+def _count_known(pairs: Blocks[Pairs], catalogue: Catalogue) -> Counter[str]:
+    known = pairs.runner.share(catalogue)
+    return pairs.map(lambda block: _counts(block, known.value)).reduce(Counter.__add__)
 
 
 def _counts(pairs: Pairs, catalogue: Catalogue) -> Counter[str]:
@@ -76,15 +76,15 @@ def _counts(pairs: Pairs, catalogue: Catalogue) -> Counter[str]:
     )
 
 
-def _require_users(
-    events: Events, counts: Counter[str], catalogue: Catalogue, least: float
+def _require_known_items(
+    events: Events, counts: Counter[str], catalogue: Catalogue, gate: GateSettings
 ) -> None:
     if not counts["users"]:
         raise accounts.no_usable_rows(events.name, events.totals.tally.dropped)
-    known = counts["pairs"] - counts["unknown_pairs"]
-    if known < least * counts["pairs"]:
+    pairs, known = counts["pairs"], counts["pairs"] - counts["unknown_pairs"]
+    if gate.enabled and pairs >= _LEAST_PAIRS and known < gate.min_known_share * pairs:
         raise InputError(
-            f"The model knows the items of only {known:,} of the {counts['pairs']:,} pairs in "
+            f"The model knows the items of only {known:,} of the {pairs:,} pairs in "
             f"{events.name}, so nearly every user would get best sellers. Its ids are like "
             f"{catalogue.keys[0].as_py()!r}. Check --item-col and --model, or "
             "--set gate.min_known_share=0."

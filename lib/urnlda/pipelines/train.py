@@ -11,7 +11,7 @@ from urnlda.model.stored import MODEL
 from urnlda.pipelines.assembly import Assembled, assemble
 from urnlda.pipelines.attempts import Attempt, Published, Target, attempt, table_names
 from urnlda.pipelines.earlier import Earlier, read_earlier
-from urnlda.pipelines.fitting import Resuming, fit, sweep_rules
+from urnlda.pipelines.fitting import Fitted, Resuming, fit, sweep_rules
 from urnlda.pipelines.reading import Inputs, Sources, read_inputs
 from urnlda.publish import item_tables
 from urnlda.publish.gate import run_checks
@@ -32,78 +32,93 @@ def train(
 ) -> Published:
     """`warm_start` is a run, an output folder or "latest"."""
     with attempt(engine, target, "train", settings) as run:
-        with run.stage("read", is_quiet=True):
-            blocks = saved_user_blocks(
-                run.folder.files, run.staging.other_checkpoints(), sweep_rules(settings)
-            )
-            inputs = read_inputs(
-                engine,
-                sources,
-                settings,
-                run.stage,
-                withhold=settings.gate.held_out,
-                user_blocks=blocks,
-            )
-        run.record({**inputs.account, "warm_start": warm_start})
+        run.record({"warm_start": warm_start})
+        inputs = _read(run, sources)
         if run.must_build:
-            _build(engine, run, inputs, target, settings, warm_start)
+            earlier = _look_back(run, inputs, warm_start)
+            _pass_gate(run, earlier)  # on the input alone, so that a bad night fails early
+            fitted = _sweep(run, inputs, earlier)
+            _write_draft(run, inputs, fitted, earlier)
+            _pass_gate(run, earlier)  # and on the model
+            if findings := _findings(run):
+                log.warning("Publishing, though the gate would refuse this run: %s.", findings)
         run.publish()
     return run.result
 
 
-def _build(
-    engine: Engine,
-    run: Attempt,
-    inputs: Inputs,
-    target: Target,
-    settings: Settings,
-    warm_start: str | None,
-) -> None:
-    staging, manifest = run.staging, run.manifest
-    with run.stage("earlier_runs"):
-        earlier = read_earlier(
-            engine, staging, manifest["until"], warm_start, inputs.corpus.catalogue
+def _read(run: Attempt, sources: Sources) -> Inputs:
+    """Users are dealt to blocks as an earlier attempt dealt them, so that its checkpoint fits."""
+    settings, checkpoints = run.settings, run.staging.other_checkpoints()
+    with run.stage("read", is_quiet=True):
+        inputs = read_inputs(
+            run.engine,
+            sources,
+            settings,
+            run.stage,
+            withhold=settings.gate.held_out,
+            user_blocks=saved_user_blocks(run.folder.files, checkpoints, sweep_rules(settings)),
         )
-    start = earlier.start_run
-    run.record(
-        {
-            "previous_run_id": earlier.previous_run_id,
-            "warm_start_run_id": start and start.summary.run_id,
-        }
-    )
-    # What can be checked is checked now, so that a bad night fails before its sweeps.
-    _judge(run, earlier, settings)
-    _stop_if_refused(run, earlier, target, settings)
+    run.record(inputs.account)
+    return inputs
+
+
+def _look_back(run: Attempt, inputs: Inputs, warm_start: str | None) -> Earlier:
+    with run.stage("earlier_runs"):
+        earlier = read_earlier(run, warm_start, inputs.corpus.catalogue)
+    start_id = earlier.start_run.summary.run_id if earlier.start_run else None
+    run.record({"previous_run_id": earlier.previous_run_id, "warm_start_run_id": start_id})
+    return earlier
+
+
+def _pass_gate(run: Attempt, earlier: Earlier) -> None:
+    checks = run_checks(run.manifest, earlier.history, run.settings.gate)
+    run.record({"gate": {"passed": all(check["passed"] for check in checks), "checks": checks}})
+    if (findings := _findings(run)) and run.settings.gate.enabled and not run.target.force:
+        run.note_timings()
+        evidence = run.staging.keep_evidence(run.manifest)
+        raise GateError(
+            f"The gate refused this run, compared with {earlier.history[0]['run_id']}: {findings}. "
+            f"See {evidence}. Fix the input and run it again, or add --force-publish."
+        )
+
+
+def _findings(run: Attempt) -> str:
+    failed = (check for check in run.manifest["gate"]["checks"] if not check["passed"])
+    return "; ".join(f"{check['finding']} ({check['setting']})" for check in failed)
+
+
+def _sweep(run: Attempt, inputs: Inputs, earlier: Earlier) -> Fitted:
     require_known(inputs.candidates, inputs.catalogue)
-
+    start = earlier.start_run.identity if earlier.start_run else None
+    facts = run.manifest["urnlda_version"], run.manifest["input_fingerprint"], start
+    resuming = Resuming(run.staging.checkpoints, run.staging.other_checkpoints(), facts)
     with run.stage("train"):
-        facts = manifest["urnlda_version"], manifest["input_fingerprint"], start and start.identity
-        resuming = Resuming(staging.checkpoints, staging.other_checkpoints(), facts)
-        fitted = fit(engine, inputs, settings, resuming, earlier.start)
+        fitted = fit(run.engine, inputs, run.settings, resuming, earlier.start)
     run.record({"resumed_from_sweep": fitted.resumed_from_sweep})
+    return fitted
 
+
+def _write_draft(run: Attempt, inputs: Inputs, fitted: Fitted, earlier: Earlier) -> None:
+    """The model, every table and the page, in this attempt's own folder."""
     log.info("Writing the tables.")
+    staging = run.staging
     with run.stage("write", is_quiet=True):
         with run.stage("assemble_model"):
             first_id = max(run.folder.next_topic_id(), earlier.next_topic_id)
-            built = assemble(inputs, fitted, earlier, first_id, staging.run_id, settings)
+            built = assemble(inputs, fitted, earlier, first_id, staging.run_id, run.settings)
         run.record(built.account)
         with run.stage("item_tables"):
             item_tables.write_item_tables(built.model, built.listed, staging.draft_path)
             staging.write_document(MODEL, built.model.summary.document())
         fitted.users.release()
         with run.stage("user_tables"):
-            _pass_over_users(engine, run, inputs, built)
-        run.record({"tables": table_names("train", settings)})
-        _judge(run, earlier, settings)
+            _pass_over_users(run, inputs, built)
         with run.stage("page"):
-            write_report(run.folder.files, staging.draft_path, manifest, built.model)
-    _stop_if_refused(run, earlier, target, settings)
-    if not manifest["gate"]["passed"]:
-        log.warning("Publishing, though the gate would refuse this run: %s.", _findings(run))
+            write_report(run.folder.files, staging.draft_path, run.manifest, built.model)
+    run.record({"tables": table_names("train", run.settings)})
 
 
-def _pass_over_users(engine: Engine, run: Attempt, inputs: Inputs, built: Assembled) -> None:
+def _pass_over_users(run: Attempt, inputs: Inputs, built: Assembled) -> None:
     """One pass gives the users' tables, the gate's score, and the coherence in `topics`."""
     corpus, model, draft = inputs.corpus, built.model, run.staging.draft_path
     top = heads(built.lists, coherence.TOP)
@@ -117,32 +132,12 @@ def _pass_over_users(engine: Engine, run: Attempt, inputs: Inputs, built: Assemb
         run.staging.run_id,
         lambda block, rows: measurer.value.measure(block, rows),
     )
-    run.manifest["metrics"].update({"held_out": scored.measures.gain(), **scored.metrics()})
+    run.manifest["metrics"]["held_out"] = scored.measures.gain()
+    run.manifest["metrics"].update(scored.metrics())
     shared, users = scored.measures.shared, corpus.counts["users"]
     item_tables.write_small_tables(
-        engine.driver,
+        run.engine.driver,
         draft,
         topics=item_tables.topics_table(model, built.lists, built.listed, shared, users),
         topic_lineage=item_tables.lineage_table(built.links, run.staging.run_id),
     )
-
-
-def _judge(run: Attempt, earlier: Earlier, settings: Settings) -> None:
-    previous, older = [*earlier.compared, None, None][:2]
-    checks = run_checks(run.manifest, previous, older, settings.gate) if previous else []
-    run.record({"gate": {"passed": all(check["passed"] for check in checks), "checks": checks}})
-
-
-def _findings(run: Attempt) -> str:
-    failed = (check for check in run.manifest["gate"]["checks"] if not check["passed"])
-    return "; ".join(f"{check['finding']} ({check['setting']})" for check in failed)
-
-
-def _stop_if_refused(run: Attempt, earlier: Earlier, target: Target, settings: Settings) -> None:
-    if not run.manifest["gate"]["passed"] and settings.gate.enabled and not target.force:
-        run.note_timings()
-        raise GateError(
-            f"The gate refused this run, compared with {earlier.compared[0]['run_id']}: "
-            f"{_findings(run)}. See {run.staging.keep_evidence(run.manifest)}. Fix the input and "
-            "run it again, or add --force-publish."
-        )

@@ -5,7 +5,7 @@ The runs on disk determine `latest.json` and `_topic_ids.json`, which so can be 
 
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any, cast
@@ -21,10 +21,11 @@ from urnlda.model.stored import (
     REPORT,
     document_bytes,
     read_document,
+    run_path_in,
 )
 from urnlda.model.summary import read_summary
-from urnlda.publish.failures import STATUS
-from urnlda.publish.manifest import Manifest, is_whole
+from urnlda.publish.failures import FAILED, STATUS
+from urnlda.publish.manifest import MAX_TOPIC_ID, Manifest, is_whole
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,8 @@ UNFINISHED = "_unfinished.json"
 """Marks a run's folder while it is filled or emptied, so that what a crash leaves is known."""
 _TOPIC_IDS = "_topic_ids.json"
 _RUN_PARTS = (*TABLES, MODEL_FOLDER, REPORT)
-_MARKERS = (MANIFEST, STATUS, ATTEMPT)
+EVIDENCE = ("topics", "topic_lineage", REPORT)
+"""What is kept of a refused run, none of which is users' data."""
 _ATTEMPT_PARTS = ("run", "checkpoints", "tables")
 _OWN_FILE = re.compile(
     r"part-\d{5}.*\.parquet|_SUCCESS|_(started|committed)_\w+|model\.json|report\.html|"
@@ -90,7 +92,7 @@ class Folder:
             document = read_document(self.files.read, f"{self.path}/{name}/{MANIFEST}")
         except NewerFormatError:
             raise
-        except ModelError:
+        except (ModelError, IsADirectoryError):
             document = {}
         if document is not None and not is_whole(document):
             self._warn_once(f"Passing over {self.path}/{name}/{MANIFEST}, which cannot be read.")
@@ -98,7 +100,7 @@ class Folder:
         return cast(Manifest | None, document)
 
     def stand_in(self, name: str, others: Sequence[Manifest]) -> Manifest | None:
-        """For a run that has lost its manifest, what its model tells. That carries on its topics."""
+        """For a run that has lost its manifest, what its model tells, so that its topics go on."""
         stored = self.files.entries(f"{self.path}/{name}/{MODEL}")
         if not stored or UNFINISHED in self.names_in(name):
             return None
@@ -153,7 +155,7 @@ class Folder:
 
     def _stored_topic_id(self) -> int | None:
         stored = (self.read_if_ours(_TOPIC_IDS) or {}).get("next_topic_id")
-        return stored if isinstance(stored, int) else None
+        return stored if type(stored) is int and 0 <= stored <= MAX_TOPIC_ID else None
 
     def next_topic_id(self) -> int:
         """No run that was ever published here has this id, or a higher one."""
@@ -162,12 +164,8 @@ class Folder:
 
     def remember_topic_ids(self, next_id: int) -> None:
         """So that a run's ids stay used when the run is gone."""
-        stored = self._stored_topic_id()
-        if next_id > (stored or 0):
-            self.write(
-                _TOPIC_IDS,
-                {"next_topic_id": next_id if stored else max(next_id, self.next_topic_id())},
-            )
+        if next_id > (self._stored_topic_id() or 0):
+            self.write(_TOPIC_IDS, {"next_topic_id": max(next_id, self.next_topic_id())})
 
     def _delete_own_files(self, entry: Entry) -> None:
         if not entry.is_folder:
@@ -183,21 +181,28 @@ class Folder:
                 self._delete_own_files(each)
         self.files.delete_if_empty(entry.path)
 
-    def _delete_parts(self, name: str) -> None:
+    def _delete_parts(self, name: str, parts: Collection[str] = _RUN_PARTS) -> None:
+        """And the checksums and half-written files beside them."""
         for entry in self.files.entries(f"{self.path}/{name}"):
-            if entry.name in _RUN_PARTS or entry.name.startswith("."):
+            if entry.name in parts or (entry.name.startswith(".") and not entry.is_folder):
                 self._delete_own_files(entry)
 
-    def remove_own(self, name: str) -> None:
-        """Delete what urnlda wrote in an attempt's or a failure's folder, and nothing else."""
-        names = self.names_in(name)
-        for part in names.intersection(_ATTEMPT_PARTS) if ATTEMPT in names else ():
-            self.delete(f"{name}/{part}")
-        self._delete_parts(name)
-        for marker in (each for each in _MARKERS if each in names):  # Last, as they make it ours.
-            if self.read_if_ours(f"{name}/{marker}") or marker == ATTEMPT:
-                self.delete(f"{name}/{marker}")
+    def remove_attempt(self, name: str) -> None:
+        """Delete what urnlda wrote in an attempt's folder, or in a copy that it set aside."""
+        if ATTEMPT in self.names_in(name):
+            for part in (*_ATTEMPT_PARTS, MANIFEST):
+                self.delete(f"{name}/{part}")
+            self._delete_parts(name)
+            self.delete(f"{name}/{ATTEMPT}")  # Last, as it makes the folder ours.
         self.tidy(name)
+
+    def remove_failure(self, name: str) -> None:
+        """Delete a refused run's evidence, or a status file, if urnlda wrote it."""
+        marker, parts = (STATUS, ()) if name.startswith(f"{FAILED}/") else (MANIFEST, EVIDENCE)
+        if self.read_if_ours(f"{name}/{marker}"):
+            self._delete_parts(name, parts)
+            self.delete(f"{name}/{marker}")
+            self.tidy(name)
 
     def empty(self, run_id: str) -> None:
         """Delete what urnlda wrote in a run's folder, and leave UNFINISHED there."""
@@ -209,18 +214,19 @@ class Folder:
 
     def move_in(self, source: str, name: str) -> None:
         """Move a draft's part to `name`, where someone else's files may have kept a folder."""
-        if not any(
-            each.path != f"{self.path}/{name}" for each in self.files.entries(f"{self.path}/{name}")
-        ):
-            self.files.move(source, f"{self.path}/{name}")
+        target = f"{self.path}/{name}"
+        if all(each.path == target for each in self.files.entries(target)):
+            self.files.move(source, target)
             return
         for each in self.files.entries(source):
             self.move_in(each.path, f"{name}/{each.name}")
 
     def latest(self) -> Manifest | None:
         """The manifest of the run that `latest.json` names, if both are whole."""
-        path = (self.read_if_ours(LATEST) or {}).get("path")
-        return self.manifest(path) if isinstance(path, str) and path else None
+        pointer = self.read_if_ours(LATEST) or {}
+        path = run_path_in(pointer)
+        manifest = self.manifest(path) if path else None
+        return manifest if manifest and manifest["run_id"] == pointer["run_id"] else None
 
     def _newest_whole(self) -> Manifest | None:
         return next((run for run in reversed(self.runs()) if is_whole(run)), None)

@@ -10,7 +10,7 @@ from urnlda.kernels.arrays import Int64Array
 from urnlda.model.rankings import TopLists, unit_rows
 
 _TOPICS_AT_ONCE = 500
-_LINKS_A_TOPIC = 50
+_LINKS_PER_TOPIC = 50
 
 
 class Link(NamedTuple):
@@ -44,7 +44,7 @@ def _similar_pairs(now: TopLists, before: TopLists, least: float) -> list[tuple[
         for topic, row in enumerate(cosines, first):
             close = np.flatnonzero(row >= least)
             # Among equals, such as empty topics, the nearest in position come first.
-            best = close[np.lexsort((abs(close - topic), -row[close]))][:_LINKS_A_TOPIC]
+            best = close[np.lexsort((abs(close - topic), -row[close]))][:_LINKS_PER_TOPIC]
             pairs += [(float(row[other]), topic, int(other)) for other in best]
     return sorted(pairs, key=lambda pair: (-pair[0], *pair[1:]))
 

@@ -10,6 +10,7 @@ was revoked stays so, and one that holds is never missing while a store overwrit
 import itertools
 import logging
 import random
+import re
 import secrets
 import threading
 import time
@@ -24,10 +25,12 @@ log = logging.getLogger(__name__)
 LOCKS = f"{STAGING}/_locks"
 LEASE_SECONDS = 30.0
 """A ticket with no sign of life for this long is a dead driver's."""
+_OWN_FILE = re.compile(r"[0-9a-f]+\.(json|\d+)")
 
 
 def _is_alone(folder: Folder, own: str) -> bool:
-    listed = [each for each in folder.files.entries(f"{folder.path}/{LOCKS}") if each.is_visible]
+    entries = folder.files.entries(f"{folder.path}/{LOCKS}")
+    listed = [each for each in entries if _OWN_FILE.fullmatch(each.name)]
     tickets = {each.name: each.modified for each in listed if each.name.endswith(".json")}
     now = tickets.pop(own, None)  # by the store's clock, which all drivers share
     if now is None:

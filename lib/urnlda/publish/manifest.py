@@ -1,11 +1,29 @@
-"""`manifest.json`: a record of a run. Steps return their parts of it, and none takes orders from it."""
+"""`manifest.json`: the record of a run, of which each step returns its part."""
 
+import functools
 from collections.abc import Mapping
+from datetime import datetime
 from importlib.metadata import version
-from typing import Any, NotRequired, TypedDict
+from typing import Annotated, Any, NotRequired
 
-from urnlda.contracts import FORMAT_VERSION
-from urnlda.settings import Settings
+from pydantic import AfterValidator, Field, TypeAdapter
+from typing_extensions import TypedDict  # pydantic cannot check typing's before Python 3.12.
+
+from urnlda.contracts import FORMAT_VERSION, MAX_TOPICS
+from urnlda.errors import SettingsError
+from urnlda.settings import Settings, fields, resolve
+
+MAX_TOPIC_ID = 2**31 - 1 - MAX_TOPICS
+
+
+def _zoned(text: str) -> str:
+    if text and not datetime.fromisoformat(text).tzinfo:
+        raise ValueError("it has no zone")
+    return text
+
+
+Time = Annotated[str, AfterValidator(_zoned)]
+TopicId = Annotated[int, Field(ge=0, le=MAX_TOPIC_ID)]
 
 
 class RowsAccount(TypedDict):
@@ -15,13 +33,13 @@ class RowsAccount(TypedDict):
 
 
 class ItemsAccount(RowsAccount):
-    title_column: str | None
+    title_column: NotRequired[str | None]
 
 
 class EventsAccount(RowsAccount):
     pairs_dropped: dict[str, int]
-    newest: str | None
-    nine_in_ten_by: NotRequired[str | None]
+    newest: Time | None
+    nine_in_ten_by: NotRequired[Time | None]
     rows_past_newest: NotRequired[int]
     folders_skipped: NotRequired[int]
     title_column: NotRequired[str | None]
@@ -38,11 +56,17 @@ class EdgesAccount(RowsAccount):
     token_coverage: float
 
 
+class HeldOut(TypedDict):
+    pairs: int
+    gain: float
+    standard_error: float
+
+
 class Metrics(TypedDict, total=False):
     sweeps: int
     log_likelihood: float
     log_likelihood_by_sweep: dict[str, float]
-    held_out: dict[str, float] | None
+    held_out: HeldOut | None
     alpha_sum: float
     beta: float
     items_from_graph: int
@@ -71,9 +95,9 @@ class Manifest(TypedDict, total=False):
     run_id: str
     model_run_id: str
     urnlda_version: str
-    since: str | None
-    until: str | None
-    settings: dict[str, Any]
+    since: Time | None
+    until: Time | None
+    settings: dict[str, dict[str, Any]]
     input_fingerprint: str
     tables: list[str]
     catalog_tables: list[str]
@@ -88,34 +112,63 @@ class Manifest(TypedDict, total=False):
     warm_start_run_id: str | None
     resumed_from_sweep: int | None
     first_new_topic_id: int
-    next_topic_id: int
+    next_topic_id: TopicId
     ended_topics: dict[str, str]
     metrics: Metrics
     gate: Verdict
-    created: str
-    order: str
+    created: Annotated[Time, Field(min_length=1)]
+    order: Time
 
 
 _PUBLISHED = {
-    **dict.fromkeys(("run_id", "kind", "input_fingerprint", "created", "order"), str),
-    **dict.fromkeys(("settings", "events", "metrics"), dict),
-    **dict.fromkeys(("tables", "catalog_tables", "user_data"), list),
-    **dict.fromkeys(("since", "until"), str | None),
+    *("run_id", "model_run_id", "input_fingerprint", "created", "order", "since", "until"),
+    *("settings", "events", "metrics", "tables", "catalog_tables", "user_data"),
 }
-_TRAINED = {"next_topic_id": int, "gate": dict}
-_COUNTED = {"rows_kept", "rows_dropped", "newest"}
+_TRAINED = {"next_topic_id", "ended_topics", "gate", "previous_run_id", "warm_start_run_id"}
+_TRAINED_EVENTS = {"users", "items", "tokens"}
+_TRAINED_METRICS = {
+    "topic_changes",
+    "items_from_graph",
+    "log_likelihood",
+    "log_likelihood_by_sweep",
+}
+
+
+@functools.cache
+def _checker() -> TypeAdapter[Manifest]:
+    return TypeAdapter(Manifest)
 
 
 def is_whole(document: Mapping[str, Any]) -> bool:
-    """Whether it has all that later runs read of a published run's manifest."""
-    kinds: dict[str, Any] = _PUBLISHED | (_TRAINED if document.get("kind") == "train" else {})
-    has_all = all(isinstance(document.get(name, ...), kind) for name, kind in kinds.items())
-    return has_all and document["events"].keys() >= _COUNTED
+    """Whether it has all that is ever read of a published run's manifest, in the right shapes."""
+    if not document.keys() >= _PUBLISHED:
+        return False
+    try:
+        settings_of(_checker().validate_python(document, strict=True))
+    except (ValueError, SettingsError):
+        return False
+    return document.get("kind") == "score" or (
+        document.get("kind") == "train"
+        and document.keys() >= _TRAINED
+        and document["events"].keys() >= _TRAINED_EVENTS
+        and document["metrics"].keys() >= _TRAINED_METRICS
+    )
+
+
+def settings_of(manifest: Manifest) -> Settings:
+    """Less those that only another version of urnlda has."""
+    known, sections = dict(fields()), manifest["settings"]
+    own = {
+        section: {key: value for key, value in values.items() if f"{section}.{key}" in known}
+        for section, values in sections.items()
+    }
+    return resolve(own)
 
 
 def blank_manifest(run_id: str, kind: str, settings: Settings) -> Manifest:
     events = settings.events
-    since, until = (at and events.instant(at).isoformat() for at in (events.since, events.until))
+    window = events.since, events.until
+    since, until = (events.instant(at).isoformat() if at else None for at in window)
     return {
         "format_version": FORMAT_VERSION,
         "kind": kind,

@@ -3,8 +3,8 @@
 import logging
 import time
 
-from urnlda.model.stored import LATEST, MANIFEST
-from urnlda.publish.failures import FAILED, STATUS
+from urnlda.model.stored import LATEST
+from urnlda.publish.failures import FAILED
 from urnlda.publish.folder import ATTEMPT, REFUSED, STAGING, UNFINISHED, Folder
 from urnlda.settings import OutputSettings
 
@@ -14,21 +14,19 @@ log = logging.getLogger(__name__)
 def apply_retention(folder: Folder, settings: OutputSettings, run_id: str) -> None:
     """`run_id` has just been published, and the caller holds the folder's lock."""
     latest = folder.read_if_ours(LATEST) or {}
-    needed = {run_id, latest.get("run_id")}
+    needed = [run_id, latest.get("run_id")]
     for home in folder.subfolders(STAGING):
         for attempt in folder.subfolders(home):
             record = folder.read_if_ours(f"{attempt}/{ATTEMPT}")
             if not record or attempt == latest.get("path"):
                 continue
             if _is_idle(folder, attempt, settings.keep_staging_hours):
-                folder.remove_own(attempt)
+                folder.remove_attempt(attempt)
             else:
-                needed.add(record.get("previous_run_id"))
-    for top, marker in ((REFUSED, MANIFEST), (FAILED, STATUS)):
-        for name in folder.subfolders(top):
-            is_ours = folder.read_if_ours(f"{name}/{marker}")
-            if is_ours and _is_idle(folder, name, 24 * settings.keep_failures_days):
-                folder.remove_own(name)
+                needed.append(record.get("previous_run_id"))
+    for name in (*folder.subfolders(REFUSED), *folder.subfolders(FAILED)):
+        if _is_idle(folder, name, 24 * settings.keep_failures_days):
+            folder.remove_failure(name)
     runs = [run["run_id"] for run in folder.runs()]
     old = runs[: -settings.keep_runs] if settings.keep_runs else []
     # With the lock held, no one else is filling or emptying a folder.

@@ -4,20 +4,29 @@ import re
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from urnlda.errors import OutputError, TemporaryError, UrnldaError
-from urnlda.model.stored import LATEST, MANIFEST, MODEL_FOLDER, REPORT
-from urnlda.publish.failures import FAILED, STATUS
-from urnlda.publish.folder import ATTEMPT, REFUSED, STAGING, UNFINISHED, Folder, writing
+from urnlda.model.stored import LATEST, MANIFEST, MODEL_FOLDER
+from urnlda.publish.failures import FAILED
+from urnlda.publish.folder import ATTEMPT, EVIDENCE, REFUSED, STAGING, UNFINISHED, Folder, writing
 from urnlda.publish.manifest import Manifest
 
 _ATTEMPT_NAME = re.compile(r"(_interim-)?[0-9a-f]{8}|_replaced")
+_MOST_CLOCK_LEAD = timedelta(days=2)  # of times that were logged in another zone
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def _end_of_events(manifest: Manifest) -> str:
+    """Dates in the future must not make every later night a backfill."""
+    newest = manifest["events"]["newest"]
+    if not newest or datetime.fromisoformat(newest) > datetime.now(UTC) + _MOST_CLOCK_LEAD:
+        return ""
+    return min(newest, now())
 
 
 class Staging:
@@ -95,10 +104,8 @@ class Staging:
         choices += filter(None, map(self.folder.read_if_ours, attempts))
         chosen = next(reversed(earlier), None)
         for choice in choices:
-            if choice.get("until", "") == until and choice.get("previous_run_id", "") in (
-                None,
-                *earlier,
-            ):
+            is_there = choice.get("previous_run_id", "") in (None, *earlier)
+            if is_there and choice.get("until", "") == until:
                 chosen = choice["previous_run_id"]
                 break
         record = {"started": now(), "until": until, "previous_run_id": chosen}
@@ -111,18 +118,17 @@ class Staging:
     def publish(self, manifest: Manifest, require_lock: Callable[[], None]) -> None:
         """Move the draft into place, write its manifest, and then move `latest.json`."""
         folder, run_id = self.folder, self.run_id
-        # An open window ends now, so it comes after all that is published.
-        newest = min(manifest["events"]["newest"] or "", now())
-        ends = [newest, *(run["order"] for run in folder.runs())]
+        # An open window comes after all that is published.
+        ends = [_end_of_events(manifest), *(run["order"] for run in folder.runs())]
         manifest["created"], manifest["order"] = now(), manifest["until"] or max(ends)
-        if MODEL_FOLDER in folder.names_in(run_id) and (
-            old := self.finished() or folder.stand_in(run_id, [])
-        ):
+        old = self.finished() or folder.stand_in(run_id, [])
+        if old and MODEL_FOLDER in folder.names_in(run_id):
             self._set_aside(f"{self._home}/_replaced", self.run_path, {MODEL_FOLDER}, old)
         if (folder.read_if_ours(LATEST) or {}).get("run_id") == run_id:
             # Readers need a whole run while this one's folder is emptied and filled.
             interim = f"{self._home}/_interim-{secrets.token_hex(4)}"
             self._set_aside(interim, self.draft_path, self._drafted(), manifest)
+            require_lock()
             folder.point_latest(manifest, interim)
         require_lock()
         folder.empty(run_id)
@@ -131,11 +137,12 @@ class Staging:
             folder.move_in(f"{self.draft_path}/{name}", f"{run_id}/{name}")
         require_lock()
         folder.write(f"{run_id}/{MANIFEST}", manifest)
+        require_lock()
         self.settle(manifest)
 
     def _set_aside(self, name: str, source: str, parts: set[str], manifest: Manifest) -> None:
         """Copy part of a run. The record lets retention remove a copy that was cut short."""
-        self.folder.remove_own(name)
+        self.folder.remove_attempt(name)
         self.folder.write(f"{name}/{ATTEMPT}", {"started": now()})
         for part in parts:
             self.folder.files.copy(f"{source}/{part}", f"{self.folder.path}/{name}/{part}")
@@ -148,19 +155,17 @@ class Staging:
         folder.remember_topic_ids(manifest.get("next_topic_id", 0))
         folder.point_latest(manifest)
         for name in folder.subfolders(self._home):
-            if _ATTEMPT_NAME.fullmatch(name.rpartition("/")[2]) and ATTEMPT in folder.names_in(
-                name
-            ):
-                folder.remove_own(name)
-        for top, marker in ((REFUSED, MANIFEST), (FAILED, STATUS)):
-            if folder.read_if_ours(f"{top}/{run_id}/{marker}"):
-                folder.remove_own(f"{top}/{run_id}")
+            if _ATTEMPT_NAME.fullmatch(name.rpartition("/")[2]):
+                folder.remove_attempt(name)
+        for top in (REFUSED, FAILED):
+            folder.remove_failure(f"{top}/{run_id}")
 
     def keep_evidence(self, manifest: Manifest) -> str:
-        """Keep what shows why the run was refused, none of which is users' data. Gives its path."""
-        name = f"{REFUSED}/{self.run_id}"
-        self.folder.remove_own(name)
-        self.folder.write(f"{name}/{MANIFEST}", {**manifest, "created": now()})
-        for each in self._drafted() & {"topics", "topic_lineage", REPORT}:
-            self.folder.move_in(f"{self.draft_path}/{each}", f"{name}/{each}")
-        return f"{self.folder.path}/{name}"
+        """Keep what shows why the run was refused, and give its path."""
+        folder, name = self.folder, f"{REFUSED}/{self.run_id}"
+        with writing(f"{folder.path}/{name}"):
+            folder.remove_failure(name)
+            folder.write(f"{name}/{MANIFEST}", {**manifest, "created": now()})
+            for each in self._drafted().intersection(EVIDENCE):
+                folder.move_in(f"{self.draft_path}/{each}", f"{name}/{each}")
+        return f"{folder.path}/{name}"
