@@ -132,6 +132,10 @@ def test_a_header_may_have_digits(tmp_path, text):
 def test_named_columns_must_fit_the_rows_and_never_make_a_row_of_a_header(tmp_path):
     with pytest.raises(InputError, match=r"names 4 columns, and the rows of .* have 3"):
         read_log(saved(tmp_path, "1,2,3\n4,5,6\n"), NAMED)
+    with pytest.raises(
+        InputError, match=r"no column 'item_id'. It has: user_id, sku.*csv\.columns"
+    ):
+        read_log(saved(tmp_path, "1,2\n4,5\n"), {"csv.columns": "user_id,sku"})
     path = saved(tmp_path, "userId,movieId\n1,2\n")
     assert read_log(path, {"csv.columns": "user_id,item_id"}).rows == [("1", "2", 1)]
 
@@ -165,6 +169,14 @@ def test_plain_quotes_are_refused_until_they_are_named(tmp_path, caplog, rows):
 def test_a_plain_quote_in_a_file_with_no_header_names_its_setting(tmp_path):
     with pytest.raises(InputError, match=r"csv\.quote=none"):
         read_log(saved(tmp_path, '1\t"Low\t3\t4\n2\tTide\t3\t4\n'), NAMED)
+
+
+@pytest.mark.parametrize("item", ["pot", '"pot"', '" pot"'])
+def test_a_short_row_is_filled_up_and_a_long_one_is_malformed_if_it_has_more(tmp_path, item):
+    rows = ["a", f"b,{item}", f"c,{item},Pot", f"d,{item},Pot,, ,", f"e,{item},Pot,,tall"]
+    log = read_log(saved(tmp_path, "\n".join(["user_id,item_id,title", *rows])))
+    assert log.rows == [(user, item.strip('"'), 1) for user in "bcd"]
+    assert log.dropped == {"no_item": 1, "malformed": 1}
 
 
 def split(text, delimiter, chunk, **options):

@@ -86,16 +86,28 @@ def test_parts_may_have_different_fields(tmp_path):
 @pytest.mark.parametrize("chunk", [1, 2, 100])
 def test_types_and_fields_may_change_along_a_file(tmp_path, monkeypatch, chunk):
     monkeypatch.setattr(json_lines, "_RECORDS_PER_CHUNK", chunk)
+    monkeypatch.setattr(json_lines, "_RECORDS_SAMPLED", chunk)
     records = [{"user_id": 1, "item_id": item} for item in (7, "7", 2**64 + 1, None, [7, 8])]
     log = read_log(as_lines(tmp_path, [*records, {**records[0], "title": "Mug"}]), repeats="count")
     assert log.tokens == {("1", "7"): 4, ("1", "8"): 1, ("1", str(2**64 + 1)): 1}
     assert (log.titles, log.dropped) == ({"7": "Mug"}, {"no_item": 1})
 
 
-def test_broken_lines_are_counted_even_the_first(tmp_path):
+@pytest.mark.parametrize("first", ['id": 2}\n', "# exported on Monday\n"])
+def test_broken_lines_are_counted_even_the_first(tmp_path, first):
     good = '{"user_id": 1, "item_id": 2}\n'
-    log = read_log(saved(tmp_path, good[9:] + good * 20 + '7\n\n{"user_id": 1, "it'))
+    log = read_log(saved(tmp_path, first + good * 20 + '7\n\n{"user_id": 1, "it'))
     assert (len(log.rows), log.dropped) == (20, {"malformed": 3})
+
+
+def test_one_list_or_object_among_plain_values_costs_only_its_row(tmp_path):
+    good = {"user_id": 1, "item_id": 2, "weight": 3, "timestamp": "2024-03-01", "title": "Mug"}
+    odd = [{"user_id": [1, 2]}, {"user_id": {}}, {"weight": []}, {"timestamp": []}]
+    records = [*[good] * 20, *(good | each for each in [*odd, {"title": ["a", "b"]}])]
+    log = read_log(as_lines(tmp_path, records), since="2024-01-01")
+    assert (log.rows, log.titles) == ([("1", "2", 3)] * 21, {"2": "Mug"})
+    reasons = ("malformed", "no_user", "unreadable_weight", "unreadable_time")
+    assert log.dropped == dict.fromkeys(reasons, 1)
 
 
 def test_lists_of_different_lengths_are_malformed(tmp_path):

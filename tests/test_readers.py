@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import uuid
 from decimal import Decimal
 
 import numpy as np
@@ -215,6 +216,20 @@ def test_every_row_group_and_every_slice_of_a_frame_is_read_once(tmp_path, monke
         assert read_log(source).rows == sorted((str(user), "mug", 1) for user in range(100))
 
 
+def test_a_part_with_no_rows_adds_none(tmp_path, capsys):
+    parquet(tmp_path / "log/a.parquet", user_id=pa.array([], pa.string()), item_id=[])
+    assert train(tmp_path / "log", tmp_path / "out") == 2
+    assert "has no usable rows: it has none" in capsys.readouterr().err
+    parquet(tmp_path / "log/b.parquet", user_id=["ann", "bo"], item_id=["mug", "pot"])
+    assert read_log(tmp_path / "log").rows == ROWS
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_uuid_objects_are_their_usual_text(frame):
+    user = uuid.UUID(int=7)
+    assert read_log(frame({"user_id": [user], "item_id": [1]})).rows == [(str(user), "1", 1)]
+
+
 def test_equal_numbers_are_one_id_whatever_their_type(tmp_path):
     ids = [
         pa.array([1001], pa.int32()),
@@ -255,7 +270,7 @@ def test_a_spreadsheets_numbers_among_text_are_ids_and_unused_columns_may_hold_a
         ([("ann", "mug")], "is a list"),
         (pd.DataFrame({"user": [1], "odd": [1j]}), "no column 'user_id'"),
         (pa.table({"user_id": [1], "item_id": [1], "weight": [b"\xff"]}), "weight is .*binary"),
-        (pa.table({"user_id": [[1]], "item_id": [1]}), "the user id is a list or a struct"),
+        (pa.table({"user_id": [{"id": 1}], "item_id": [1]}), "the user id is a list or a struct"),
     ],
     ids=["list", "complex", "binary", "nested"],
 )

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -67,6 +68,14 @@ def test_parquets_nanoseconds_are_utc(tmp_path):
     moment = pd.Series(["2024-03-05 14:30:00"], dtype="datetime64[ns]")
     pd.DataFrame({"user_id": 1, "item_id": 2, "timestamp": moment}).to_parquet(tmp_path / "log")
     assert read_log(tmp_path, timezone="Asia/Tokyo").micros == [AFTERNOON]
+
+
+def test_sparks_own_timestamps_are_utc_in_any_year(tmp_path):
+    moments = [datetime(2024, 3, 5, 14, 30), datetime(3000, 1, 1)]
+    table = pa.table({"user_id": [1, 2], "item_id": [1, 2], "timestamp": moments})
+    pq.write_table(table, tmp_path / "log", use_deprecated_int96_timestamps=True)
+    expected = [to_micros(each.replace(tzinfo=UTC)) for each in moments]
+    assert read_log(tmp_path, timezone="Asia/Tokyo").micros == expected
 
 
 def dated(folder, *dates):

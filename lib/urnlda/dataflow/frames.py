@@ -1,9 +1,11 @@
 """Frames that Arrow reads: tables in memory, and Parquet files."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +15,12 @@ import pyarrow.parquet as pq
 from urnlda.dataflow.blocks import Blocks, Runner
 from urnlda.dataflow.engine import ROWS_PER_CHUNK, ColumnPath, Frame, Listing, Part
 from urnlda.dataflow.files import Files, is_passing
-from urnlda.dataflow.records import NESTED, Fields, as_column, names_inside, note_fields, value_at
+from urnlda.dataflow.records import NESTED, Fields, as_column, names_inside, note_fields, values_at
 from urnlda.errors import InputError
 from urnlda.kernels.arrays import Int64Array
 
 _SPARKS_TYPES = {
-    pa.timestamp("ns"): pa.timestamp("ns", "UTC"),  # Arrow takes Spark's own times for these too.
+    pa.timestamp("ns"): pa.timestamp("ns", "UTC"),
     pa.uint8(): pa.int16(),
     pa.uint16(): pa.int32(),
     pa.uint32(): pa.int64(),
@@ -128,15 +130,15 @@ class MemoryFrame(Frame):
         self._names = list(map(str, frame.column_names if library == "pyarrow" else frame.columns))
 
     def _records(self, name: str) -> list[Any] | None:
-        """A pandas column of dicts or lists. Arrow would need a type for each unused field too."""
-        if self._library != "pandas":
-            return None
-        values = self._frame.iloc[:, self._names.index(name)]
-        if values.dtype != object or not any(
-            isinstance(v, NESTED) for v in values.dropna().iloc[:100]
-        ):
-            return None
-        return values.where(values.notna(), None).tolist()
+        """A column of Python's own objects. Arrow would need a type for each unused field too."""
+        at = self._names.index(name)
+        if self._library == "polars" and str(self._frame.dtypes[at]) == "Object":
+            return self._frame.to_series(at).to_list()
+        if self._library == "pandas" and (values := self._frame.iloc[:, at]).dtype == object:
+            firsts = itertools.islice((each for each in values if each is not None), 1000)
+            if any(isinstance(each, (*NESTED, UUID)) for each in firsts):
+                return values.where(values.notna(), None).tolist()
+        return None
 
     def _column(self, name: str) -> pa.Array:
         at = self._names.index(name)
@@ -153,7 +155,7 @@ class MemoryFrame(Frame):
 
     def _values(self, path: ColumnPath) -> pa.Array:
         if (records := self._records(path[0])) is not None:
-            return as_column([value_at(record, path[1:]) for record in records])
+            return as_column(values_at(records, path[1:]))
         return _field(plain(self._column(path[0])), path[1:])
 
     def names(self, inside: ColumnPath = ()) -> list[str]:
@@ -198,8 +200,9 @@ class ParquetFrame(Frame):
                 file = pq.ParquetFile(stream)
                 self._kinds.add(pa.struct(file.schema_arrow))
                 sizes = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
-            chunks = np.cumsum([0, *sizes])[:-1] // ROWS_PER_CHUNK
-            groups = [np.flatnonzero(chunks == chunk).tolist() for chunk in np.unique(chunks)]
+            filled = np.flatnonzero(sizes)
+            chunks = np.cumsum([0, *sizes])[filled] // ROWS_PER_CHUNK
+            groups = [filled[chunks == chunk].tolist() for chunk in np.unique(chunks)]
             self._tasks += [(part, each) for each in groups or [[]]]
 
     def names(self, inside: ColumnPath = ()) -> list[str]:
@@ -211,20 +214,28 @@ class ParquetFrame(Frame):
         return self._runner.blocks(self._tasks).flat_map(lambda each: _read(files, *each, columns))
 
 
-def _leaves(file: pq.ParquetFile, columns: Mapping[str, ColumnPath]) -> list[str]:
+def _leaves(file: pq.ParquetFile, columns: Mapping[str, ColumnPath]) -> list[Any]:
     """The stored columns under these paths. Parquet puts levels of its own inside each list."""
     paths = (r"(\.[^.]+)*\.".join(map(re.escape, path)) for path in columns.values())
     is_wanted = re.compile(rf"({'|'.join(paths)})(\.|$)").match
-    return [leaf.path for leaf in file.schema if is_wanted(leaf.path)]
+    return [leaf for leaf in file.schema if is_wanted(leaf.path)]
 
 
 def _read(
     files: Files, part: Part, groups: list[int], columns: Mapping[str, ColumnPath]
 ) -> Iterator[pa.Table]:
     with reading(part.path), files.open(part.path) as stream:
-        file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
-        leaves = _leaves(file, columns)
-        batches = file.iter_batches(2 * ROWS_PER_CHUNK, groups, leaves, use_threads=False)
+        file = pq.ParquetFile(
+            stream,
+            page_checksum_verification=True,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",  # As nanoseconds, the year 9999 would wrap around.
+        )
+        leaves, types = _leaves(file, columns), _SPARKS_TYPES
+        if any(leaf.physical_type == "INT96" for leaf in leaves):
+            types = types | {pa.timestamp("us"): pa.timestamp("us", "UTC")}
+        paths = [leaf.path for leaf in leaves]
+        batches = file.iter_batches(2 * ROWS_PER_CHUNK, groups, paths, use_threads=False)
         found = 0
         for batch in batches if groups else [file.schema_arrow.empty_table()]:
             batch.validate(full=True)
@@ -233,11 +244,11 @@ def _read(
                 rows.setdefault(name, pa.repeat(pa.scalar(value, pa.string()), size))
             chosen = _selected(pa.table(rows), size, columns)
             found += size
-            yield pa.table(list(map(_as_spark_reads, chosen.columns)), chosen.column_names)
+            cast = [
+                each.cast(types[each.type]) if each.type in types else each
+                for each in chosen.columns
+            ]
+            yield pa.table(cast, chosen.column_names)
         expected = sum(file.metadata.row_group(at).num_rows for at in groups)
         if found != expected:
             raise OSError(f"it gave {found:,} of its {expected:,} rows")
-
-
-def _as_spark_reads(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return column.cast(_SPARKS_TYPES[column.type]) if column.type in _SPARKS_TYPES else column

@@ -1,8 +1,9 @@
 """Columns from Python's dicts and lists, where a field that is not used may hold anything."""
 
 import itertools
-import json
+from collections.abc import Iterable
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -39,20 +40,22 @@ def names_inside(fields: Fields, inside: ColumnPath) -> list[str]:
     return list(fields)
 
 
-def value_at(record: Any, path: ColumnPath) -> Any:
-    """A list, where the path leads through one."""
-    for at, name in enumerate(path):
-        if isinstance(record, dict):
-            record = record.get(name)
-        elif isinstance(record, _LISTS):
-            return [value_at(each, path[at:]) for each in record]
-        else:
-            return None
-    return record
+def values_at(records: Iterable[Any], path: ColumnPath) -> list[Any]:
+    """For each record, its value, or a list where the path leads through one."""
+    found = list(records)
+    for name in path:
+        found = [
+            each.get(name) if isinstance(each, dict) else _inside(each, name) for each in found
+        ]
+    return found
+
+
+def _inside(value: Any, name: str) -> list[Any] | None:
+    return values_at(value, (name,)) if isinstance(value, _LISTS) else None
 
 
 def as_column(values: list[Any]) -> pa.Array:
-    """Values of several types become text."""
+    """Values of several types become text, and a dict among them is null."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds.intersection(_LISTS):
         lists = [v if isinstance(v, _LISTS) else [v] * (v is not None) for v in values]
@@ -61,7 +64,7 @@ def as_column(values: list[Any]) -> pa.Array:
         return pa.LargeListArray.from_arrays(starts, as_column(flat))
     if kinds == {dict}:
         return pa.nulls(len(values), pa.struct([]))
-    if len(kinds) < 2 or not kinds & {str, bytes, bool, dict}:
+    if UUID not in kinds and (len(kinds) < 2 or not kinds & {str, bytes, bool, dict}):
         try:
             return pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError, UnicodeError):
@@ -70,7 +73,7 @@ def as_column(values: list[Any]) -> pa.Array:
 
 
 def _as_text(value: Any) -> str | None:
-    if value is None or (isinstance(value, float) and np.isnan(value)):
+    if value is None or isinstance(value, dict) or (isinstance(value, float) and np.isnan(value)):
         return None
-    text = json.dumps(value, default=str) if isinstance(value, bool | dict) else str(value)
+    text = str(value).lower() if isinstance(value, bool) else str(value)
     return text.encode(errors="replace").decode()

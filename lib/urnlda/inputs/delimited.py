@@ -63,10 +63,6 @@ class _Dialect:
 
     def row_at(self, text: str, start: int = 0) -> _Row | None:
         """None if the text ends inside quotes."""
-        if not self.has_quotes:
-            return _Row(
-                text, [cell.strip(" \t\n") for cell in text.split(self.separator)], False, []
-            )
         cells: list[str] = []
         inner_lines: list[str] = []
         has_stray_quote, end = False, start
@@ -127,8 +123,10 @@ def read_delimited(
             more = lines(_CHARACTERS_PER_CHUNK)
             if rest and (not more or len(rest) > _LONGEST_ROW):
                 raise _unclosed(name, rest.replace(layout.separator, layout.delimiter))
-            table, uneven = _split_by_arrow(simple, dialect, places)
-            tables = table, _from_rows([*others, *uneven], name, layout, dialect, places, settings)
+            tables = [
+                *_split_by_arrow(simple, dialect.width, dialect, places),
+                _from_rows(others, name, layout, dialect, places, settings),
+            ]
             yield _finished(pa.concat_tables(tables, promote_options="default"), layout, places)
             chunk = rest + more
     except UnicodeError:
@@ -155,35 +153,44 @@ def _sorted_out(chunk: str, dialect: _Dialect) -> tuple[str, list[_Row], str]:
 
 
 def _split_by_arrow(
-    text: str, dialect: _Dialect, places: Mapping[str, int]
-) -> tuple[pa.Table, list[_Row]]:
-    """The rows that are as wide as the header, and the others."""
-    uneven: list[_Row] = []
+    text: str, width: int, dialect: _Dialect, places: Mapping[str, int]
+) -> Iterator[pa.Table]:
+    """The rows that have `width` fields, and then those of each other width."""
+    uneven: dict[int, list[str]] = {}
 
     def set_aside(row: Any) -> str:
-        uneven.extend(filter(None, [dialect.row_at(row.text + "\n")]))
+        uneven.setdefault(row.actual_columns, []).append(row.text)
         return "skip"
 
-    content, used = f"\n{text}".encode(), [str(at) for at in set(places.values())]
+    content, names = f"\n{text}\n".encode(), list(map(str, range(width)))
+    used = [names[at] for at in {0, *places.values()} if at < width]
     rows = pa.csv.read_csv(
         pa.BufferReader(content),
-        pa.csv.ReadOptions(
-            use_threads=False,
-            block_size=len(content) + 1,
-            column_names=list(map(str, range(dialect.width))),
-        ),
+        pa.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
         pa.csv.ParseOptions(
             delimiter=dialect.separator,
             quote_char=dialect.has_quotes and '"',
             invalid_row_handler=set_aside,
         ),
         pa.csv.ConvertOptions(
-            column_types=dict.fromkeys(used, TEXT), include_columns=used, check_utf8=False
+            column_types=dict.fromkeys(names, TEXT),
+            include_columns=names if width > dialect.width else used,
+            check_utf8=False,
         ),
     )
-    return pa.table(
-        {name: pc.utf8_trim(rows[str(at)], " \t") for name, at in places.items()}
-    ), uneven
+    columns = {
+        name: pc.utf8_trim(rows[names[at]], " \t") if at < width else pa.nulls(len(rows), TEXT)
+        for name, at in places.items()
+    }
+    if spare := rows.columns[dialect.width :]:
+        excess = pc.binary_join_element_wise(*spare, pa.scalar("", TEXT))
+        is_long = pc.not_equal(pc.utf8_trim(excess, " \t"), "")
+        whole = pc.binary_join_element_wise(*rows.columns, pa.scalar(dialect.separator, TEXT))
+        columns[RAW] = pc.if_else(is_long, whole, None)
+        columns[FAULT] = pc.if_else(is_long, pa.scalar("malformed", TEXT), None)
+    yield pa.table(columns)
+    for other, lines in uneven.items():
+        yield from _split_by_arrow("\n".join(lines), other, dialect, places)
 
 
 def _from_rows(

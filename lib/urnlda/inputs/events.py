@@ -133,17 +133,21 @@ def _needs_times(settings: EventSettings) -> bool:
 
 
 def _one_item_per_row(rows: Rows) -> Rows:
-    """A row with a list of items becomes a row for each, and one with an empty list has no item."""
-    if not is_list(rows["item_id"].type):
+    """A row with a list of items becomes a row for each, and one with an empty list has no item.
+
+    Any other list must be as long, or be empty. A single item is a list of one.
+    """
+    if not any(is_list(column.type) for column in rows.values()):
         return rows
-    lengths = list_lengths(rows["item_id"])
-    starts = starts_of(lengths.clip(1))
+    items = rows["item_id"]
+    lengths = list_lengths(items).clip(1) if is_list(items.type) else np.ones(len(items), np.int64)
+    starts = starts_of(lengths)
     row = owners(starts)
     place, is_uneven, flat = np.arange(len(row)) - starts[row], np.zeros(len(row), bool), {}
     for name, column in rows.items():
         if is_list(column.type):
             own = list_lengths(column)
-            is_uneven |= (own != lengths)[row] & (own > 0)[row]
+            is_uneven |= ((own != lengths) & (own > 0) & (name != "title"))[row]
             at = pa.array(starts_of(own)[row] + place, mask=place >= own[row])
             flat[name] = plain(column.flatten()).take(at)
         else:

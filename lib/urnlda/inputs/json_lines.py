@@ -11,7 +11,7 @@ from pydantic_core import from_json
 
 from urnlda.contracts import MAX_JSON_DEPTH
 from urnlda.dataflow.engine import ColumnPath
-from urnlda.dataflow.records import Fields, as_column, note_fields, value_at
+from urnlda.dataflow.records import Fields, as_column, note_fields, values_at
 from urnlda.errors import InputError
 from urnlda.inputs.delimited import text_of
 from urnlda.inputs.faults import FAULT, RAW
@@ -19,11 +19,13 @@ from urnlda.model.ids import TEXT
 from urnlda.settings import CsvSettings
 
 _RECORDS_PER_CHUNK = 200_000
+_RECORDS_SAMPLED = 1000
+_RECORDS_HELD = 500
 
 
 def is_json(head: str) -> bool:
-    """By the first line or, since that may have been cut, by the second."""
-    return bool(re.match(r'\s*(\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$|.*\}\s*\n\{\s*"', head))
+    """By the first line or, since that may be cut or be a comment, by the second."""
+    return bool(re.match(r'\s*(\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$|.*\n\{ ?"[^\t\n]*\}(\n|$)', head))
 
 
 def _parsed(text: str, name: str, line: int) -> Any:
@@ -64,10 +66,15 @@ def _records(stream: IO[bytes], name: str, settings: CsvSettings) -> Iterator[An
 
 
 def read_fields(stream: IO[bytes], name: str, depth: int, settings: CsvSettings) -> Fields:
-    """The names that any record has, to `depth`."""
+    """The names that any record has, to `depth`. The first records add a level, for messages."""
     fields: Fields = {}
-    for record in _records(stream, name, settings):
-        note_fields(record, fields, depth)
+    records = _records(stream, name, settings)
+    for record in itertools.islice(records, _RECORDS_SAMPLED):
+        note_fields(record, fields, depth + 1)
+    known = fields.keys()
+    for record in records:
+        if depth > 1 or (isinstance(record, dict) and not record.keys() <= known):
+            note_fields(record, fields, depth)
     return fields
 
 
@@ -78,11 +85,12 @@ def read_json(
     while size == _RECORDS_PER_CHUNK:
         values: dict[str, list[Any]] = {ours: [] for ours in columns}
         broken: list[str | None] = []
-        for record in itertools.islice(records, _RECORDS_PER_CHUNK):
-            is_whole = isinstance(record, dict)
-            broken.append(None if is_whole else str(record).strip())
+        chunk = itertools.islice(records, _RECORDS_PER_CHUNK)
+        while some := list(itertools.islice(chunk, _RECORDS_HELD)):
+            broken += [None if isinstance(each, dict) else str(each).strip() for each in some]
+            whole = [each if isinstance(each, dict) else {} for each in some]
             for ours, path in columns.items():
-                values[ours].append(value_at(record, path) if is_whole else None)
+                values[ours] += values_at(whole, path)
         size = len(broken)
         faults = pa.array([None if each is None else "malformed" for each in broken], TEXT)
         found = {ours: as_column(each) for ours, each in values.items()}

@@ -92,6 +92,9 @@ def find_layout(
     more = f" and --set csv.delimiter={first.delimiter}" * (first.delimiter == "::")
     has_no_name = not asked & set(map(fold, best.header))
     if not absent or (has_no_name and _holds_values(first, rows[first.delimiter], None)):
+        if settings.columns:
+            lacking = _missing(tuple(settings.columns), wanted, partitions)[0]
+            raise no_column(name, lacking, settings.columns, " Those are from csv.columns.")
         raise InputError(
             f"{name} has no header: its first row holds values, not the names of columns. "
             f"Name the columns, in order, with {_NAME_THEM}{more}."

@@ -176,7 +176,7 @@ def _with_constants(
 def _from_json(
     engine: Engine, listing: Listing, wanted: dict[str, Wanted], settings: CsvSettings
 ) -> Source:
-    depth = 2 + max(name.count(".") for each in wanted.values() for name in each.names)
+    depth = 1 + max(name.count(".") for each in wanted.values() for name in each.names)
     fields = engine.scan_files(
         listing, lambda part, stream: [json_lines.read_fields(stream, part.path, depth, settings)]
     ).reduce(merge_fields)

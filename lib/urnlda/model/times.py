@@ -90,7 +90,9 @@ def read_times(column: pa.Array, settings: EventSettings) -> Times:
         found = found._replace(micros=_from_timestamps(column, settings.timezone))
     elif (epochs := _all_epochs(column)) is not None:
         found = found._replace(micros=epochs)
-    elif not pa.types.is_nested(kind):
+    elif kind == TEXT and (isos := _all_isos(column, settings.timezone)) is not None:
+        found = found._replace(micros=isos)
+    elif is_numeric(kind) or kind in (TEXT, pa.string(), pa.large_binary()):
         distinct = column.dictionary_encode(null_encoding="encode")
         texts = (
             id_texts(distinct.dictionary) if is_numeric(kind) else distinct.dictionary.cast(TEXT)
@@ -113,13 +115,20 @@ def _all_epochs(column: pa.Array) -> Int64Array | None:
     return np.where(column.is_valid().to_numpy(zero_copy_only=False), _from_epochs(values), NO_TIME)
 
 
+def _all_isos(texts: pa.Array, zone: str) -> Int64Array | None:
+    """None unless they all have an offset, or none has."""
+    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        with contextlib.suppress(pa.ArrowInvalid):
+            texts[:100].cast(kind)  # A cast that fails is slow, so a few go first.
+            return _from_timestamps(texts.cast(kind), zone)
+    return None
+
+
 def _from_texts(texts: pa.Array, settings: EventSettings) -> Times:
     texts, nowhere = pc.utf8_trim_whitespace(texts), np.zeros(len(texts), bool)
     texts = pc.if_else(pc.equal(texts, ""), None, texts)
-    for zone in (None, "UTC"):
-        with contextlib.suppress(pa.ArrowInvalid):  # Else they are not all ISO times of one kind.
-            moments = texts.cast(pa.timestamp("us", zone))
-            return Times(_from_timestamps(moments, settings.timezone), nowhere, nowhere, Counter())
+    if (isos := _all_isos(texts, settings.timezone)) is not None:
+        return Times(isos, nowhere, nowhere, Counter())
     texts = without_point(pc.utf8_upper(texts.fill_null("")))
     is_epoch = pc.match_substring_regex(texts, _SURELY_EPOCH).to_numpy(zero_copy_only=False)
     found = _from_days_and_clocks(pc.if_else(is_epoch, pa.scalar("", TEXT), texts), settings)
@@ -144,9 +153,8 @@ def _from_days_and_clocks(texts: pa.Array, settings: EventSettings) -> Times:
     hour = np.where(has("half"), hour % 12 + 12 * has("half", "PM"), hour)
     ahead = (60 * number("ahead") + number("more")) * np.where(has("sign", "-"), -1, 1)
     digits = pc.utf8_slice_codeunits(pc.utf8_rpad(parts.field("fraction"), 6, "0"), 0, 6)
-    clock = ((hour * 60 + minute - ahead) * 60 + second) * 10**6 + digits.cast(
-        pa.int64()
-    ).to_numpy()
+    seconds = (hour * 60 + minute - ahead) * 60 + second
+    clock = seconds * 10**6 + digits.cast(pa.int64()).to_numpy()
 
     distinct = parts.field("day").dictionary_encode()
     days = [_read_day(text, settings.date_order) for text in distinct.dictionary.to_pylist()]
