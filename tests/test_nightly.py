@@ -15,6 +15,8 @@ import pytest
 import urnlda
 from helpers import assert_same_tables, planted, table
 from urnlda.cli import main
+from urnlda.publish.gate import run_checks
+from urnlda.settings import GateSettings
 from urnlda.training import plan, trainer
 
 SETTINGS = {
@@ -224,13 +226,19 @@ def test_a_good_night_follows_one_with_every_row_many_times(nights, output):
     assert night(nights.events, output, 23) == 0
 
 
-@pytest.mark.parametrize("blend", [0, 0.8])
-def test_topics_that_are_only_noise_do_not_fail_a_good_night(nights, tmp_path, blend):
-    rng = np.random.default_rng(0)  # Most items are so rare that no topic can hold them.
-    rare = nights.events.assign(item_id=rng.integers(100, 4000, len(nights.events)))
-    events = pd.concat([nights.events, rare])
-    flags = ["--topics=40", f"--set=training.warm_blend={blend}"]
-    assert [night(events, tmp_path / "out", day, *flags) for day in (21, 22, 23)] == [0] * 3
+@pytest.mark.parametrize(
+    ("topics", "blend", "kept", "passes"),
+    [(200, 0.8, 187, True), (200, 0.8, 84, False), (200, 0, 84, True), (1000, 0.8, 469, True)],
+)
+def test_topics_that_are_mostly_noise_need_not_survive(nights, topics, blend, kept, passes):
+    """Those that pass are what good nights of 74,000 tokens of Last.fm kept."""
+    previous, run = (document(nights.output / f"day{day}/manifest.json") for day in (21, 22))
+    for each in (previous, run):
+        each["settings"]["model"]["topics"], each["events"]["tokens"] = topics, 74_000
+        each["settings"]["training"]["warm_blend"] = blend
+    run["metrics"]["topic_changes"] = {"kept": kept, "retired": topics - kept}
+    check = run_checks(run, [previous], GateSettings())[-1]
+    assert (check["name"], check["passed"]) == ("topics_kept", passes)
 
 
 def test_a_real_change_is_forced_once(nights, output):

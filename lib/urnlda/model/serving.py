@@ -302,6 +302,7 @@ def load(run: str | os.PathLike[str]) -> Model:
             page_checksum_verification=True,
         )
         items.validate(full=True)
+        require_in_range(items, summary, path)
     except (OSError, UnicodeError, pa.ArrowException) as error:
         if is_passing(error):
             raise
@@ -309,5 +310,4 @@ def load(run: str | os.PathLike[str]) -> Model:
         raise damaged(path, f"it cannot be read ({cause})") from None
     if not np.array_equal(np.sort(items["item"].to_numpy()), np.arange(summary.items)):
         raise damaged(path, f"it has {len(items)} rows for the model's {summary.items} items")
-    require_in_range(items, summary, path)
     return Model(summary, items)

@@ -53,6 +53,8 @@ def writing(path: str) -> Iterator[None]:
         if is_passing(error):
             raise
         cause = (error.strerror or str(error)).partition("\n")[0].rstrip(".")
+        if isinstance(error, IsADirectoryError) and error.filename2:
+            raise OutputError(f"{error.filename2} is a folder, and not a file. Move it.") from None
         raise OutputError(
             f"Cannot write to {path!r}: {cause}. Give --output a path that this user may write to."
         ) from None

@@ -20,6 +20,7 @@ _STANDARD_ERRORS = 2.5
 _LEAST_PAIRS = 10  # for a gain to be worth comparing with
 _LEAST_SHARE_TO_START_FROM = 0.1
 _STEADY_BLEND = 0.8
+_STEADY_TOKENS_PER_TOPIC = 400
 _MOST_DAYS_PER_STEP = 366  # by which the newest event moves on from one run to the next
 _SIZES = {"rows": "rows_kept", "users": "users", "items": "items", "tokens": "tokens"}
 _SIZES_MOVED_BY = {
@@ -199,6 +200,18 @@ def _topics_kept(run: Manifest) -> tuple[int, int]:
     return changes.get("kept", 0), sum(changes.get(n, 0) for n in ("kept", "merged", "retired"))
 
 
+def _expected_to_keep(run: Manifest, previous: Manifest) -> float:
+    """About what share of its topics a good night keeps.
+
+    Topics of few tokens are mostly noise, and so are lost, as more are with little of the last
+    model blended in. Where items turn over fast, topics do so every night.
+    """
+    settings, (kept, topics) = settings_of(run), _topics_kept(previous)
+    by_size = _size(run, "tokens") / settings.model.topics / _STEADY_TOKENS_PER_TOPIC
+    by_blend = settings.training.warm_blend / _STEADY_BLEND
+    return min(max(min(by_size, 1) * min(by_blend, 1), 0.1), kept / topics if topics else 1)
+
+
 def _survival_checks(run: Manifest, previous: Manifest, gate: GateSettings) -> Iterator[Check]:
     """For a run that was to start from the previous one, even if new item ids made it cold."""
 
@@ -210,11 +223,7 @@ def _survival_checks(run: Manifest, previous: Manifest, gate: GateSettings) -> I
     tests = [_gain_test(gate), *(_size_test(name, gate) for name in _SIZES)]
     was_sound = previous["gate"]["passed"] and all(test(previous, run) for test in tests)
     if is_warm and was_sound and rules(run) == rules(previous):
-        (kept, topics), (kept_before, topics_before) = _topics_kept(run), _topics_kept(previous)
-        # Where items turn over fast, topics do so every night.
-        usual = kept_before / topics_before if topics_before else 1
+        kept, topics = _topics_kept(run)
         finding = f"{kept:,} of the previous run's {topics:,} topics carry on"
-        # With little of the last model blended in, only the strongest topics come back.
-        steadiness = min(max(settings_of(run).training.warm_blend / _STEADY_BLEND, 0.1), 1)
-        passed = kept >= gate.min_topics_kept * min(usual, steadiness) * topics
+        passed = kept >= gate.min_topics_kept * _expected_to_keep(run, previous) * topics
         yield _check("topics_kept", passed, finding, "min_topics_kept")
