@@ -112,7 +112,7 @@ rows = st.lists(st.tuples(ids, ids, st.sampled_from([-1.0, 0.0, 0.5, 3.0])), max
 def test_any_small_log_and_graph_give_sound_tables_in_any_order_and_blocks(
     tmp_path_factory, log, graph, repeats, random
 ):
-    log, graph = ([*each, ("z", "a", 1.0)] for each in (log, graph))
+    log, graph = [*log, *(("z", item, 1.0) for item in "abcde")], [*graph, ("z", "a", 1.0)]
 
     def train(blocks):
         events = pd.DataFrame(
@@ -120,6 +120,7 @@ def test_any_small_log_and_graph_give_sound_tables_in_any_order_and_blocks(
         )
         edges = pd.DataFrame(random.sample(graph, len(graph)), columns=["src", "dst", "weight"])
         chosen = {**QUICK, "events.repeats": repeats, "training.blocks": blocks}
+        chosen["events.max_tokens_per_user"] = 2  # Thinning goes by the order of a user's pairs.
         return urnlda.train(events, edges, output=tmp_path_factory.mktemp("any"), settings=chosen)
 
     run = train(1)

@@ -296,6 +296,10 @@ def test_folders_outside_the_window_are_not_read(tmp_path, is_parquet):
         read_log(tmp_path, partition_col="dt", since="2025-01-01")
 
 
+def test_a_table_that_is_read_with_no_window_needs_no_partitions(tmp_path):
+    assert read_log(saved(tmp_path, CSV), partition_col="dt").rows == ROWS
+
+
 @pytest.mark.parametrize("value", ["2024-03", "2024", "2024030818", "2024-W10", "03-08-2024"])
 def test_a_folder_that_is_not_named_for_one_day_is_read(tmp_path, value):
     saved(tmp_path, "user_id,item_id,timestamp\n1,2,2024-03-08", f"dt={value}/a.csv")

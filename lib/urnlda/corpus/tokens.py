@@ -109,7 +109,8 @@ class _ItemTotals:
         names = self.table.column_names
         both = pa.concat_tables([self.table, other.table]).group_by("key", use_threads=False)
         summed = both.aggregate([(name, "sum") for name in names[1:]]).rename_columns(names)
-        return _ItemTotals(summed, self.counts + other.counts)
+        # Its chunks share their buffers, which a pickle would repeat for each.
+        return _ItemTotals(summed.combine_chunks(), self.counts + other.counts)
 
 
 def _rare_items(blocks: Blocks[Pairs], least: int) -> tuple[pa.Array, Counter[str]]:

@@ -93,7 +93,8 @@ class Pruner:
 
     def __init__(self, settings: EventSettings | None = None) -> None:
         self._settings = settings
-        self.column = settings and settings.partition_col
+        has_window = settings and (settings.since or settings.until)
+        self.column = settings.partition_col if settings and has_window else None
         self.skipped: list[str] = []
         self.has_column = False
 

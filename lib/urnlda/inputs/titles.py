@@ -15,7 +15,7 @@ from urnlda.model.ids import TEXT, hashes, places
 
 def _summed(rows: pa.Table) -> pa.Table:
     summed = rows.group_by(["key", "title"], use_threads=False).aggregate([("rows", "sum")])
-    return summed.rename_columns(["key", "title", "rows"])
+    return summed.rename_columns(["key", "title", "rows"]).combine_chunks()
 
 
 def _as_text(column: pa.Array) -> pa.Array:
