@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-_TOKENS_A_PART = 10_000_000
+_TOKENS_PER_PART = 10_000_000
 
 
 class Log(NamedTuple):
@@ -43,7 +43,7 @@ class Catalogue:
 
     def write(self, folder, tokens, mean_length=70, degree=0, every_item=False):
         """`folder`/events and `folder`/edges. With `every_item`, each also gets one random user."""
-        parts = -(-tokens // _TOKENS_A_PART)
+        parts = -(-tokens // _TOKENS_PER_PART)
         for name in ("events", "edges"):
             Path(folder, name).mkdir(parents=True)
         for part in range(parts):

@@ -141,7 +141,7 @@ def plot_traces(runs, panels, file):
             sweep, second, value = runs.values(name, contender, "trace", [0])[0, 2:].T
             by_sweep.plot(sweep, value, label=label)
             by_second.plot(second, value)
-        by_sweep.set(title=title, xlabel="sweep", ylabel="log-likelihood of a token")
+        by_sweep.set(title=title, xlabel="sweep", ylabel="log-likelihood per token")
         by_second.set(xlabel="CPU seconds", xscale="log")
         by_sweep.legend(frameon=False)
     figure.savefig(PLOTS / file, dpi=90)

@@ -17,7 +17,7 @@ from planted import Catalogue
 from standalone import standalone
 
 M = 1_000_000
-HEADER = ["", "minutes to read, train, write", "seconds a sweep", "peak GiB", "estimate"]
+HEADER = ["", "minutes to read, train, write", "seconds per sweep", "peak GiB", "estimate"]
 HEADER += ["driver's peak"]
 
 
@@ -94,7 +94,7 @@ def long(logs, work):
         times, memory, disk = sweeps[first : first + 100].T
         figures = f"{np.diff(times).mean():.2f}", f"{memory.max():.1f}", f"{disk.max():.0f}"
         rows.append([f"{first + 1} to {first + 100}", *figures])
-    return markdown(["sweeps", "seconds a sweep", "peak GiB", "peak scratch MB"], rows)
+    return markdown(["sweeps", "seconds per sweep", "peak GiB", "peak scratch MB"], rows)
 
 
 def sweep_seconds(log, work, topics, sweeps, *flags):

@@ -129,7 +129,7 @@ def peers(data):
 
 def own(data):
     rows = [[label, *own_figures(*case)] for label, *case in cases(data)]
-    header = ["data, topics", "topics an item", "topics a user", "ns a token (one row read)"]
+    header = ["data, topics", "topics per item", "topics per user", "ns per token (one row read)"]
     table = markdown([*header, "two cores", "rate with a graph"], rows)
     fill_in("speed.md", "own", f"{table}\n\n{machine()}.")
 

@@ -21,7 +21,7 @@ airflow)
 spark3.5)
     [[ -d .venv-spark3.5 ]] ||
         "${pip[@]}" install --no-deps --use-pep517 --target .venv-spark3.5 -r requirements/spark3.5.txt
-    PYTHONPATH=$ROOT/.venv-spark3.5 exec tests/run.sh "${@:2}"
+    PYTHONPATH=$ROOT/.venv-spark3.5 exec tests/run.sh tests/spark "${@:2}"
     ;;
 bounds)
     NUMBA_BOUNDSCHECK=1 exec tests/run.sh --ignore tests/spark "${@:2}"

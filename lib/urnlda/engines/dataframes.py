@@ -1,6 +1,5 @@
 """Spark's DataFrames, scanned as chunks of Arrow."""
 
-import io
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Any, cast
 
@@ -15,6 +14,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from urnlda.dataflow.blocks import Blocks, Result
 from urnlda.dataflow.engine import ROWS_PER_CHUNK, ColumnPath, Frame, Listing, Part
 from urnlda.dataflow.frames import reading
+from urnlda.engines.broadcasts import as_stream
 from urnlda.engines.hadoop import literal
 from urnlda.engines.rdds import Executors, RddBlocks
 from urnlda.errors import InputError
@@ -63,7 +63,9 @@ def arrow_chunks(runner: Executors, frame: DataFrame) -> RddBlocks[pa.Table]:
             rows, size = rows + len(batches[-1]), size + len(message)
         yield pa.Table.from_batches(batches, schema)
 
-    batches = RDD(frame._jdf.toArrowBatchRdd().toJavaRDD(), runner.context, NoOpSerializer())
+    batches: RDD[bytes] = RDD(
+        frame._jdf.toArrowBatchRdd().toJavaRDD(), runner.context, NoOpSerializer()
+    )
     if not batches.getNumPartitions():
         return RddBlocks(runner, runner.context.parallelize([schema.empty_table()], 1))
     return RddBlocks(runner, batches).by_partition(chunks)
@@ -90,22 +92,6 @@ class SparkFrame(Frame):
         return arrow_chunks(self._runner, numbered.select(*chosen))
 
 
-class _Joined(io.RawIOBase):
-    """Pieces of bytes, read as one stream."""
-
-    def __init__(self, pieces: Iterator[bytes]) -> None:
-        self._pieces, self._rest = pieces, memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(filter(None, self._pieces), b""))
-        size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
-        return size
-
-
 def scan_remote_files(
     runner: Executors, listing: Listing, read: Callable[[Part, IO[bytes]], Iterable[Result]]
 ) -> Blocks[Result]:
@@ -114,13 +100,13 @@ def scan_remote_files(
 
     def whole(row: Any) -> Iterator[Result]:
         with reading(row.path):
-            yield from read(small[row.path], io.BufferedReader(_Joined(iter([row.content]))))
+            yield from read(small[row.path], as_stream([row.content]))
 
     def by_lines(part: Part) -> "RDD[Result]":
         def joined(_: int, chunks: Iterable[pa.Table]) -> Iterator[Result]:
             pieces = (b"\n".join([*chunk.column(0).to_pylist(), b""]) for chunk in chunks)
             with reading(part.path):
-                yield from read(part, io.BufferedReader(_Joined(pieces)))
+                yield from read(part, as_stream(pieces))
 
         lines = spark.read.text(literal(part.path), lineSep="\n").coalesce(1)
         raw = lines.select(F.col("value").cast("binary"))

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
-from pyspark import RDD, Broadcast, StorageLevel
+from pyspark import RDD, StorageLevel
 from pyspark.errors import PySparkException
 from pyspark.serializers import BatchedSerializer, CPickleSerializer
 from pyspark.sql import SparkSession
@@ -31,6 +31,7 @@ from urnlda.dataflow.files import Files, LocalFiles, has_scheme, is_passing
 from urnlda.dataflow.frames import unreadable
 from urnlda.dataflow.parquet import add_parts, mark_whole, write_part
 from urnlda.dataflow.threads import read_block, write_block
+from urnlda.engines.broadcasts import Broadcasts
 from urnlda.engines.hadoop import HadoopFiles, java_cause, literal
 
 _FEW = 4  # So many tasks' results are added up in the driver, which saves a stage.
@@ -68,23 +69,6 @@ def _freeze_libraries() -> None:
         gc.freeze()
 
 
-class _Broadcast(Shared[Block]):
-    def __init__(self, broadcast: Broadcast[Block]) -> None:
-        self._broadcast, self.is_destroyed = broadcast, False
-
-    @property
-    def value(self) -> Block:
-        return self._broadcast.value
-
-    def release(self) -> None:
-        self._broadcast.unpersist()
-
-    def destroy(self) -> None:
-        if not self.is_destroyed:
-            self.is_destroyed = True
-            self._broadcast.destroy()
-
-
 class Executors(Runner):
     is_driver = False
 
@@ -92,7 +76,7 @@ class Executors(Runner):
         self.spark, self.context = spark, spark.sparkContext
         self.cores = self.context.defaultParallelism
         self.held: set[RDD[Any]] = set()
-        self._broadcasts: list[_Broadcast[Any]] = []
+        self._broadcasts: list[Broadcasts[Any]] = []
 
     def close(self) -> None:
         """Leave nothing behind in the session, which may be a caller's."""
@@ -105,7 +89,7 @@ class Executors(Runner):
         return RddBlocks(self, self.context.parallelize(list(values), max(len(values), 1)))
 
     def share(self, value: Block) -> Shared[Block]:
-        shared = _Broadcast(self.context.broadcast(value))
+        shared = Broadcasts(self.context, value)
         self._broadcasts = [*(each for each in self._broadcasts if not each.is_destroyed), shared]
         return shared
 
@@ -169,7 +153,8 @@ class RddBlocks(Blocks[Block]):
 
         The JVM reads a task's lineage by recursion, and with two per sweep it can run out of stack.
         """
-        zipped, depth = self.records, len(others)
+        zipped: RDD[Any] = self.records
+        depth = len(others)
         for other in others:
             zipped = zipped.zip(other.records)
 
@@ -220,7 +205,10 @@ class RddBlocks(Blocks[Block]):
 
         sums = self.by_partition(fold).records
         if len(self) > _FEW:
-            sums = sums.reduceByKey(add, _FEW, partitionFunc=int)
+            dealt = sums.partitionBy(_FEW, int)
+            sums = self.by_partition(
+                lambda at, held: fold(at, (each for _, each in held)), dealt
+            ).records
         with _own_errors():
             return functools.reduce(add, (block for _, block in sums.collect()))
 
@@ -266,7 +254,7 @@ class RddBlocks(Blocks[Block]):
         slices.release()
         return totals
 
-    def save(self: "RddBlocks[bytes]", folder: str) -> None:  # type: ignore[override]
+    def save(self: "RddBlocks[bytes]", folder: str) -> None:
         files, numbered = self.runner.files(folder), self.enumerated()
         if isinstance(files, LocalFiles):
             numbered.map(functools.partial(write_block, files, folder)).collect()

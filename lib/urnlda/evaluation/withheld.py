@@ -1,4 +1,4 @@
-"""What the pass over the users measures: coherence, and the gain on pairs that training never saw."""
+"""Coherence, and the gain on pairs that training never saw, from the pass over the users."""
 
 import math
 from collections import Counter

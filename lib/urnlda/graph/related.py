@@ -36,7 +36,7 @@ def graph_neighbours(
             pull = (own.weight / most) ** 2 * np.sqrt(shared.value[dst].clip(1))
             way = Edges(
                 np.zeros(len(src), np.int8), src.astype(np.int32), dst.astype(np.int32), pull
-            )  # type: ignore[arg-type]
+            )
             yield from ((to, way.take(some)) for to, some in deal_to_ranges(src, bounds))
 
     def best(index: int, pieces: Iterable[Edges]) -> NeighbourRows:
@@ -50,7 +50,7 @@ def graph_neighbours(
 def cooccurrence_neighbours(
     users: Blocks[UserBlock], tokens: int, share: float, bounds: Int64Array, count: int, least: int
 ) -> Blocks[NeighbourRows]:
-    """As `shared_user_neighbours` weighs them, among `share` of the users, who have `tokens` in all.
+    """As `shared_user_neighbours` weighs them, among `share` of the users and their `tokens`.
 
     Each task gets that whole sample, and finds the neighbours of its share of the items.
     """
@@ -77,6 +77,6 @@ def cooccurrence_neighbours(
 
 
 def as_shares(rows: NeighbourRows, *, sharpened: bool = False) -> NeighbourRows:
-    """Each item's weights scaled to sum to 1, and if `sharpened`, first raised to the fourth power."""
+    """Each item's weights sum to 1. If `sharpened`, they are first raised to the fourth power."""
     weights = np.square(np.square(rows.weights.astype(float))) if sharpened else rows.weights
     return rows._replace(weights=(weights / row_sums(rows.starts, weights)).astype(np.float32))

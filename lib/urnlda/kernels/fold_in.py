@@ -118,6 +118,9 @@ def workspace(users: Histories, items: ItemRows, model: TopicArrays) -> Workspac
 @inlined
 def _lay_out(rows: Int64Array, items: ItemRows, model: TopicArrays, work: Workspace) -> None:
     width, at, spare = len(work.slots), np.uint64(0), len(work.is_kept)
+    for row in rows:  # So that the rows of rare items are fetched side by side.
+        lanes.prefetch(items.topics, items.starts[row])
+        lanes.prefetch(items.counts, items.starts[row])
     for pair in range(len(rows)):
         row, first = rows[pair], -1
         start, end = np.uint64(items.starts[row]), np.uint64(items.starts[row + 1])
@@ -207,7 +210,7 @@ def _active_rounds(work: Workspace, pairs: int, normaliser: np.float32, rounds: 
     if 2 * width > topics or pairs * width > len(work.active):
         return False
     for slot in range(width):
-        k = work.slots[min(slot, count)] if slot < count else 0
+        k = work.slots[slot] if slot < count else 0
         own[slot], prior[slot] = theta[k] * (slot < count), alpha[k] * normaliser * (slot < count)
     for k in range(topics):
         theta[k] = alpha[k] * normaliser / (np.float32(1) - min(growth[k], np.float32(0.9)))
@@ -223,8 +226,9 @@ def _active_rounds(work: Workspace, pairs: int, normaliser: np.float32, rounds: 
         for cell in range(np.uint64(work.ends[pair]), np.uint64(work.ends[pair + 1])):
             row[np.uint32(growth[work.topics[cell]])] = work.values[cell]
         for slot in range(count):
-            k = np.uint32(work.slots[slot])
-            row[slot] = floor[k] + (row[slot] if first < 0 else work.dense[np.uint64(first + k)])
+            topic = np.uint32(work.slots[slot])
+            listed = row[slot] if first < 0 else work.dense[np.uint64(first + topic)]
+            row[slot] = floor[topic] + listed
     for _ in range(rounds):
         for slot in range(width):
             pull[slot] = 0

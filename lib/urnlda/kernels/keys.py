@@ -29,7 +29,7 @@ def _hash_bytes(starts: Int64Array, content: NDArray[np.uint8], out: UInt64Array
 def mixed(hashes: UInt64Array, values: np.ndarray | int) -> UInt64Array:
     """A hash of each hash with its value, which is any number of 64 bits."""
     out = np.array(np.broadcast_to(values, len(hashes))).view(np.uint64)
-    _mix(np.require(hashes, requirements="CW"), out)
+    _mix(np.require(hashes, requirements=["C", "W"]), out)
     return out
 
 
@@ -41,7 +41,7 @@ def _mix(hashes: UInt64Array, values: UInt64Array) -> None:
 
 def fractions(hashes: UInt64Array) -> NDArray[np.float64]:
     """Each hash as a number in [0, 1)."""
-    return (hashes >> np.uint64(11)).view(np.int64) * 2.0**-53
+    return (hashes >> np.uint64(11)).view(np.int64).astype(np.float64) * 2.0**-53
 
 
 def grouped(keys: np.ndarray, size: int) -> tuple[Int64Array, Int32Array]:
@@ -50,7 +50,7 @@ def grouped(keys: np.ndarray, size: int) -> tuple[Int64Array, Int32Array]:
     A counting sort, which is several times as fast as numpy's `argsort`.
     """
     starts, order = np.zeros(size + 2, np.int64), np.empty(len(keys), np.int32)
-    _group(np.require(keys, np.int32, "CW"), starts, order)
+    _group(np.require(keys, np.int32, ["C", "W"]), starts, order)
     return starts[:-1], order
 
 

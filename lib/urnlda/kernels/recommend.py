@@ -225,7 +225,7 @@ def _add_topics(
         depth = starts[k] + owned + mix.length
         if theta[k] * tallies.best_gains[k] > last_place and depth < starts[k + 1]:
             last_place = max(last_place, theta[k] * gains[depth])
-    least = mix.negligible * last_place
+    least, one, ahead = mix.negligible * last_place, np.uint64(1), np.uint64(_AHEAD)
     for k in range(len(theta)):
         if theta[k] * tallies.best_gains[k] > least:
             weight, cell, end = theta[k], np.uint64(starts[k]), np.uint64(starts[k + 1])
@@ -233,7 +233,8 @@ def _add_topics(
                 tallies.by_topics[np.uint32(candidates.items[cell])] += np.float32(
                     weight * gains[cell]
                 )
-                cell += np.uint64(1)
+                lanes.prefetch(tallies.by_topics, candidates.items[min(cell + ahead, end - one)])
+                cell += one
             tallies.walked[walks, 0], tallies.walked[walks, 1] = k, cell
             walks += 1
     return walks
@@ -308,23 +309,26 @@ def _name_leaders(
     found: int,
 ) -> None:
     """Walk the heads of the lists again, for the chosen items whose source is their topics."""
-    marks, leads, least = tallies.by_topics, tallies.leads, np.inf
+    marks, leads = tallies.by_topics, tallies.leads
     for rank in range(found):
         if out.sources[user, rank] == _TOPIC:
             marks[out.items[user, rank]] = rank + 1
             leads[rank] *= np.float32(0.99 / walks)  # Some topic adds more than that.
-            least = min(least, leads[rank])
         else:
             leads[rank] = np.inf
-    for walk in range(walks):
-        k = tallies.walked[walk, 0]
-        for cell in range(np.uint64(candidates.starts[k]), np.uint64(tallies.walked[walk, 1])):
-            gain = np.float32(theta[k] * candidates.gains[cell])
-            if gain <= least:
-                break
-            rank = int(marks[np.uint32(candidates.items[cell])]) - 1
-            if rank >= 0 and gain > leads[rank]:
-                leads[rank], out.leaders[user, rank] = gain, k
+    for share in (0.25, 0.0):  # The very heads settle most, and so shorten the second walk.
+        least = np.inf
+        for rank in range(found):
+            least = min(least, leads[rank])
+        for walk in range(walks):
+            k = tallies.walked[walk, 0]
+            for cell in range(np.uint64(candidates.starts[k]), np.uint64(tallies.walked[walk, 1])):
+                gain = np.float32(theta[k] * candidates.gains[cell])
+                if gain <= least * max(1.0, share * walks):
+                    break
+                rank = int(marks[np.uint32(candidates.items[cell])]) - 1
+                if rank >= 0 and gain > leads[rank]:
+                    leads[rank], out.leaders[user, rank] = gain, k
     for rank in range(found):
         marks[out.items[user, rank]] = 0
 

@@ -72,7 +72,7 @@ def join_model_rows(pieces: Iterable[ModelRows]) -> ModelRows:
     none = ModelRows.of_topics(np.empty(0, np.int64), no_rows(ItemRows, 0))
     held = sorted((each for each in pieces if len(each.items)), key=lambda each: each.items[0])
     items, *lists = zip(*(held or [none]), strict=True)
-    joined = ModelRows(np.concatenate(items), *map(join_rows, lists))  # type: ignore[arg-type]
+    joined = ModelRows(np.concatenate(items), *map(join_rows, lists))
     is_sorted = (np.diff(joined.items) > 0).all()
     return joined if is_sorted else joined.take(np.argsort(joined.items))
 

@@ -1,7 +1,7 @@
 """Lists of whole numbers and weights, one for each item: its topics, or its neighbours."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -37,10 +37,9 @@ def filter_cells(rows: Rows, keep: BoolArray) -> Rows:
 
 
 def join_rows(pieces: Sequence[Rows]) -> Rows:
-    starts = starts_of(np.concatenate([np.diff(each.starts) for each in pieces]))
-    return type(pieces[0])(
-        starts, *(np.concatenate([each[at] for each in pieces]) for at in (1, 2))
-    )
+    starts, numbers, weights = zip(*pieces, strict=True)
+    lengths = np.concatenate(list(map(np.diff, starts)))
+    return type(pieces[0])(starts_of(lengths), np.concatenate(numbers), np.concatenate(weights))
 
 
 def placed_rows(kind: type[Rows], pieces: Sequence[tuple[np.ndarray, Rows]], size: int) -> Rows:
@@ -48,7 +47,8 @@ def placed_rows(kind: type[Rows], pieces: Sequence[tuple[np.ndarray, Rows]], siz
     source = np.zeros(size, np.int64)
     numbers = np.concatenate([np.empty(0, np.int64), *(numbers for numbers, _ in pieces)])
     source[numbers] = np.arange(1, len(numbers) + 1)
-    return take_rows(join_rows([no_rows(kind, 1), *(rows for _, rows in pieces)]), source)
+    held: list[Any] = [no_rows(kind, 1), *(rows for _, rows in pieces)]
+    return take_rows(join_rows(held), source)
 
 
 def row_sums(starts: Int64Array, values: np.ndarray) -> np.ndarray:
@@ -79,7 +79,7 @@ def best_of_rows(
     size: int,
     most: int,
 ) -> Rows:
-    """`size` rows of their `most` heaviest cells, scaled to sum to 1. Ties go to the lower number."""
+    """`size` rows of their `most` heaviest cells, which sum to 1. Ties go to the lower number."""
     keys = [("row", "ascending"), ("weight", "descending"), ("number", "ascending")]
     order = pc.sort_indices(pa.table({"row": row, "weight": weights, "number": numbers}), keys)
     order, lengths = order.to_numpy(), np.bincount(row, minlength=size)

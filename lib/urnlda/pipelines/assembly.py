@@ -1,4 +1,4 @@
-"""From trained topics to a whole model: lasting ids, items that only the graph has, and neighbours."""
+"""From trained topics to a whole model: lasting ids, the graph's own items, and neighbours."""
 
 import logging
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The sweeps of a job: plan them, see that they fit, and go on from a checkpoint if there is one."""
+"""The sweeps of a job: plan them, see that they fit, and go on from any checkpoint."""
 
 import hashlib
 import json

@@ -67,7 +67,7 @@ def _links(graph: Graph, is_sampled: BoolArray) -> Edges:
     """The edges between the items of the sample."""
 
     def sampled(rows: EdgeRows) -> Edges:
-        edges = Edges(np.zeros(len(rows.src), np.int64), *rows[:3])  # type: ignore[arg-type]
+        edges = Edges(np.zeros(len(rows.src), np.int64), *rows[:3])
         return edges.take((rows.src >= 0) & is_sampled[rows.src.clip(0)] & is_sampled[rows.dst])
 
     found = (chunks.map(lambda chunk: sampled(chunk[0])).collect() for chunks in graph.chunks)

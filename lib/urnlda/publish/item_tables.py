@@ -64,7 +64,7 @@ def write_item_tables(model: BlockedModel, listed: Int64Array, folder: str) -> N
         catalogue, id_ranks = shared.value
         cells = ListedCells(
             np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32)
-        ).joined(*pieces)  # type: ignore[arg-type]
+        ).joined(*pieces)
         topics, items, counts = cells.take(
             ranked(cells.topics, cells.counts, id_ranks[cells.items])
         )

@@ -24,6 +24,7 @@ _LEAST_SAMPLES = 40  # A shorter run is pruned as if it had these, or it would k
 _LONG_RUN = 300  # sweeps
 _LARGE_LOG = 100  # tokens for each topic and sweep
 _LONGEST_LINEAGE = 50  # sweeps. Reading a task of about 100 can overflow an executor's stack.
+_KEPT_BROADCASTS = 4 << 30  # bytes. Each stays on the driver's disk until the next checkpoint.
 # Every task carries its lineage, and a small sweep spends more on that than on a checkpoint.
 _SHORT_LINEAGE, _SMALL_LOG = 10, 2_000_000  # sweeps, tokens
 
@@ -55,11 +56,7 @@ def run_sweeps(
     model, sweeps = settings.model, settings.training.sweeps
     fit = Fit(np.full(model.topics, model.alpha_sum / model.topics), model.beta, 0, 0, [])
     carried = len(last.alpha) if last else 0
-    interval = settings.training.checkpoint_every
-    if settings.training.engine == "spark":
-        is_quick = checkpoints and checkpoints.are_on_a_disk and tokens < _SMALL_LOG
-        is_chosen = "checkpoint_every" in settings.training.model_fields_set
-        interval = min(interval, _SHORT_LINEAGE if is_quick and not is_chosen else _LONGEST_LINEAGE)
+    interval = _sweeps_between(checkpoints, settings, tokens) if checkpoints else 0
     if last:
         fit = warm.opening(fit, last, model)
     if checkpoints and checkpoints.saved:
@@ -83,6 +80,18 @@ def run_sweeps(
             checkpoints.commit(fit)
         watch(step.number, fit.trace[-1][1])
     return fit
+
+
+def _sweeps_between(checkpoints: Checkpoints, settings: Settings, tokens: int) -> int:
+    training, plan = settings.training, checkpoints.plan
+    if training.engine == "local":
+        return training.checkpoint_every
+    is_quick = checkpoints.are_on_a_disk and tokens < _SMALL_LOG
+    is_chosen = "checkpoint_every" in training.model_fields_set
+    limits = [_SHORT_LINEAGE if is_quick and not is_chosen else _LONGEST_LINEAGE]
+    if not plan.is_partial:
+        limits.append(max(1, _KEPT_BROADCASTS // plan.table_bytes))
+    return min(training.checkpoint_every, *limits)
 
 
 def _next_step(settings: Settings, bounds: Int64Array, fit: Fit, carried: int) -> Step:

@@ -82,6 +82,7 @@ class PartialViews:
         self._bare = self._items.map(_without_edges).cached()
         self._has_edges = self._bare.map(lambda block: block.borrows.any()).reduce(max)
         self._held: list[Blocks[Any]] = []
+        self._state: Blocks[Any]
 
     def start(self, step: Step) -> None:
         self._find_routes(step.bounds)
@@ -159,5 +160,6 @@ class PartialViews:
         return self._drawn.map(lambda drawn: drawn.sums)
 
     def close(self) -> None:
-        for each in (self._items, self._bare, self._routes, *self._held):
+        self._held += [self._items, self._bare, self._routes]
+        for each in self._held:
             each.release()

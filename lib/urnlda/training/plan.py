@@ -26,6 +26,7 @@ class Plan(NamedTuple):
     user_blocks: int
     bounds: Int64Array  # (item blocks + 1,)
     is_partial: bool
+    table_bytes: int  # about how large phi is
 
 
 def _likely_cells(sizes: Sizes, topics: int) -> Float64Array:
@@ -33,11 +34,10 @@ def _likely_cells(sizes: Sizes, topics: int) -> Float64Array:
     return np.minimum(sizes.tokens**0.75, topics) * sizes.items
 
 
-def _needs_partial_views(settings: Settings, sizes: Sizes, edges: int) -> bool:
+def _needs_partial_views(settings: Settings, sizes: Sizes, table: int, edges: int) -> bool:
     training = settings.training
     if training.exchange != "auto" or not training.can_be_partial:
         return training.exchange == "partial"
-    table = 64 * sizes.total_items + 8 * _likely_cells(sizes, settings.model.topics).sum()
     # A view saves little where each block of users has most of the items.
     most = _BROADCAST_BYTES if 2 * sizes.total_items > _TOKENS_PER_BLOCK else _MOST_BROADCAST_BYTES
     return bool(table > most or (settings.lending.strength and edges > _DRIVER_EDGES))
@@ -86,7 +86,8 @@ def make_plan(
     cores = _busy_cores(settings, tokens, executor_cores)
     for_edges = math.ceil(edges / _EDGES_PER_BLOCK) if settings.lending.strength else 0
     bounds = item_bounds(sizes, settings.model.topics, max(threads, cores, for_edges))
-    return Plan(threads, blocks, bounds, _needs_partial_views(settings, sizes, edges))
+    table = int(64 * sizes.total_items + 8 * _likely_cells(sizes, settings.model.topics).sum())
+    return Plan(threads, blocks, bounds, _needs_partial_views(settings, sizes, table, edges), table)
 
 
 def describe_plan(plan: Plan, settings: Settings) -> str:

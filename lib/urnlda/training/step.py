@@ -1,5 +1,6 @@
 """What one sweep is told, and what it reports."""
 
+import operator
 from enum import IntEnum
 from typing import NamedTuple, TypeVar
 
@@ -84,7 +85,7 @@ Summable = TypeVar("Summable", UserStatistics, ItemStatistics)
 
 def add_statistics(left: Summable | None, right: Summable | None) -> Summable | None:
     """Whole numbers, so blocks add exactly. They are None in a sweep that is not measured."""
-    return left and right and type(left)(*(a + b for a, b in zip(left, right, strict=True)))
+    return left and right and type(left)._make(map(operator.add, left, right))
 
 
 class Statistics(NamedTuple):
