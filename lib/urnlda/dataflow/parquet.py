@@ -1,13 +1,13 @@
 """Folders of Parquet, written so that Spark, pandas, polars and DuckDB all read the same types."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from urnlda.dataflow.blocks import Written, add_totals
+from urnlda.dataflow.blocks import Block, Blocks, Written, add_totals
 from urnlda.dataflow.files import Files
 
 SUCCESS = "_SUCCESS"
@@ -29,7 +29,18 @@ def parquet_writer(sink: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
     )
 
 
-def write_part(
+def write_tables(
+    blocks: Blocks[Block], files: Files, folder: str, work: Callable[[Block], Iterable[Written]]
+) -> Any:
+    """`Blocks.write`, where every task can reach `files`."""
+    parts = blocks.enumerated().map(lambda each: _write_part(files, folder, each[0], work(each[1])))
+    names, totals = parts.reduce(add_parts)
+    for name in names:  # As Spark does, for the readers that wait for it.
+        files.write(f"{folder}/{name}/{SUCCESS}", b"")
+    return totals
+
+
+def _write_part(
     files: Files, folder: str, part: int, slices: Iterable[Written]
 ) -> tuple[set[str], Any]:
     """One file for each table. A task that is run again replaces its own.
@@ -50,7 +61,8 @@ def write_part(
     return set(writers), summed
 
 
-def add_parts(left: tuple[set[str], Any], right: tuple[set[str], Any]) -> tuple[set[str], Any]:
+def add_parts(left: tuple[Any, Any], right: tuple[Any, Any]) -> tuple[Any, Any]:
+    """Each is a set or dict of tables' names, and totals."""
     return left[0] | right[0], add_totals(left[1], right[1])
 
 
@@ -65,9 +77,3 @@ def read_table(files: Files, folder: str) -> pa.Table:
     if not parts:
         raise FileNotFoundError("it has no files")
     return pa.concat_tables(parts)
-
-
-def mark_whole(files: Files, folder: str, names: Iterable[str]) -> None:
-    """As Spark does, for the readers that wait for it."""
-    for name in names:
-        files.write(f"{folder}/{name}/{SUCCESS}", b"")

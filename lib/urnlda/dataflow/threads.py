@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from urnlda.dataflow.blocks import Block, Blocks, Piece, Result, Runner, Shared, Split, Written
 from urnlda.dataflow.files import Files, LocalFiles
-from urnlda.dataflow.parquet import add_parts, mark_whole, write_part
+from urnlda.dataflow.parquet import write_tables
 from urnlda.settings import Settings
 
 Task = Callable[[], Iterable[Block]]
@@ -134,13 +134,7 @@ class _ThreadBlocks(Blocks[Block]):
         """There are none."""
 
     def write(self, folder: str, work: Callable[[Block], Iterable[Written]]) -> Any:
-        files = self.runner.files(folder)
-        parts = self.enumerated().map(
-            lambda each: write_part(files, folder, each[0], work(each[1]))
-        )
-        names, totals = parts.reduce(add_parts)
-        mark_whole(files, folder, names)
-        return totals
+        return write_tables(self, self.runner.files(folder), folder, work)
 
     def save(self: Blocks[bytes], folder: str) -> None:
         self.enumerated().map(

@@ -25,11 +25,10 @@ from urnlda.dataflow.blocks import (
     Shared,
     Split,
     Written,
-    add_totals,
 )
 from urnlda.dataflow.files import Files, LocalFiles, has_scheme, is_passing
 from urnlda.dataflow.frames import unreadable
-from urnlda.dataflow.parquet import add_parts, mark_whole, write_part
+from urnlda.dataflow.parquet import add_parts, write_tables
 from urnlda.dataflow.threads import read_block, write_block
 from urnlda.engines.broadcasts import Broadcasts
 from urnlda.engines.hadoop import HadoopFiles, java_cause, literal
@@ -233,19 +232,14 @@ class RddBlocks(Blocks[Block]):
         if not isinstance(files, LocalFiles):
             return self._write_by_spark(folder, work)
         # Where the tasks can write for themselves, no row has to pass through the JVM.
-        parts = self.enumerated().map(
-            lambda each: write_part(files, folder, each[0], work(each[1]))
-        )
-        names, totals = parts.reduce(add_parts)
-        mark_whole(files, folder, names)
-        return totals
+        return write_tables(self, files, folder, work)
 
     def _write_by_spark(self, folder: str, work: Callable[[Block], Iterable[Written]]) -> Any:
         slices = self.flat_map(work)
         slices.cached()
         schemas, totals = slices.map(
             lambda each: ({name: _plain_schema(rows) for name, rows in each[0].items()}, each[1])
-        ).reduce(lambda left, right: (left[0] | right[0], add_totals(left[1], right[1])))
+        ).reduce(add_parts)
         for name, schema in schemas.items():
             pieces = slices.records.flatMap(functools.partial(_streams, name=name, schema=schema))
             packed = self.runner.spark.createDataFrame(pieces, "piece binary", verifySchema=False)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from urnlda.kernels.arrays import BoolArray, Int64Array
+from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.fold_in import ItemRows
 from urnlda.kernels.keys import starts_of
 from urnlda.kernels.recommend import NeighbourRows
@@ -29,11 +29,6 @@ def cells_of(starts: Int64Array, chosen: np.ndarray) -> tuple[Int64Array, Int64A
 def take_rows(rows: Rows, chosen: np.ndarray) -> Rows:
     starts, cells = cells_of(rows.starts, chosen)
     return type(rows)(starts, rows[1][cells], rows[2][cells])
-
-
-def filter_cells(rows: Rows, keep: BoolArray) -> Rows:
-    kept = np.flatnonzero(keep)
-    return type(rows)(np.searchsorted(kept, rows.starts), rows[1][kept], rows[2][kept])
 
 
 def join_rows(pieces: Sequence[Rows]) -> Rows:
