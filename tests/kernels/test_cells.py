@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from urnlda.kernels import cells
-from urnlda.training.packed import pack_counts, unpack_counts
+from urnlda.training.packed import Counts, pack_counts, total, unpack_counts
 
 tables = st.dictionaries(st.tuples(st.integers(0, 6), st.integers(0, 4)), st.integers(1, 2**40))
 
@@ -23,6 +23,15 @@ def as_dict(table):
 @given(tables, tables)
 def test_tables_add_cell_by_cell(left, right):
     assert as_dict(cells.add(as_cells(left), as_cells(right))) == Counter(left) + Counter(right)
+
+
+_FAR_APART = st.tuples(st.sampled_from([0, 31, 32, 33, 10**6]), st.sampled_from([0, 63, 64, 19_999]))
+
+
+@given(st.lists(st.dictionaries(_FAR_APART, st.sampled_from([1, 300, 2**40])), max_size=70))
+def test_many_tables_add_in_one_pass(many):
+    summed = total(Counts(as_cells(each)).packed() for each in many)
+    assert as_dict(summed.cells) == sum(map(Counter, many), Counter())
 
 
 @given(tables)

@@ -16,6 +16,9 @@ FIXED_POINT = 1 << 20
 """Fractions are summed as whole multiples of 1 / FIXED_POINT, so that order cannot matter."""
 SUM_UNIT = 1 << 10
 """What one token adds to the sums of the averaged sweeps, in one of them."""
+_TILE_ITEMS = 32
+_TILE_WIDTH = TOPIC_MASK + 1 + 17 * 64  # Rows at a power of two would share their lines of cache.
+_NO_KEY = (1 << 63) - 1
 
 
 class Cells(NamedTuple):
@@ -79,6 +82,58 @@ def _merge(left: Cells, right: Cells, keys: Int64Array, values: Int64Array) -> i
         keys[end], values[end] = rest.keys[at], rest.values[at]
         end += 1
     return int(end)
+
+
+class Runs(NamedTuple):
+    """Several tables end to end, each as the gaps between its keys."""
+
+    starts: Int64Array  # (tables + 1,) of which none is empty
+    firsts: Int64Array  # (tables,) the first key of each
+    gaps: UInt32Array | Int64Array  # (cells,)
+    values: UInt32Array | Int64Array  # (cells,)
+
+
+def add_runs(runs: Runs) -> Cells:
+    """The sum of many tables in one pass, a few items at a time."""
+    out = Cells(np.empty(len(runs.gaps), np.int64), np.empty(len(runs.gaps), np.int64))
+    sums = np.zeros(_TILE_ITEMS * _TILE_WIDTH, np.int64)
+    marks = np.zeros(len(sums) >> 6, np.uint64)
+    size = _add_runs(runs, runs.starts[:-1].copy(), runs.firsts.copy(), sums, marks, out)
+    return Cells(out.keys[:size], out.values[:size])
+
+
+@hot_kernel
+def _add_runs(
+    runs: Runs, places: Int64Array, heads: Int64Array, sums: Int64Array, marks: UInt64Array, out: Cells
+) -> int:
+    one, size = np.uint64(1), 0
+    while True:
+        least = _NO_KEY
+        for head in heads:
+            least = min(least, head)
+        if least == _NO_KEY:
+            return size
+        first, widest = least >> TOPIC_BITS, 0
+        for run in range(len(heads)):
+            key, at, end = heads[run], places[run], runs.starts[run + 1]
+            while key >> TOPIC_BITS < first + _TILE_ITEMS:
+                cell = np.uint64(((key >> TOPIC_BITS) - first) * _TILE_WIDTH + (key & TOPIC_MASK))
+                sums[cell] += runs.values[np.uint64(at)]
+                marks[cell >> np.uint64(6)] |= one << (cell & np.uint64(63))
+                widest, at = widest | key & TOPIC_MASK, at + 1
+                key = key + runs.gaps[np.uint64(at)] if at < end else _NO_KEY
+            heads[run], places[run] = key, at
+        for row in range(_TILE_ITEMS):
+            for word in range((widest >> 6) + 1):
+                place = row * (_TILE_WIDTH >> 6) + word
+                bits, marks[place] = marks[place], 0
+                while bits:
+                    topic = word << 6 | np.int64(trailing_zeros(bits))
+                    bits &= bits - one
+                    out.keys[size] = (first + row) << TOPIC_BITS | topic
+                    out.values[size] = sums[row * _TILE_WIDTH + topic]
+                    sums[row * _TILE_WIDTH + topic] = 0
+                    size += 1
 
 
 @kernel

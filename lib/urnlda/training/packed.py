@@ -8,7 +8,9 @@ import numpy as np
 
 from urnlda.kernels import cells
 from urnlda.kernels.cells import Cells
-from urnlda.kernels.keys import narrow
+from urnlda.kernels.keys import narrow, starts_of
+
+_FEW_TERMS, _MOST_TERMS = 4, 64
 
 
 class PackedCounts(NamedTuple):
@@ -34,11 +36,20 @@ def _unpacked(held: Cells | PackedCounts) -> Cells:
     return held if isinstance(held, Cells) else unpack_counts(held)
 
 
+def _as_runs(terms: list[Cells | PackedCounts]) -> cells.Runs:
+    packed = (pack_counts(each) if isinstance(each, Cells) else each for each in terms)
+    firsts, gaps, values = zip(*packed, strict=True)
+    none = np.empty(0, np.uint32)  # So that the kernel is compiled for few types.
+    starts = starts_of(np.array(list(map(len, gaps))))
+    joined = (np.concatenate([none, *each]) for each in (gaps, values))
+    return cells.Runs(starts, np.array(firsts, np.int64), *joined)
+
+
 class Counts:
     """`Cells` that are packed when they are pickled, and unpacked only while they are used.
 
-    A sum keeps its terms apart until they are of like size, as a merge sort does. Adding each of
-    many small tables to one large one would copy the large one every time.
+    A sum keeps its terms apart until it has many. Adding each of many small tables to one large
+    one would copy the large one every time.
     """
 
     def __init__(self, *terms: Cells | PackedCounts) -> None:
@@ -56,13 +67,14 @@ class Counts:
 
     @property
     def cells(self) -> Cells:
-        return functools.reduce(cells.add, map(_unpacked, reversed(self._terms)), cells.no_cells())
+        terms = [each for each in self._terms if len(each.values)]
+        if len(terms) > _FEW_TERMS:
+            return cells.add_runs(_as_runs(terms))
+        return functools.reduce(cells.add, map(_unpacked, reversed(terms)), cells.no_cells())
 
     def __add__(self, other: "Counts") -> "Counts":
-        terms = [*self._terms, *other._terms]
-        while len(terms) > 1 and len(terms[-2].values) < 2 * len(terms[-1].values):
-            terms[-2:] = [cells.add(*map(_unpacked, terms[-2:]))]
-        return Counts(*terms)
+        both = Counts(*self._terms, *other._terms)
+        return both.packed() if len(both._terms) > _MOST_TERMS else both
 
 
 def total(pieces: Iterable[Counts]) -> Counts:
