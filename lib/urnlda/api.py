@@ -38,6 +38,7 @@ def train(
     settings: SettingsLike = None,
     run_id: str | None = None,
     warm_start: Path | None = None,
+    curation: Path | None = None,
     replace: bool = False,
     force_publish: bool = False,
 ) -> Run:
@@ -48,13 +49,14 @@ def train(
     is used, and is neither stopped nor reconfigured.
 
     `settings` is a mapping like `{"model": {"topics": 50}}` or `{"model.topics": 50}`, or the path
-    of a TOML file. `warm_start` is a run or "latest".
+    of a TOML file. `warm_start` is a run or "latest", and `curation` a TOML file.
     """
     given: list[Any] = list(edges) if isinstance(edges, list | tuple) else [edges]
     sources = Sources(events, [each for each in given if each is not None], items)
     tables = [events, *sources.edges, items]
     start = None if warm_start is None else os.fspath(warm_start)
-    chosen = resolve(_usual_engine(tables), settings)
+    curated = {"topics.curation": os.fspath(curation)} if curation else None
+    chosen = resolve(_usual_engine(tables), settings, curated)
     target = Target(os.fspath(output), run_id, replace, force_publish)
     with open_engine([*tables, output, start], chosen, owns_session=False) as engine:
         return _as_run(engine, training.train(engine, sources, target, chosen, start), events)

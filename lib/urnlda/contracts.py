@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 MAX_TOPICS = 20_000
 MAX_ITEMS = 1_000_000_000
@@ -12,6 +12,8 @@ MAX_DENSE_CELLS = 50_000_000
 MAX_GRAPH_ITEMS = 20_000_000
 MAX_ID_LENGTH = 4096
 MAX_JSON_DEPTH = 200
+MAX_NAME_LENGTH = 40
+AUDIENCE_WEIGHT = 0.1
 
 ID = "id"
 """Stands for the type that the id has in the events."""
@@ -33,8 +35,8 @@ TABLES: dict[str, tuple[Column, ...]] = {
     "user_topics": (
         _USER,
         _TOPIC,
-        Column("weight", "double", "The topic's share of the user. The ten are not renormalised."),
-        Column("rank", "int", "1 to 10, by falling weight, then by topic_id."),
+        Column("weight", "double", "The topic's share of the user. It is not renormalised."),
+        Column("rank", "int", "From 1, by falling weight, then by topic_id."),
         Column("n_items", "int", "How many of the user's items the model knows."),
         Column("source", "string", "'model', or 'fallback' (the topics' shares) if it knows none."),
         _RUN,
@@ -60,7 +62,7 @@ TABLES: dict[str, tuple[Column, ...]] = {
     ),
     "topics": (
         _TOPIC,
-        Column("label", "string", "The titles, or else the ids, of the topic's three top items."),
+        Column("label", "string", "Three different titles, or else ids, of the topic's top items."),
         Column("share", "double", "The topic's share of all tokens. Shares sum to 1."),
         Column("alpha", "double", "The topic's prior weight in a profile."),
         Column("n_items", "bigint", "How many items the topic lists in topic_items."),
@@ -72,24 +74,56 @@ TABLES: dict[str, tuple[Column, ...]] = {
         Column(
             "flag",
             "string",
-            "The first that holds of 'duplicate' (cosine 0.8 or more with a larger topic), "
-            "'spare' (under a fifth of an even share) and 'junk' (NPMI of 0 or less).",
+            "The first that holds of 'background' (what fits no other topic), 'duplicate' (cosine "
+            "0.8 or more with a larger topic), 'spare' (noise, with under a fifth of an even "
+            "share) and 'junk' (other noise). Noise is unsteady or incoherent, and does not "
+            "predict withheld pairs.",
             True,
         ),
+        Column("name", "string", "At most 40 characters, and unlike the run's other names."),
+        Column("n_users", "bigint", "The users who have it in user_topics at 0.1 or more."),
+        Column(
+            "steadiness",
+            "double",
+            "From 0 to 1: the cosine of its items in the two halves of the averaged sweeps, or "
+            "after a warm start with the last model's. Null under 3 sweeps.",
+            True,
+        ),
+        Column("hidden", "boolean", "Whether the curation file keeps it out of profiles."),
         _RUN,
     ),
     "recommendations": (
         _USER,
         _ITEM,
-        Column("score", "double", "Orders one user's items. It is not a probability."),
+        Column("score", "double", "Orders one user's items. Do not compare it across runs."),
         Column("rank", "int", "From 1, by falling score, then by item_id."),
         Column(
             "source",
             "string",
-            "What adds most to the score: 'topic', 'graph' or 'cooccurrence'. 'popular' fills "
-            "the list where those offer too little, as for a user of whom nothing is known.",
+            "'repeat' for an item that the user has, and else what offers it most: 'topic', "
+            "'graph' or 'cooccurrence'. 'popular' is a filler, which none of those offers.",
         ),
-        Column("topic_id", "int", "For source 'topic', the topic that adds most.", True),
+        Column("topic_id", "int", "The user's topic that offers it most, if any does.", True),
+        Column(
+            "because_item_id",
+            ID,
+            "The user's item that adds most to the source's score. Null for 'popular'.",
+            True,
+        ),
+        _RUN,
+    ),
+    "similar_items": (
+        _ITEM,
+        Column("similar_item_id", ID, "Another item, with the same users, edges or topic."),
+        Column("score", "double", "How far they share users beyond chance, plus the graph's say."),
+        Column("rank", "int", "From 1, by falling score, then by similar_item_id."),
+        _RUN,
+    ),
+    "topic_trends": (
+        _TOPIC,
+        Column("period_start", "date", "The first day of the day, week or month."),
+        Column("share", "double", "The topic's share of the period's activity. Shares sum to 1."),
+        Column("n_users", "bigint", "The users who had an event in the topic in that period."),
         _RUN,
     ),
     "topic_lineage": (

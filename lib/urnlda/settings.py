@@ -1,5 +1,6 @@
 """Every setting, with its default, its range and a line of documentation."""
 
+import contextlib
 import difflib
 import re
 import tomllib
@@ -14,6 +15,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationError,
     field_validator,
     model_validator,
@@ -39,6 +41,14 @@ def _number(value: object) -> object:
     return value
 
 
+def _topics(value: object) -> object:
+    if str(value).strip().casefold() == "auto":
+        return "auto"
+    with contextlib.suppress(ValidationError):
+        return TypeAdapter(Annotated[Whole, Field(ge=1, le=MAX_TOPICS)]).validate_python(value)
+    raise ValueError(f"it should be auto, or a whole number from 1 to {MAX_TOPICS:,}")
+
+
 Moment = Annotated[datetime, BeforeValidator(_moment)]
 Whole = Annotated[int, BeforeValidator(_number)]
 Real = Annotated[float, BeforeValidator(_number)]
@@ -51,6 +61,10 @@ def type_name(text: object) -> str:
 
 def _names(value: object) -> object:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+
+
+def _one_or_more(value: object) -> object:
+    return [value] if isinstance(value, str) else value
 
 
 class _Section(BaseModel):
@@ -205,18 +219,24 @@ class GraphSettings(_Section):
 class ModelSettings(_Section):
     """The model and its priors."""
 
-    topics: Whole = Field(default=50, ge=1, le=MAX_TOPICS)
-    """The number of topics."""
+    topics: Annotated[int | Literal["auto"], BeforeValidator(_topics)] = 50
+    """The number of topics, from 1 to 20,000. With `auto`, the job chooses."""
     alpha_sum: Real = Field(default=5.0, ge=1e-3, le=1e5)
-    """The sum of α over topics. Lower gives each user fewer topics."""
+    """The sum of α over topics. Lower gives each user fewer topics. Unset, `auto` chooses it."""
     beta: Real = Field(default=0.01, ge=1e-7, le=100)
-    """β, the prior count of every item in every topic."""
+    """β, the prior count of every item in every topic. Unset, `auto` takes 0.001."""
     learn_alpha: bool = False
     """Learn an α for each topic while training, starting from `alpha_sum`."""
     learn_beta: bool = False
     """Learn β while training, starting from `beta`."""
     min_count: Real = Field(default=0.05, ge=0, le=1000)
     """An item is listed in its best topic, and wherever its mean count reaches this."""
+
+    @property
+    def count(self) -> int:
+        """The number of topics, once `auto` has been settled."""
+        assert self.topics != "auto"
+        return self.topics
 
 
 class TrainingSettings(_Section):
@@ -244,6 +264,8 @@ class TrainingSettings(_Section):
     """Sweeps between checkpoints, from which a rerun goes on. On Spark, 50 at most."""
     warm_sweeps: Whole | None = Field(default=None, ge=MIN_WARM_SWEEPS, le=1_000_000)
     """Sweeps after a warm start. Unset, a fifth of `sweeps`."""
+    sample_tokens: Whole = Field(default=2_000_000, ge=1, le=MAX_TOKENS_PER_BLOCK)
+    """`--topics auto` and the ranking learn on a sample of users with about this many tokens."""
     warm_blend: Real = Field(default=0.8, ge=0, le=0.99)
     """The last model's share in what a warm start publishes. Lower follows change sooner."""
 
@@ -260,6 +282,17 @@ class TrainingSettings(_Section):
         if self.exchange == "partial" and not self.can_be_partial:
             raise ValueError("partial views need the spark engine, and urn, ppu or dirichlet")
         return self
+
+
+class TopicSettings(_Section):
+    """How topics are named, curated and published."""
+
+    name_cols: Annotated[list[str], BeforeValidator(_one_or_more)] = []
+    """The columns of `--items` that names are made from. Unset, the titles."""
+    curation: Location | None = None
+    """A TOML file that renames, merges, hides and seeds topics."""
+    per_profile: Whole = Field(default=10, ge=1, le=MAX_TOPICS)
+    """The leading topics that a user's profile holds."""
 
 
 class LineageSettings(_Section):
@@ -297,22 +330,39 @@ class GateSettings(_Section):
 
 
 class RecommendSettings(_Section):
-    """The `recommendations` table."""
+    """The `recommendations` and `similar_items` tables."""
 
     count: Whole = Field(default=20, ge=0, le=1000)
     """Items for each user. 0 turns the table off."""
     candidates: Location | None = None
     """A table of the only item ids that may be recommended, such as what is in stock."""
     allow_repeats: bool = False
-    """Also recommend the items that a user already has."""
-    graph_weight: Real = Field(default=0.3, ge=0, le=100)
-    """The weight of the graph's neighbours of a user's items. Topics weigh 1."""
-    cooccurrence_weight: Real = Field(default=0.5, ge=0, le=100)
-    """The weight of the items that other users have along with this user's."""
+    """Also recommend the items that a user already has, where they are due again."""
+    graph_weight: Real | None = Field(default=None, ge=0, le=100)
+    """Give it for a fixed mix, with no learning, in which topics weigh 1. It is 0.3 there."""
+    cooccurrence_weight: Real | None = Field(default=None, ge=0, le=100)
+    """Likewise, for the items that other users have along with this user's. It is 0.5 there."""
     neighbours: Whole = Field(default=50, ge=0, le=1000)
-    """Neighbours of each kind that the model keeps for an item. With 0, only topics recommend."""
+    """Neighbours of each kind for an item, or 4 times as many for a learnt ranking. 0 has none."""
+    similar: Whole = Field(default=20, ge=0, le=1000)
+    """Rows of `similar_items` for each item. 0 turns that table off."""
     max_tokens: Whole = Field(default=20_000_000, ge=1, le=MAX_TOKENS_PER_BLOCK)
     """Co-occurrence is counted on a sample of users with about this many tokens."""
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.graph_weight is not None or self.cooccurrence_weight is not None
+
+    @property
+    def is_learnt(self) -> bool:
+        """Whether a run tries to learn its ranking."""
+        return self.count > 0 and not self.is_fixed
+
+    @property
+    def weights(self) -> tuple[float, float]:
+        """Of the graph and of co-occurrence, in the fixed mix."""
+        graph, shared = self.graph_weight, self.cooccurrence_weight
+        return 0.3 if graph is None else float(graph), 0.5 if shared is None else float(shared)
 
 
 class OutputSettings(_Section):
@@ -389,6 +439,7 @@ class Settings(_Section):
     graph: GraphSettings = GraphSettings()
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
+    topics: TopicSettings = TopicSettings()
     lineage: LineageSettings = LineageSettings()
     gate: GateSettings = GateSettings()
     recommend: RecommendSettings = RecommendSettings()
@@ -404,6 +455,12 @@ class Settings(_Section):
             return Lending("fixed", graph.share, "graph.share")
         return Lending("adaptive", graph.strength if sampler == "urn" else 0.0, "graph.strength")
 
+    @model_validator(mode="after")
+    def _auto_has_its_sampler(self) -> Self:
+        if self.model.topics == "auto" and self.training.sampler != "urn":
+            raise SettingsError("--topics auto needs --sampler urn. Or give a number of topics.")
+        return self
+
     def shaping(self) -> dict[str, Any]:
         """The settings that can change a table, as JSON values. Tables go by their content."""
         passed_over: dict[str, Any] = {
@@ -417,6 +474,7 @@ class Settings(_Section):
                 "checkpoint_every",
             },
             "gate": set(GateSettings.model_fields) - {"held_out"},
+            "topics": {"curation"},
             "recommend": {"candidates"},
             **dict.fromkeys(["output", "build", "evaluate", "tune"], True),
         }

@@ -25,7 +25,9 @@ def test_tables_add_cell_by_cell(left, right):
     assert as_dict(cells.add(as_cells(left), as_cells(right))) == Counter(left) + Counter(right)
 
 
-_FAR_APART = st.tuples(st.sampled_from([0, 31, 32, 33, 10**6]), st.sampled_from([0, 63, 64, 19_999]))
+_FAR_APART = st.tuples(
+    st.sampled_from([0, 31, 32, 33, 10**6]), st.sampled_from([0, 63, 64, 19_999])
+)
 
 
 @given(st.lists(st.dictionaries(_FAR_APART, st.sampled_from([1, 300, 2**40])), max_size=70))

@@ -26,12 +26,16 @@ _EVENT_FLAGS = {
     "--exclude-items": ("events.exclude_items", "P"),
 }
 _TRAINING_FLAGS = {
-    "--topics": ("model.topics", "N"),
+    "--topics": ("model.topics", "N|auto"),
     "--sweeps": ("training.sweeps", "N"),
     "--seed": ("training.seed", "N"),
     "--sampler": ("training.sampler", "NAME"),
     "--engine": ("training.engine", "spark|local"),
     "--blocks": ("training.blocks", "N"),
+}
+_TOPIC_FLAGS = {
+    "--name-col": ("topics.name_cols", "C"),
+    "--curation": ("topics.curation", "F.toml"),
 }
 _RESULT_FLAGS = {
     "--candidates": ("recommend.candidates", "P"),
@@ -70,8 +74,11 @@ def _add_settings(job: argparse.ArgumentParser, **groups: dict[str, tuple[str, s
         group = job.add_argument_group(title)
         for flag, (name, shape) in flags.items():
             field = known[name]
-            default = "" if field.default is None else f" Default: {field.default}."
-            group.add_argument(flag, dest=name, metavar=shape, help=f"{field.description}{default}")
+            is_list = field.default == []
+            more = "" if field.default is None else f" Default: {field.default}."
+            text = f"{field.description}{' May be repeated.' if is_list else more}"
+            action: Any = "append" if is_list else None
+            group.add_argument(flag, dest=name, metavar=shape, help=text, action=action)
     group = job.add_argument_group("any setting (docs/settings.md lists them)")
     group.add_argument(
         "--config", metavar="F.toml", help="Settings from a file. Flags win over it."
@@ -125,12 +132,32 @@ def build_parser() -> argparse.ArgumentParser:
 
     job = add_job("train", "Learn topics and a profile for each user, and publish them as Parquet.")
     _add_sources(job, edges=True)
-    job.add_argument("--items", metavar="P", help="item_id [, title]")
+    job.add_argument("--items", metavar="P", help="item_id [, title, any --name-col]")
     _add_output(job, "The folder of runs, which also holds latest.json.", required=True)
     text = "Start from this run's model. `latest` is the previous run in DIR, if there is one."
     job.add_argument("--warm-start", metavar="RUN|latest", help=text)
     job.add_argument("--force-publish", action="store_true", help="Publish what the gate refuses.")
-    _add_settings(job, events=_EVENT_FLAGS, training=_TRAINING_FLAGS, results=_RESULT_FLAGS)
+    _add_settings(
+        job,
+        events=_EVENT_FLAGS,
+        training=_TRAINING_FLAGS,
+        topics=_TOPIC_FLAGS,
+        results=_RESULT_FLAGS,
+    )
+
+    job = add_job("backtest", "Train before a date, and score recommendations on the days after.")
+    _add_sources(job, edges=True)
+    job.add_argument("--items", metavar="P", help="As for train. It changes no figure.")
+    job.add_argument("--cut", required=True, metavar="DATE", help="Training ends here.")
+    job.add_argument("--days", type=int, metavar="N", help="The days that are scored. Default: 28.")
+    text = (
+        "On a cluster, a folder for checkpoints that every executor reaches. Nothing stays in it."
+    )
+    job.add_argument("--output", metavar="DIR", help=text)
+    candidates = {"--candidates": _RESULT_FLAGS["--candidates"]}
+    _add_settings(
+        job, events=_EVENT_FLAGS, training=_TRAINING_FLAGS, topics=_TOPIC_FLAGS, results=candidates
+    )
 
     job = add_job("score", "Publish profiles and recommendations from a model, with no training.")
     _add_model(job)

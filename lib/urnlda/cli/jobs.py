@@ -10,6 +10,7 @@ from pathlib import Path
 
 from urnlda.cli.arguments import settings_layers
 from urnlda.cli.status import failure_recorded
+from urnlda.contracts import MAX_NAME_LENGTH
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.frames import reading
 from urnlda.dataflow.parquet import read_table
@@ -19,6 +20,7 @@ from urnlda.errors import InputError, SettingsError
 from urnlda.model.stored import REPORT
 from urnlda.pipelines import build_graph, demo
 from urnlda.pipelines.attempts import Published, Target
+from urnlda.pipelines.backtest import DAYS, backtest
 from urnlda.pipelines.evaluate import evaluate
 from urnlda.pipelines.opening import open_run, read_model
 from urnlda.pipelines.reading import Sources
@@ -26,7 +28,7 @@ from urnlda.pipelines.score import score
 from urnlda.pipelines.train import train
 from urnlda.pipelines.tune import tune
 from urnlda.publish.folder import writing
-from urnlda.report.page import write_report
+from urnlda.report.page import SHOWN_TABLES, write_report
 from urnlda.settings import Settings, SettingsLike, resolve
 
 log = logging.getLogger(__name__)
@@ -43,12 +45,15 @@ def _print_topics(engine: Engine, run: Published) -> None:
         return
     topics = table.sort_by([("share", "descending"), ("topic_id", "ascending")]).to_pylist()
     encoding = sys.stdout.encoding or "utf-8"
-    print("\ntopic  share  top items")
+    print(f"\ntopic  share  {'name':{MAX_NAME_LENGTH}}  top items")
     for row in topics[:_TOPICS_SHOWN]:
-        label = "".join(letter if letter.isprintable() else "?" for letter in row["label"])
-        label = label.encode(encoding, "replace").decode(encoding)
-        flag = f"  [{row['flag']}]" if row["flag"] else ""
-        print(f"{row['topic_id']:5} {row['share']:6.1%}  {label}{flag}")
+        text = f"{row.get('name', ''):{MAX_NAME_LENGTH}}  {row['label']}"
+        text = "".join(letter if letter.isprintable() else "?" for letter in text)
+        text = text.encode(encoding, "replace").decode(encoding)
+        marks = "".join(
+            f"  [{each}]" for each in (row["flag"], row.get("hidden") and "hidden") if each
+        )
+        print(f"{row['topic_id']:5} {row['share']:6.1%}  {text}{marks}")
     if len(topics) > _TOPICS_SHOWN:
         print(f"and {len(topics) - _TOPICS_SHOWN:,} smaller topics, in {run.path}/topics")
 
@@ -70,7 +75,7 @@ def _report(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]
     stored = open_run(engine, args.model)
     model = read_model(engine, stored, with_neighbours=False)
     with reading(stored.path):
-        for name in ("topics", "topic_lineage"):
+        for name in {*SHOWN_TABLES} & {*stored.manifest["tables"]}:
             read_table(engine.files(stored.path), f"{stored.path}/{name}")
     with writing(stored.path):
         print(write_report(engine.files(stored.path), stored.path, stored.manifest, model))
@@ -105,6 +110,16 @@ def _evaluate(engine: Engine, args: argparse.Namespace, layers: list[SettingsLik
     print(json.dumps(evaluate(engine, stored, args.events, args.held_out, settings), indent=2))
 
 
+def _backtest(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
+    sources, days = (
+        Sources(args.events, args.edges, args.items),
+        DAYS if args.days is None else args.days,
+    )
+    result = backtest(engine, sources, args.cut, days, resolve(*layers), args.output)
+    print(json.dumps(result, indent=2), flush=True)
+    log.info("%s", result["verdict"])
+
+
 def _tune(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
     tuned = tune(engine, Sources(args.events, args.edges), resolve(*layers))
     Path(args.output).write_text(tuned.as_toml(), encoding="utf-8")
@@ -118,6 +133,7 @@ _JOBS = {
     "report": _report,
     "build-graph": _build_graph,
     "evaluate": _evaluate,
+    "backtest": _backtest,
     "tune": _tune,
 }
 

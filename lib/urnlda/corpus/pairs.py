@@ -9,10 +9,19 @@ import pyarrow as pa
 from urnlda.dataflow.blocks import Blocks
 from urnlda.inputs.events import EventRows, Events, Totals
 from urnlda.inputs.faults import Ids
-from urnlda.kernels.arrays import BoolArray, Float64Array, Int32Array, Int64Array, UInt64Array
+from urnlda.kernels.arrays import (
+    BoolArray,
+    Float32Array,
+    Float64Array,
+    Int32Array,
+    Int64Array,
+    UInt64Array,
+)
 from urnlda.kernels.keys import group_sums, grouped, grouped_twice, narrow, starts_of
 from urnlda.model.amounts import AMOUNT_BITS, AMOUNT_UNIT, PairRows, ages_by_user, pair_amounts
+from urnlda.model.days import PairDays, local_days
 from urnlda.model.ids import TEXT, hashes
+from urnlda.model.times import MICROS_PER_DAY, NO_TIME
 from urnlda.settings import EventSettings
 
 
@@ -26,6 +35,8 @@ class Pairs(NamedTuple):
     items: Int32Array  # (pairs,) into `item_keys`
     rows: np.ndarray  # (pairs,) how many rows were counted
     amount_parts: tuple[np.ndarray, np.ndarray]  # `amounts`, as whole tokens and the rest
+    days: PairDays
+    earlier: Float32Array | None  # (pairs,) the amounts as of `Decay.cut`, unless all are 1
     tokens: np.ndarray | None = None  # (pairs,) from `tokens.with_tokens`
     is_drawn: BoolArray | None = None  # (pairs,) for the gate, from the same
 
@@ -41,6 +52,7 @@ class Decay(NamedTuple):
 
     end: int | None
     is_by_user: bool = False  # for a user with a later event, it is that
+    cut: int | None = None  # the last day before those that the ranking is learnt on
 
 
 class _Piece(NamedTuple):
@@ -59,8 +71,7 @@ def sum_pairs(events: Events, settings: EventSettings, decay: Decay, count: int)
     kinds = [events.totals.tally.id_type(name) for name in ("user_id", "item_id")]
 
     def deal(chunk: tuple[EventRows, Totals]) -> Iterator[tuple[int, _Piece]]:
-        rows, _ = chunk
-        return _dealt(rows if settings.half_life_days else rows._replace(micros=None), kinds, count)
+        return _dealt(chunk[0], kinds, count)
 
     return events.chunks.exchange(deal, count, lambda _, got: _summed(got, settings, decay))
 
@@ -109,7 +120,7 @@ def _summed(pieces: Iterable[_Piece], settings: EventSettings, decay: Decay) -> 
     )
     assert is_counted is not None
     ages = None
-    if micros is not None and decay.end is not None:
+    if micros is not None and decay.end is not None and settings.half_life_days:
         ages = decay.end - micros
         if decay.is_by_user:
             ages = ages_by_user(micros, is_counted, starts, decay.end)
@@ -117,9 +128,10 @@ def _summed(pieces: Iterable[_Piece], settings: EventSettings, decay: Decay) -> 
     is_first = np.diff(item, prepend=-1) != 0
     is_first[starts[:-1]] = True
     firsts = np.append(np.flatnonzero(is_first), len(item))
-    amounts = pair_amounts(PairRows(firsts, weights, ages, type_weights), settings)
-    items = item[firsts[:-1]]
-    has_item = items < len(item_keys)
+    rows, items = PairRows(firsts, weights, ages, type_weights), item[firsts[:-1]]
+    amounts, has_item = pair_amounts(rows, settings), items < len(item_keys)
+    is_taken = is_counted if weights is None else weights > 0
+    earlier = _earlier_amounts(rows, micros, settings, decay)
     return Pairs(
         user_keys,
         user_hashes,
@@ -128,4 +140,20 @@ def _summed(pieces: Iterable[_Piece], settings: EventSettings, decay: Decay) -> 
         items[has_item],
         narrow(group_sums(is_counted, firsts)[has_item]),
         (narrow(amounts[has_item] >> AMOUNT_BITS), narrow(amounts[has_item] & AMOUNT_UNIT - 1)),
+        PairDays.of(firsts, micros, is_taken, settings.timezone).take(np.flatnonzero(has_item)),
+        None if earlier is None else earlier[has_item],
     )
+
+
+def _earlier_amounts(
+    rows: PairRows, micros: Int64Array | None, settings: EventSettings, decay: Decay
+) -> Float32Array | None:
+    """What came after the cut must not show in an amount, or the ranking would learn to read it."""
+    is_plain = settings.repeats == "binary" and not (settings.half_life_days or settings.types)
+    if micros is None or decay.cut is None or is_plain:
+        return None
+    days = local_days(np.where(micros == NO_TIME, 0, micros), settings.timezone)
+    weights = np.where(days <= decay.cut, 1.0 if rows.weights is None else rows.weights, 0.0)
+    ages = None if rows.ages is None else (decay.cut + 1) * MICROS_PER_DAY - micros
+    amounts = pair_amounts(rows._replace(weights=weights, ages=ages), settings)
+    return (amounts / AMOUNT_UNIT).astype(np.float32)

@@ -34,20 +34,27 @@ class SparkCatalog(Catalog):
                 )
 
     def copy(self, path: str, name: str, run_id: str) -> None:
-        """Replace this run's partition, and leave the others. `run_id` has been checked."""
+        """Replace this run's partition, and leave the others. `run_id` has been checked.
+
+        A table that an earlier version made gains the columns that it lacks.
+        """
         spark, full_name = self._spark, f"{self._schema}.{name}"
         frame, table = spark.read.parquet(literal(path)), _quoted(full_name)
         try:
             if not spark.catalog.tableExists(table):
                 frame.limit(0).write.partitionBy("run_id").saveAsTable(table)
-            if spark.table(table).dtypes != frame.dtypes:
+            own, theirs = dict(frame.dtypes), dict(spark.table(table).dtypes)
+            if not theirs.items() <= own.items() or "run_id" not in theirs:
                 raise OutputError(
                     f"{full_name} has other columns or types than this run's: "
                     f"{frame.schema.simpleString()}. Give another --output-table."
                 )
+            if new := [f"{_quoted(name)} {own[name]}" for name in own if name not in theirs]:
+                spark.sql(f"ALTER TABLE {table} ADD COLUMNS ({', '.join(new)})")
+            rows = frame.select(*spark.table(table).columns).drop("run_id")
             # Naming the partition is safe whatever the session's partitionOverwriteMode is.
             insert = f"INSERT OVERWRITE TABLE {table} PARTITION (run_id = '{run_id}')"
-            spark.sql(insert + " SELECT * FROM {rows}", rows=frame.drop("run_id"))
+            spark.sql(insert + " SELECT * FROM {rows}", rows=rows)
         except AnalysisException as error:
             raise OutputError(
                 f"Cannot write the table {full_name}: {str(error).splitlines()[0][:300]} "

@@ -21,9 +21,9 @@ def umass(shared: Int64Array, top: Int64Array, depth: int = TOP) -> Float64Array
     return _pair_mean(np.log(ratio), top[:, later] >= 0) * len(later)
 
 
-def npmi(shared: Int64Array, top: Int64Array, users: int) -> Float64Array:
+def npmi(shared: Int64Array, top: Int64Array, users: int, depth: int = TOP) -> Float64Array:
     """(topics,) from -1, for items that no user has together, through 0 by chance, to 1."""
-    later, earlier = np.tril_indices(TOP, -1)
+    later, earlier = np.tril_indices(depth, -1)
     both = shared[:, later, earlier] / users
     apart = (shared[:, later, later] / users) * (shared[:, earlier, earlier] / users)
     with np.errstate(divide="ignore", invalid="ignore"):

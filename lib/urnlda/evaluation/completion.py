@@ -10,7 +10,8 @@ from urnlda.kernels.cells import FIXED_POINT
 from urnlda.kernels.fold_in import Histories, TopicArrays
 from urnlda.kernels.held_out import held_out_chances
 from urnlda.kernels.keys import owners
-from urnlda.kernels.recommend import Candidates, Mix, Users, recommend
+from urnlda.kernels.recommend import recommend
+from urnlda.kernels.shortlist import Candidates, Mix, Users
 from urnlda.model.item_blocks import ModelRows
 
 RARE_TOKENS = 5
@@ -55,7 +56,7 @@ def score_block(
     wanted, count = np.setdiff1d(pairs(held), pairs(known)), len(has_held)
     sizes = np.bincount(wanted >> 32, minlength=count)
     sums["recall users"] = FIXED_POINT * int(np.count_nonzero(sizes))
-    users = Users(known, np.zeros(count + 1, np.int64), np.empty(0, np.int64))
+    users = Users.untimed(known)
     # With no topic's list, all that is left to recommend is what is popular.
     popular = candidates._replace(starts=np.zeros_like(candidates.starts))
     for name, allowed in zip(CONTENDERS, (candidates, popular), strict=True):

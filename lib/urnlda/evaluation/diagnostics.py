@@ -3,11 +3,15 @@
 import numpy as np
 
 from urnlda.evaluation import coherence
+from urnlda.evaluation.withheld import Measures
 from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.model.rankings import TopLists, heads, unit_rows
 from urnlda.model.summary import Summary
 
 DEPTH = 100
+STEADY = 0.6
+_CORE, _COHERENT = 5, 0.05  # items, and their NPMI
+_CLEARLY = 3.0  # standard errors
 _SPARE_SHARE = 0.2  # of an even share
 _DUPLICATE_COSINE = 0.8
 _TOPICS_AT_ONCE = 500
@@ -26,18 +30,22 @@ def nearest_topics(lists: TopLists) -> tuple[Int64Array, Float64Array]:
 
 
 def diagnose(
-    summary: Summary, lists: TopLists, shared: Int64Array, users: int
+    summary: Summary, lists: TopLists, steadiness: Float64Array, measures: Measures, users: int
 ) -> dict[str, list[object]]:
-    """The diagnostic columns of `topics`. `shared` is for `heads(lists, coherence.TOP)`."""
-    top, share = heads(lists, coherence.TOP), np.array(summary.share)
+    """The diagnostic columns of `topics`. `measures` are for `heads(lists, coherence.TOP)`."""
+    top, share, shared = heads(lists, coherence.TOP), np.array(summary.share), measures.shared
     npmi, (nearest, cosine) = coherence.npmi(shared, top, users), nearest_topics(lists)
     is_lesser = (share < share[nearest]) | (
         (share == share[nearest]) & (np.arange(len(share)) > nearest)
     )
+    # A niche has few items of its own, and the rest of its list is whatever came along.
+    has_core = coherence.npmi(shared, top, users, _CORE) > _COHERENT
+    is_noise = ((steadiness < STEADY) | ~has_core) & (measures.standard_scores() < _CLEARLY)
     flags = {
+        "background": np.array(summary.topic_ids) == summary.background,
         "duplicate": (cosine >= _DUPLICATE_COSINE) & is_lesser,
-        "spare": share < _SPARE_SHARE / len(share),
-        "junk": npmi <= 0,
+        "spare": is_noise & (share < _SPARE_SHARE / len(share)),
+        "junk": is_noise,
     }
     mass = np.concatenate([[0], np.cumsum(lists.probabilities)])
     ends = np.minimum(lists.starts[:-1] + coherence.TOP, lists.starts[1:])
@@ -53,6 +61,7 @@ def diagnose(
         "npmi": where(~np.isnan(npmi), npmi),
         "nearest_topic_id": where(cosine > 0, np.array(summary.topic_ids)[nearest]),
         "nearest_similarity": cosine.tolist(),
+        "steadiness": where(~np.isnan(steadiness), steadiness),
         "flag": [
             flag or None for flag in np.select(list(flags.values()), list(flags), "").tolist()
         ],

@@ -65,9 +65,7 @@ class Search:
         self._most_topics = MAX_DENSE_CELLS // items if settings.training.is_dense else MAX_TOPICS
         self._deadline = time.monotonic() + 60 * settings.tune.minutes
         model, strength = settings.model, settings.lending.strength if has_graph else 0.0
-        self.start = Point(
-            strength, model.topics, model.beta, model.alpha_sum, settings.tune.sweeps
-        )
+        self.start = Point(strength, model.count, model.beta, model.alpha_sum, settings.tune.sweeps)
         self.trials: dict[Point, Scores] = {}
         self._limit = settings.tune.trials
         self._rivals = [self.start, self.start._replace(strength=0.0)]

@@ -9,10 +9,10 @@ import numpy as np
 
 from urnlda.corpus.numbered import Numbered, is_sampled
 from urnlda.corpus.tokens import Corpus
-from urnlda.kernels.arrays import BoolArray, Int64Array
+from urnlda.kernels.arrays import BoolArray, Float64Array, Int64Array
 from urnlda.kernels.cells import FIXED_POINT
 from urnlda.kernels.fold_in import TopicArrays
-from urnlda.kernels.held_out import held_out_chances
+from urnlda.kernels.held_out import chances_and_evidence
 from urnlda.kernels.keys import group_sums, owners
 from urnlda.kernels.shared_users import shared_users
 from urnlda.model.item_blocks import ModelRows
@@ -24,9 +24,17 @@ _MOST_PAIRS = 50_000
 class Measures:
     shared: Int64Array  # from `shared_users`
     sums: Counter[str]  # whole numbers, so that blocks add exactly
+    evidence: Int64Array | int = 0  # from `chances_and_evidence`
 
     def __add__(self, other: "Measures") -> "Measures":
-        return Measures(self.shared + other.shared, self.sums + other.sums)
+        return Measures(
+            self.shared + other.shared, self.sums + other.sums, self.evidence + other.evidence
+        )
+
+    def standard_scores(self) -> Float64Array:
+        """(topics,) by how many standard errors each predicts better than popularity."""
+        gains, squares = np.asarray(self.evidence) / FIXED_POINT
+        return gains / np.sqrt(squares).clip(1)
 
     def gain(self) -> dict[str, float] | None:
         """The mean of log(p under the model / p by popularity), or None for too few pairs."""
@@ -58,8 +66,11 @@ class Measurer(NamedTuple):
         )
         keep = is_scored[owners(block.starts)]
         known, held = (block.histories(each * keep, rows.items) for each in (trained, withheld))
-        chances = held_out_chances(known, held, rows.topics, self.model, 1e18)
-        gains = np.log(chances * self.tokens.sum() / self.tokens[rows.items[held.rows]])
+        popular = self.tokens[rows.items[held.rows]] / self.tokens.sum()
+        chances, evidence = chances_and_evidence(
+            known, held, rows.topics, self.model, 1e18, popular
+        )
+        gains = np.log(chances / popular)
         sums: Counter[str] = Counter(pairs=len(gains))
         # Counters add only what is positive.
         for name, values in (
@@ -69,4 +80,5 @@ class Measurer(NamedTuple):
         ):
             sums[name] = int((values * FIXED_POINT).astype(np.int64).sum())
         is_top = np.isin(block.items, self.top)[block.rows]
-        return Measures(shared_users(block.user_block((trained > 0) & is_top), self.top), sums)
+        shared = shared_users(block.user_block((trained > 0) & is_top), self.top)
+        return Measures(shared, sums, evidence)

@@ -42,6 +42,7 @@ class ItemBlock(NamedTuple):
     loans: Loans
     borrows: BoolArray  # (items,) whether the item has a neighbour
     last: Cells  # the last model's counts in SUM_UNIT, for a warm start
+    seeds: Cells  # balls that stand in the urn in every sweep
 
 
 def _normalised(values: Float64Array, firsts: Int64Array) -> Float64Array:
@@ -86,7 +87,7 @@ def item_block(first: int, end: int, rates: Rates | None = None) -> ItemBlock:
     order = lent[np.lexsort((rate[lent], dst[lent] << 32 | src[lent]))]
     starts = np.searchsorted(dst[order], np.arange(first, end + 1))
     loans = Loans(first, starts, src[order].astype(np.uint32), rate[order])
-    return ItemBlock(loans, borrows, no_cells())
+    return ItemBlock(loans, borrows, no_cells(), no_cells())
 
 
 def item_blocks(

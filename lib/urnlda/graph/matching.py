@@ -131,6 +131,22 @@ def with_cold_items(catalogue: Catalogue, graph: Graph | None) -> Catalogue:
     return Catalogue(pa.concat_arrays([catalogue.keys, graph.cold_keys]), catalogue.id_type, tokens)
 
 
+def edges_among(graph: Graph, items: Int64Array) -> Edges:
+    """In the driver, the edges that have one of `items` at both ends."""
+    is_among = graph.chunks[0].runner.share(np.bincount(items, minlength=len(graph.is_covered)) > 0)
+
+    def among(chunk: _Chunk) -> Edges:
+        src, dst, weight = chunk.edges[:3]
+        is_kept = (src >= 0) & is_among.value[src.clip(0)] & is_among.value[dst]
+        return Edges(np.zeros(len(src), np.int64), src, dst, weight).take(is_kept)
+
+    return Edges.joined(
+        edges._replace(graph=edges.graph + number)
+        for number, chunks in enumerate(graph.chunks)
+        for edges in chunks.map(among).collect()
+    )
+
+
 def edge_blocks(graph: Graph, bounds: Int64Array, home: Runner) -> Blocks[Edges]:
     """The distinct edges from each range of `with_cold_items`."""
     cold, observed = home.share(graph.cold_keys), len(graph.is_covered)

@@ -9,16 +9,17 @@ from urnlda.corpus.numbered import joined_blocks, sample_of_users
 from urnlda.dataflow.blocks import Blocks
 from urnlda.graph.matching import Edges, run_starts
 from urnlda.kernels.arrays import Int64Array
-from urnlda.kernels.cooccurrence import shared_user_neighbours
-from urnlda.kernels.recommend import NeighbourRows
+from urnlda.kernels.cooccurrence import Shared, shared_user_neighbours
+from urnlda.kernels.shortlist import NeighbourRows
 from urnlda.kernels.users import UserBlock
 from urnlda.model.item_blocks import deal_to_ranges, ranges_of
 from urnlda.model.rows import best_of_rows, placed_rows, row_sums, take_rows
 
+LEAST_SHARED_USERS = 2  # A pair that only one user has would put that user's basket in the model.
 _MOST_COPIES = 8
 _TOKENS_WORTH_A_COPY = 300_000
 
-_Found = tuple[Int64Array, NeighbourRows]
+_Found = tuple[Int64Array, Shared]
 
 
 def graph_neighbours(
@@ -48,11 +49,17 @@ def graph_neighbours(
 
 
 def cooccurrence_neighbours(
-    users: Blocks[UserBlock], tokens: int, share: float, bounds: Int64Array, count: int, least: int
-) -> Blocks[NeighbourRows]:
-    """As `shared_user_neighbours` weighs them, among `share` of the users and their `tokens`.
+    users: Blocks[UserBlock],
+    tokens: int,
+    share: float,
+    bounds: Int64Array,
+    counts: tuple[int, int],
+    least: int,
+) -> Blocks[Shared]:
+    """As `shared_user_neighbours` finds them, among `share` of the users and their `tokens`.
 
-    Each task gets that whole sample, and finds the neighbours of its share of the items.
+    `counts` are of each item's neighbours and similar items. Each task gets that whole sample, and
+    searches for its share of the items.
     """
     tasks = min(users.runner.cores, _MOST_COPIES, math.ceil(tokens * share / _TOKENS_WORTH_A_COPY))
 
@@ -63,15 +70,18 @@ def cooccurrence_neighbours(
     def search(task: int, pieces: Iterable[UserBlock]) -> _Found:
         sample = joined_blocks(pieces)
         wanted = np.arange(task, len(sample.items), tasks)
-        found = shared_user_neighbours(sample, wanted, count, least)
+        found = shared_user_neighbours(sample, wanted, counts[0], least, counts[1])
         return sample.items[wanted].astype(np.int64), found
 
     def by_range(found: _Found) -> Iterator[tuple[int, _Found]]:
         for to, some in ranges_of(found[0], bounds):
-            yield to, (found[0][some] - bounds[to], take_rows(found[1], some))
+            rows = Shared._make(take_rows(each, some) for each in found[1])
+            yield to, (found[0][some] - bounds[to], rows)
 
-    def gather(index: int, pieces: Iterable[_Found]) -> NeighbourRows:
-        return placed_rows(NeighbourRows, list(pieces), bounds[index + 1] - bounds[index])
+    def gather(index: int, pieces: Iterable[_Found]) -> Shared:
+        held, size = list(pieces), bounds[index + 1] - bounds[index]
+        kinds = ([(places, rows[kind]) for places, rows in held] for kind in range(2))
+        return Shared._make(placed_rows(NeighbourRows, each, size) for each in kinds)
 
     return users.exchange(copies, tasks, search).exchange(by_range, len(bounds) - 1, gather)
 

@@ -21,7 +21,7 @@ from urnlda.inputs.faults import (
     stop_if_unreadable,
 )
 from urnlda.inputs.sources import Source, Table, open_source
-from urnlda.inputs.titles import TitleCounts, Titles
+from urnlda.inputs.titles import TitleCounts, Titles, as_phrases
 from urnlda.kernels.arrays import BoolArray
 from urnlda.settings import Settings
 
@@ -65,19 +65,24 @@ class ItemTitles(NamedTuple):
     titles: Titles | None
     column: str | None
     tally: Tally
+    name_texts: Titles | None  # of `topics.name_cols`
 
 
 def read_titles(engine: Engine, table: Table, settings: Settings) -> ItemTitles:
     usual = ["title", settings.events.title_col]
     title = optional_titles(settings.items.title_col, usual, "--set items.title_col")
-    source = open_items(engine, table, "items", settings, title=title)
+    named = enumerate(settings.topics.name_cols)
+    for_names = {f"name {at}": Wanted([name], "--name-col") for at, name in named}
+    source = open_items(engine, table, "items", settings, title=title, **for_names)
 
-    def counts(rows: Rows, ids: Ids, is_usable: BoolArray) -> TitleCounts:
-        return TitleCounts.of(ids, rows["title"], is_usable) if "title" in rows else TitleCounts()
+    def counts(rows: Rows, ids: Ids, is_usable: BoolArray) -> tuple[TitleCounts, TitleCounts]:
+        titles = TitleCounts.of(ids, rows["title"], is_usable) if "title" in rows else TitleCounts()
+        texts = (TitleCounts.of(ids, as_phrases(rows[name]), is_usable) for name in for_names)
+        return titles, sum(texts, TitleCounts())
 
     chunks, tally = read_items(source, "items", settings, counts)
-    titles = chunks.reduce(TitleCounts.__add__).commonest()
-    return ItemTitles(titles, source.columns.get("title"), tally)
+    titles, texts = chunks.reduce(lambda left, right: (left[0] + right[0], left[1] + right[1]))
+    return ItemTitles(titles.commonest(), source.columns.get("title"), tally, texts.all_texts())
 
 
 def read_item_keys(engine: Engine, table: Table, role: str, settings: Settings) -> pa.Array:

@@ -58,5 +58,10 @@ class Timeline:
         last, earlier = self.before_newest(rows), self.before_newest(2 * rows)
         return int(self.newest[self.newest <= last + max(least_gap, 5 * (last - earlier))][-1])
 
+    def start(self) -> int:
+        """A moment of the first day, leaving out a handful of rows before the rest."""
+        rows = np.cumsum(self.rows)
+        return int(self.newest[np.searchsorted(rows, _HANDFUL_SHARE * rows[-1], "right")])
+
     def rows_after(self, moment: int) -> int:
         return int(self.rows[self.newest > moment].sum())

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from urnlda.dataflow.frames import is_list
 from urnlda.inputs.faults import Ids, as_mask
 from urnlda.kernels.arrays import BoolArray
 from urnlda.kernels.keys import mixed
@@ -22,6 +23,14 @@ def _as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_nested(column.type):
         return pa.array([each if each is None else str(each) for each in column.to_pylist()], TEXT)
     return column.cast(TEXT)
+
+
+def as_phrases(column: pa.Array) -> pa.Array:
+    """A list of tags becomes one text, with a line for each."""
+    if is_list(column.type) and not pa.types.is_nested(column.type.value_type):
+        tags = column.cast(pa.large_list(TEXT)).to_pylist()
+        return pa.array(["\n".join(filter(None, each or ())) for each in tags], TEXT)
+    return column
 
 
 @dataclass
@@ -47,6 +56,16 @@ class TitleCounts:
         ordered = self.table.sort_by([("rows", "descending"), ("title", "ascending")])
         best = ordered.group_by("key", use_threads=False).aggregate([("title", "first")])
         return Titles(*(column.combine_chunks().cast(TEXT) for column in best.columns))
+
+    def all_texts(self) -> "Titles | None":
+        """Each item's different texts, a line for each."""
+        if self.table is None:
+            return None
+        ordered = self.table.sort_by("title").group_by("key", use_threads=False)
+        keys, texts = (
+            each.combine_chunks() for each in ordered.aggregate([("title", "list")]).columns
+        )
+        return Titles(keys.cast(TEXT), pc.binary_join(texts, pa.scalar("\n", TEXT)).cast(TEXT))
 
 
 @dataclass

@@ -104,7 +104,12 @@ def add_runs(runs: Runs) -> Cells:
 
 @hot_kernel
 def _add_runs(
-    runs: Runs, places: Int64Array, heads: Int64Array, sums: Int64Array, marks: UInt64Array, out: Cells
+    runs: Runs,
+    places: Int64Array,
+    heads: Int64Array,
+    sums: Int64Array,
+    marks: UInt64Array,
+    out: Cells,
 ) -> int:
     one, size = np.uint64(1), 0
     while True:

@@ -1,76 +1,130 @@
 """The items that share users with an item, where a user with a long basket counts for less."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from urnlda.kernels.arrays import Float32Array, Float64Array, Int32Array, Int64Array, UInt32Array
-from urnlda.kernels.fold_in import fill_largest
-from urnlda.kernels.jit import hot_kernel
+from urnlda.kernels.jit import hot_kernel, inlined
 from urnlda.kernels.keys import grouped, owners
-from urnlda.kernels.recommend import NeighbourRows
+from urnlda.kernels.shortlist import Heap, NeighbourRows, key_of, replace_worst, score_of
 from urnlda.kernels.users import UserBlock
 
 POPULARITY_POWER = 0.3
 LONGEST_BASKET = 1000  # A longer one says next to nothing of any pair, at a great cost.
 USERS_PER_ITEM = 1000
+_LEAST_LIFT = 1.25
+_DOUBT = 2.0  # users. A pair that has so many keeps half of its similarity.
+
+
+class Shared(NamedTuple):
+    """A row for each wanted item, from its strongest edge.
+
+    An edge of `neighbours` weighs the sum of 1 / sqrt(basket) over the users of both items, over
+    the other item's users to POPULARITY_POWER. One of `similar` weighs the cosine of the two items
+    by the same sum, less what chance would give. So a best seller is like no other item for that.
+    """
+
+    neighbours: NeighbourRows
+    similar: NeighbourRows
+
+
+class _Items(NamedTuple):
+    starts: Int64Array  # (items + 1,) where each one's users begin
+    users: Int32Array
+    damping: Float64Array  # (items,)
+    masses: Float64Array  # (items,) the sum of 1 / sqrt(basket) over its users
+    chances: Float64Array  # (items,) its share of the tokens
 
 
 def shared_user_neighbours(
-    block: UserBlock, wanted: Int64Array, count: int, least_users: int
-) -> NeighbourRows:
+    block: UserBlock, wanted: Int64Array, count: int, least_users: int, similar: int = 0
+) -> Shared:
     """For the rows `wanted` of `block.items`, the others that `least_users` have along with it.
 
-    An edge weighs the sum of 1 / sqrt(basket) over those users, over the other item's users to
-    POPULARITY_POWER. The block has one token for each pair.
+    The block has one token for each pair.
     """
     rows, (starts, order) = len(block.items), grouped(block.rows, len(block.items))
     # By Python's power, since numpy's depends on the processor.
     sizes, places = np.unique(np.diff(starts), return_inverse=True)
     damping = np.array([math.pow(max(n, 1), -POPULARITY_POWER) for n in sizes.tolist()])[places]
-    room = len(wanted) * count
-    out = NeighbourRows(
-        np.zeros(len(wanted) + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
+    user = owners(block.starts)
+    masses = np.bincount(block.rows, (1 / np.sqrt(np.diff(block.starts)))[user], rows)
+    chances = np.diff(starts) / max(len(user), 1)
+    items = _Items(starts, user[order], damping.astype(float), masses.astype(float), chances)
+    out = Shared._make(
+        NeighbourRows(
+            np.zeros(len(wanted) + 1, np.int64),
+            np.empty(len(wanted) * most, np.int32),
+            np.empty(len(wanted) * most, np.float32),
+        )
+        for most in (count, similar)
     )
-    work = np.zeros((rows, 2), np.float32), np.empty(rows + 1, np.uint32), np.empty(rows)
-    users = starts, owners(block.starts)[order]
-    _neighbours(block, users, damping, wanted, least_users, work, np.empty(count, np.int64), out)
-    size = out.starts[-1]
-    return NeighbourRows(out.starts, out.items[:size].copy(), out.weights[:size].copy())
+    heaps = [Heap(np.zeros(most, np.int64), np.empty(most, np.int32)) for most in (count, similar)]
+    work = np.zeros((rows, 2), np.float32), np.empty(rows + 1, np.uint32)
+    _neighbours(block, items, wanted, least_users, work, heaps[0], heaps[1], out)
+    return Shared._make(
+        NeighbourRows(starts, near[: starts[-1]].copy(), weights[: starts[-1]].copy())
+        for starts, near, weights in out
+    )
 
 
 @hot_kernel
 def _neighbours(
     block: UserBlock,
-    by_item: tuple[Int64Array, Int32Array],
-    damping: Float64Array,
+    items: _Items,
     wanted: Int64Array,
     least_users: int,
-    work: tuple[Float32Array, UInt32Array, Float64Array],
-    best: Int64Array,
-    out: NeighbourRows,
+    work: tuple[Float32Array, UInt32Array],
+    near: Heap,
+    alike: Heap,
+    out: Shared,
 ) -> None:
-    (starts, users), (tallies, touched, values), size = by_item, work, 0
+    starts, (tallies, touched) = items.starts, work
     for index in range(len(wanted)):
-        row, seen = wanted[index], 0
+        row, seen, mass, exposure = wanted[index], 0, 0.0, 0.0
         for at in range(starts[row], min(starts[row + 1], starts[row] + USERS_PER_ITEM)):
-            first, end = block.starts[users[at]], block.starts[users[at] + 1]
+            first, end = block.starts[items.users[at]], block.starts[items.users[at] + 1]
             if end - first <= LONGEST_BASKET:
                 part = np.float32(1 / math.sqrt(end - first))
+                mass, exposure = mass + float(part), exposure + float(part) * (end - first)
                 for token in range(first, end):
                     touched[np.uint64(seen)] = other = block.rows[np.uint64(token)]
                     seen += tallies[other, 1] == 0
                     tallies[other, 0] += part
                     tallies[other, 1] += np.float32(1)
-        shared = 0
         for at in range(seen):
             other = touched[at]
-            if tallies[other, 1] >= least_users and other != row:
-                touched[shared], values[shared] = other, tallies[other, 0] * damping[other]
-                shared += 1
+            shared, users = tallies[other, 0], tallies[other, 1]
             tallies[other, 0] = tallies[other, 1] = 0
-        for rank in range(fill_largest(values[:shared], best)):
-            out.items[size] = block.items[touched[best[rank]]]
-            out.weights[size] = values[best[rank]]
+            if users >= least_users and other != row:
+                if len(near.keys):
+                    _offer(near, shared * items.damping[other], other)
+                if len(alike.keys) and shared > _LEAST_LIFT * exposure * items.chances[other]:
+                    excess = (shared - exposure * items.chances[other]) / mass
+                    cosine = excess * math.sqrt(items.masses[row] / items.masses[other])
+                    _offer(alike, min(cosine, 1.0) * users / (users + _DOUBT), other)
+        _write_row(near, block, index, out.neighbours)
+        _write_row(alike, block, index, out.similar)
+
+
+@inlined
+def _offer(heap: Heap, weight: float, row: np.uint32) -> None:
+    key = key_of(weight, np.int32(row))
+    if key > heap.keys[0]:
+        replace_worst(heap, len(heap.keys), key, np.int64(row))
+
+
+@inlined
+def _write_row(heap: Heap, block: UserBlock, index: int, out: NeighbourRows) -> None:
+    """And empty the heap."""
+    first, size = out.starts[index], 0
+    for last in range(len(heap.keys) - 1, -1, -1):
+        key, row = heap.keys[0], heap.values[0]
+        replace_worst(heap, last, heap.keys[last], np.int64(heap.values[last]))
+        heap.keys[last] = 0
+        if key > 0:
+            out.items[first + last], out.weights[first + last] = block.items[row], score_of(key)
             size += 1
-        out.starts[index + 1] = size
+    out.starts[index + 1] = first + size

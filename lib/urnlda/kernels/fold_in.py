@@ -23,7 +23,6 @@ from urnlda.kernels.keys import group_sums
 from urnlda.kernels.lanes import LANES
 
 ROUNDS = 30
-LEADING = 10
 _PAD = 2 * LANES
 _DENSE_FROM = 12  # An item is a dense row if it is in over one in so many of the topics.
 _POOL_FLOATS = 16 << 20

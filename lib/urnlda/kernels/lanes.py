@@ -179,3 +179,14 @@ def prefetch(typing: Any, array: Any, at: Any) -> Lowering:
         builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), read, keep, data])
 
     return types.void(array, types.intp), lower
+
+
+@intrinsic
+def pick(typing: Any, values: Any, bound: Any, low: Any, high: Any) -> Lowering:
+    """where(values <= bound, low, high)"""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        below = builder.fcmp_ordered("<=", args[0], _splat(builder, args[1]))
+        return builder.select(below, args[2], args[3])
+
+    return _float_lanes(values, types.float32, low, high), lower

@@ -21,6 +21,7 @@ from urnlda.model.rows import take_rows
 from urnlda.pipelines.fitting import Resuming, fit
 from urnlda.pipelines.reading import Sources, read_inputs
 from urnlda.settings import Settings
+from urnlda.training.trainer import Opening
 
 
 class LDA(Estimator[LDAModel], LDAParams, DefaultParamsReadable["LDA"], DefaultParamsWritable):
@@ -54,7 +55,7 @@ class LDA(Estimator[LDAModel], LDAParams, DefaultParamsReadable["LDA"], DefaultP
         inputs = read_inputs(
             engine, Sources(as_events(dataset, self.getFeaturesCol()), graphs), settings
         )
-        items, topics, _ = fit(engine, inputs, settings, Resuming(work)).trained
+        items, topics, _ = fit(engine, inputs, Opening(settings), Resuming(work)).trained
         terms = inputs.corpus.catalogue.ids().to_numpy().astype(np.int64)
         rows, order = join_model_rows(items.blocks.collect()).topics, np.argsort(terms)
         return Topics(terms[order], take_rows(rows, order), topics.arrays, size)

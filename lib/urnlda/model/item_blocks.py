@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from urnlda.dataflow.blocks import Blocks
-from urnlda.kernels.arrays import Int64Array
+from urnlda.kernels.arrays import Float32Array, Int64Array
 from urnlda.kernels.fold_in import ItemRows
 from urnlda.kernels.keys import grouped
-from urnlda.kernels.recommend import NeighbourRows
+from urnlda.kernels.shortlist import NeighbourRows
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.rows import as_lists, join_rows, no_rows, rows_from_lists, take_rows
 from urnlda.model.summary import Summary
@@ -23,6 +23,14 @@ LIST_COLUMNS = (
     *("cooccurrence_items", "cooccurrence_weights"),
 )
 """Of `_model/items`, two for each field of `ModelRows` after the first."""
+SIMILAR_COLUMNS = "similar_items", "similar_weights"
+NO_FACTS = np.empty((0, 0), np.float32)
+
+
+def facts_of(table: pa.Table, summary: Summary) -> Float32Array:
+    """From rows of `_model/items` that have the summary's `fact_columns`."""
+    columns = [table[name].to_numpy() for name in summary.fact_columns]
+    return np.column_stack(columns).astype(np.float32) if columns else NO_FACTS
 
 
 class ModelRows(NamedTuple):
@@ -98,6 +106,19 @@ class ItemBlocks(NamedTuple):
     def without_neighbours(self) -> "ItemBlocks":
         return self._replace(blocks=self.blocks.map(ModelRows.without_neighbours))
 
+    def published(self, summary: Summary) -> "ItemBlocks":
+        """From blocks of the trained topics."""
+        if not summary.parts:
+            return self
+        merged = self.blocks.map(lambda b: b._replace(topics=summary.published_rows(b.topics)))
+        return self._replace(blocks=merged.cached())
+
+    def rows_of(self, items: Int64Array) -> ModelRows:
+        """In the driver."""
+        wanted = self.blocks.runner.share(items)
+        own = self.blocks.map(lambda b: b.take(np.flatnonzero(np.isin(b.items, wanted.value))))
+        return join_model_rows(own.collect())
+
     def beside(
         self, others: Blocks[Block], needed: Callable[[Block], np.ndarray]
     ) -> Blocks[tuple[Block, ModelRows]]:
@@ -134,3 +155,4 @@ class BlockedModel(NamedTuple):
     catalogue: Catalogue
     titles: pa.Array  # (items,) null where there is none
     items: ItemBlocks
+    facts: Float32Array = NO_FACTS  # (items, any) for the summary's ranker, if it has one

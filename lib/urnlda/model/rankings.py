@@ -8,14 +8,14 @@ from scipy import sparse
 from urnlda.dataflow.blocks import Blocks
 from urnlda.kernels.arrays import BoolArray, Float32Array, Float64Array, Int32Array, Int64Array
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
-from urnlda.kernels.keys import grouped, owners
-from urnlda.kernels.recommend import Candidates, Mix
-from urnlda.model.item_blocks import ModelRows
-from urnlda.settings import RecommendSettings
+from urnlda.kernels.keys import grouped, owners, starts_of
+from urnlda.kernels.shortlist import MOST_BOOST, Candidates
+from urnlda.model.item_blocks import NO_FACTS, ModelRows
+from urnlda.model.ranker import FACTS
 
 _CANDIDATE_CELLS = 4_000_000
 _POPULAR_CANDIDATES = 50_000
-_NEGLIGIBLE = 0.02
+_LEAST_BOOST = 0.4
 _DISCOUNT_POWER = 0.2  # A rare item says more of a user than a best seller does.
 
 
@@ -33,6 +33,7 @@ class ItemStats(NamedTuple):
     id_ranks: np.ndarray
     tokens: Int64Array
     is_allowed: BoolArray
+    facts: Float32Array = NO_FACTS
 
 
 class ListedCells(NamedTuple):
@@ -134,28 +135,34 @@ def candidate_depth(model: TopicArrays) -> int:
     return _CANDIDATE_CELLS // len(model.alpha)
 
 
-def _most_popular(stats: ItemStats) -> Int64Array:
+def _most_popular(stats: ItemStats, sales: np.ndarray) -> Int64Array:
     """Of the allowed items. Only those that can place are sorted, to spare the driver's memory."""
-    least = min(np.sort(stats.tokens[stats.is_allowed])[-_POPULAR_CANDIDATES:], default=0)
-    some = np.flatnonzero(stats.is_allowed & (stats.tokens >= least))
-    return some[np.lexsort((stats.id_ranks[some], -stats.tokens[some]))[:_POPULAR_CANDIDATES]]
+    least = min(np.sort(sales[stats.is_allowed])[-_POPULAR_CANDIDATES:], default=0)
+    some = np.flatnonzero(stats.is_allowed & (sales >= least))
+    return some[np.lexsort((stats.id_ranks[some], -sales[some]))[:_POPULAR_CANDIDATES]]
 
 
-def make_candidates(lists: TopLists, stats: ItemStats, model: TopicArrays) -> Candidates:
-    """`lists` are of the allowed items, to `candidate_depth`."""
-    popular = _most_popular(stats)
+def make_candidates(
+    lists: TopLists, stats: ItemStats, model: TopicArrays, is_shown: BoolArray | None = None
+) -> Candidates:
+    """`lists` are of the allowed items, to `candidate_depth`. A hidden topic offers nothing."""
+    lengths, facts = np.diff(lists.starts), stats.facts
+    is_shown = np.ones(len(lengths), bool) if is_shown is None else is_shown
+    is_kept, has_trends = np.repeat(is_shown, lengths), facts.shape[1] == len(FACTS)
+    sales, boosts = stats.tokens / stats.tokens.sum(), np.empty(0, np.float32)
+    if has_trends:
+        sales = facts[:, FACTS.index("sales_7")].astype(float)
+        boosts = np.sqrt(np.sqrt(facts[:, FACTS.index("trend")])).clip(_LEAST_BOOST, MOST_BOOST)
+    popular = _most_popular(stats, sales)
     return Candidates(
-        lists.starts,
-        lists.items.astype(np.int32),
-        (lists.probabilities - np.repeat(model.floor, np.diff(lists.starts))).astype(np.float32),
+        starts_of(lengths * is_shown),
+        lists.items[is_kept].astype(np.int32),
+        (lists.probabilities - np.repeat(model.floor, lengths))[is_kept].astype(np.float32),
         stats.is_allowed,
         stats.id_ranks.astype(np.int32),
         (stats.tokens.clip(1) ** -_DISCOUNT_POWER).astype(np.float32),
         popular.astype(np.int32),
-        stats.tokens[popular] / stats.tokens.sum(),
+        sales[popular],
+        facts,
+        boosts,
     )
-
-
-def mix_of(settings: RecommendSettings) -> Mix:
-    weights = float(settings.graph_weight), float(settings.cooccurrence_weight)
-    return Mix(settings.count, *weights, settings.allow_repeats, _NEGLIGIBLE)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.fold_in import ItemRows
 from urnlda.kernels.keys import starts_of
-from urnlda.kernels.recommend import NeighbourRows
+from urnlda.kernels.shortlist import NeighbourRows
 
 Rows = TypeVar("Rows", ItemRows, NeighbourRows)
 
@@ -66,6 +66,17 @@ def as_lists(rows: Rows) -> tuple[pa.Array, pa.Array]:
     return numbers, weights
 
 
+def best_cells(
+    row: np.ndarray, ties: np.ndarray, weights: np.ndarray, size: int, most: int
+) -> tuple[Int64Array, Int64Array]:
+    """The starts of `size` rows, and the places of their `most` heaviest cells, from the best."""
+    keys = [("row", "ascending"), ("weight", "descending"), ("tie", "ascending")]
+    order = pc.sort_indices(pa.table({"row": row, "weight": weights, "tie": ties}), keys)
+    order, lengths = order.to_numpy().astype(np.int64), np.bincount(row, minlength=size)
+    is_kept = np.arange(len(order)) - starts_of(lengths)[row[order]] < most
+    return starts_of(lengths.clip(max=most)), order[is_kept]
+
+
 def best_of_rows(
     kind: type[Rows],
     row: np.ndarray,
@@ -74,11 +85,7 @@ def best_of_rows(
     size: int,
     most: int,
 ) -> Rows:
-    """`size` rows of their `most` heaviest cells, which sum to 1. Ties go to the lower number."""
-    keys = [("row", "ascending"), ("weight", "descending"), ("number", "ascending")]
-    order = pc.sort_indices(pa.table({"row": row, "weight": weights, "number": numbers}), keys)
-    order, lengths = order.to_numpy(), np.bincount(row, minlength=size)
-    order = order[np.arange(len(order)) - starts_of(lengths)[row[order]] < most]
-    starts = starts_of(lengths.clip(max=most))
+    """`best_cells`, which sum to 1 in each row. Ties go to the lower number."""
+    starts, order = best_cells(row, numbers, weights, size, most)
     shares = weights[order] / row_sums(starts, weights[order])
     return kind(starts, numbers[order].astype(np.int32), shares.astype(np.float32))

@@ -14,39 +14,61 @@ import pyarrow.parquet as pq
 from urnlda.dataflow.files import has_scheme, is_passing
 from urnlda.errors import InputError, ModelError
 from urnlda.kernels.arrays import Float64Array, Int64Array
-from urnlda.kernels.fold_in import LEADING, Histories, largest, profiles
-from urnlda.kernels.recommend import SOURCES, Candidates, Users, recommend
+from urnlda.kernels.fold_in import Histories, profiles
+from urnlda.kernels.reasons import SOURCES
+from urnlda.kernels.recommend import Asked, recommend
+from urnlda.kernels.shortlist import Candidates, NeighbourRows, Users
 from urnlda.model.amounts import AMOUNT_UNIT, MAX_WEIGHT, PairRows, ages_by_user, pair_amounts
 from urnlda.model.catalogue import Catalogue
+from urnlda.model.days import PairDays
 from urnlda.model.ids import id_text, id_texts, spellings
-from urnlda.model.item_blocks import LIST_COLUMNS, ModelRows
+from urnlda.model.item_blocks import LIST_COLUMNS, SIMILAR_COLUMNS, ModelRows, facts_of
+from urnlda.model.ranker import Ranking
 from urnlda.model.rankings import (
     ItemStats,
     ListedCells,
     candidate_depth,
     make_candidates,
-    mix_of,
     top_lists,
 )
-from urnlda.model.rows import take_rows
+from urnlda.model.rows import rows_from_lists, take_rows
 from urnlda.model.stored import MODEL_ITEMS, damaged, find_run
 from urnlda.model.summary import Summary, read_summary, require_in_range
 from urnlda.model.times import NO_TIME, read_times, to_micros
 from urnlda.settings import resolve, type_name
 
-_COLUMNS = ("item", "item_id", "tokens", *LIST_COLUMNS)
 _LEAST_SUPPORT = 0.05
 
 Column = Iterable[Any] | None
 
 
-class Recommendation(NamedTuple):
-    """As a row of `recommendations`."""
-
+class _Recommendation(NamedTuple):
     item_id: Any
     score: float
     source: str
     topic_id: int | None
+
+
+class Recommendation(_Recommendation):
+    """As a row of `recommendations`. It unpacks as four values, without `because_item_id`."""
+
+    because_item_id: Any = None
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, because_item_id={self.because_item_id!r})"
+
+
+class Similar(NamedTuple):
+    """As a row of `similar_items`."""
+
+    item_id: Any
+    score: float
+
+
+@functools.lru_cache(maxsize=64, typed=True)
+def _checked(count: int, allow_repeats: bool) -> dict[str, Any]:
+    asked = resolve({"recommend": {"count": count, "allow_repeats": allow_repeats}})
+    return asked.recommend.model_dump(exclude_unset=True)
 
 
 def _entries(values: Iterable[Any], name: str, *, may_be_bytes: bool = False) -> list[Any]:
@@ -76,11 +98,15 @@ class Model:
     """
 
     def __init__(self, summary: Summary, items: pa.Table) -> None:
-        """`items` has `_COLUMNS`, in any order of rows."""
+        """`items` has `_columns`, in any order of rows."""
         self._summary, self._cap = summary, float(summary.events.max_tokens_per_user)
         numbers = items["item"].to_numpy()
         items = items if (np.diff(numbers) > 0).all() else items.take(np.argsort(numbers))
-        self._ids, self._rows = items["item_id"].combine_chunks(), ModelRows.from_table(items)
+        self._ids, stored = items["item_id"].combine_chunks(), ModelRows.from_table(items)
+        self._rows = stored._replace(topics=summary.published_rows(stored.topics))
+        self._facts, self._similar = facts_of(items, summary), None
+        if summary.format_version > 1:
+            self._similar = rows_from_lists(NeighbourRows, *map(items.column, SIMILAR_COLUMNS))
         self._catalogue = Catalogue(id_texts(self._ids), self._ids.type, items["tokens"].to_numpy())
         self._row_of = {key: row for row, key in enumerate(self._catalogue.keys.to_pylist())}
 
@@ -88,6 +114,11 @@ class Model:
     def run_id(self) -> str:
         """The run that trained this model."""
         return self._summary.run_id
+
+    @property
+    def topic_names(self) -> dict[int, str]:
+        """By id. A run of format 1 has none."""
+        return self._summary.names_by_id
 
     def profile(
         self,
@@ -97,15 +128,15 @@ class Model:
         timestamps: Iterable[object] | None = None,
         event_types: Iterable[object] | None = None,
     ) -> dict[int, float]:
-        """The ten leading topics, largest first, as `user_topics` would hold them.
+        """The leading topics, largest first, as `user_topics` would hold them.
 
         A user with no known item gets the topics' overall shares.
         """
-        history = self._user(item_ids, weights, timestamps, event_types).histories
+        history = self._user(item_ids, weights, timestamps, event_types)[0].histories
         if not len(history.rows):
             return self._summary.fallback()
         theta = profiles(history, self._rows.topics, self._summary.arrays, self._cap)[0]
-        return {self._summary.topic_ids[k]: float(theta[k]) for k in largest(theta, LEADING)}
+        return {self._summary.topic_ids[k]: float(theta[k]) for k in self._summary.leading(theta)}
 
     def recommend(
         self,
@@ -119,28 +150,39 @@ class Model:
         allow_repeats: bool = False,
     ) -> list[Recommendation]:
         """The best items, from the best, as `recommendations` would hold them."""
-        asked = {"count": count, "allow_repeats": allow_repeats}
-        mix = mix_of(resolve({"recommend": self._summary.recommend.model_dump() | asked}).recommend)
+        summary = self._summary
+        rules = summary.recommend.model_copy(update=_checked(count, allow_repeats))
+        ranking = Ranking.of(rules, summary.ranker)
         if candidates is None:
             allowed = self._all_candidates
         else:
             rows = np.unique(self._find_all(candidates, "candidates"))
             allowed = self._candidates(rows[rows >= 0])
-        user = self._user(item_ids, weights, timestamps, event_types)
-        best = recommend(user, self._rows, self._summary.arrays, self._cap, allowed, mix)
-        columns = (
-            each[0].tolist() for each in (best.items, best.scores, best.sources, best.leaders)
-        )
-        return [
-            Recommendation(
-                self._ids[item].as_py(),
-                score,
-                SOURCES[source],
-                self._summary.topic_ids[leader] if SOURCES[source] == "topic" else None,
+        user = ranking.timed(*self._user(item_ids, weights, timestamps, event_types))
+        how = ranking.mix, ranking.forests, Asked(summary.is_shown, 1)
+        best = recommend(user, self._rows, summary.arrays, self._cap, allowed, *how)
+        has_topic = summary.gives_topic(best.sources, best.leaders)
+        columns = best.items, best.scores, best.sources, best.leaders, has_topic, best.because
+        found = []
+        for item, score, source, leader, has, because in zip(
+            *(each[best.items >= 0].tolist() for each in columns), strict=True
+        ):
+            topic = summary.topic_ids[leader] if has else None
+            found.append(Recommendation(self._ids[item].as_py(), score, SOURCES[source], topic))
+            found[-1].because_item_id = self._ids[because].as_py() if because >= 0 else None
+        return found
+
+    def similar(self, item_id: object, *, count: int = 20) -> list[Similar]:
+        """The items most like this one, as `similar_items` holds them. An unknown one has none."""
+        if self._similar is None:
+            raise ModelError(
+                f"The run {self.run_id} is of format 1, with no similar items. Train again."
             )
-            for item, score, source, leader in zip(*columns, strict=True)
-            if item >= 0
-        ]
+        if isinstance(item_id, Iterable) and not isinstance(item_id, str | bytes):
+            raise InputError(f"item_id is a {type(item_id).__name__}. Give one id.")
+        (row,), (starts, items, scores) = self._find_all([item_id], "item_id"), self._similar
+        own = range(*starts[row : row + 2])[: _checked(count, False)["count"]] if row >= 0 else ()
+        return [Similar(self._ids[items[at]].as_py(), float(scores[at])) for at in own]
 
     def explain(
         self,
@@ -154,11 +196,11 @@ class Model:
 
         Each comes with the share of that item which the topic accounts for, if it is 5% or more.
         """
-        history = self._user(item_ids, weights, timestamps, event_types).histories
+        history = self._user(item_ids, weights, timestamps, event_types)[0].histories
         if not len(history.rows):
             return {topic_id: [] for topic_id in self._summary.fallback()}
         theta = profiles(history, self._rows.topics, self._summary.arrays, self._cap)[0]
-        leading = largest(theta, LEADING)
+        leading = self._summary.leading(theta)
         joints = (theta * self._chances(row) for row in history.rows)
         shares = np.array([joint[leading] / joint.sum() for joint in joints]).T
         ids = self._ids.take(history.rows).to_pylist()
@@ -194,11 +236,12 @@ class Model:
         is_allowed[allowed] = True
         cells = ListedCells.of(take_rows(self._rows.topics, allowed), allowed)
         lists = top_lists(cells, model, candidate_depth(model))
-        return make_candidates(lists, ItemStats(self._id_ranks, tokens, is_allowed), model)
+        stats = ItemStats(self._id_ranks, tokens, is_allowed, self._facts)
+        return make_candidates(lists, stats, model, self._summary.is_shown)
 
     def _user(
         self, item_ids: Iterable[object], weights: Column, timestamps: Column, event_types: Column
-    ) -> Users:
+    ) -> tuple[Users, PairDays]:
         rules, rows = self._summary.events, self._find_all(item_ids, "item_ids")
         sizes, micros = self._weights(weights), self._micros(timestamps)
         types = self._types(event_types)
@@ -210,7 +253,7 @@ class Model:
         is_counted, ages = is_known, None
         if sizes is not None and rules.returns == "ignore":
             is_counted, sizes = is_known & (sizes >= 0), sizes.clip(0)
-        if micros is not None:
+        if micros is not None and rules.half_life_days:
             end = to_micros(self._summary.end) if self._summary.end else 0
             ages = ages_by_user(micros, is_counted, np.array([0, len(rows)]), end)
         order = np.flatnonzero(is_known & (rows >= 0))
@@ -219,10 +262,18 @@ class Model:
         columns: list[Any] = [
             each if each is None else each[order] for each in (sizes, ages, types)
         ]
-        amounts = pair_amounts(PairRows(np.append(firsts, len(order)), *columns), rules)
+        starts = np.append(firsts, len(order))
+        amounts = pair_amounts(PairRows(starts, *columns), rules)
+        is_taken = (is_counted if sizes is None else sizes > 0)[order]
+        days = PairDays.of(
+            starts, micros if micros is None else micros[order], is_taken, rules.timezone
+        )
         liked, others = items[amounts > 0], items[amounts == 0]
         history = Histories(np.array([0, len(liked)]), liked, amounts[amounts > 0] / AMOUNT_UNIT)
-        return Users(history, np.array([0, len(others)]), others)
+        user = Users.untimed(history)._replace(
+            unwanted_starts=np.array([0, len(others)]), unwanted=others
+        )
+        return user, days.take(np.flatnonzero(amounts))
 
     def _find_all(self, ids: Iterable[object], name: str) -> Int64Array:
         """Each id's row, or -1."""
@@ -269,6 +320,11 @@ class Model:
         return np.array([known.get(name, 0.0) for name in names])
 
 
+def _columns(summary: Summary) -> list[str]:
+    similar = SIMILAR_COLUMNS if summary.format_version > 1 else ()
+    return ["item", "item_id", "tokens", *LIST_COLUMNS, *similar, *summary.fact_columns]
+
+
 def load(run: str | os.PathLike[str]) -> Model:
     """Open a run's model, or that of the latest run in an output folder."""
     location = os.fspath(run)
@@ -296,7 +352,7 @@ def load(run: str | os.PathLike[str]) -> Model:
     try:
         items = pq.read_table(
             path,
-            columns=list(_COLUMNS),
+            columns=_columns(summary),
             filesystem=files,
             partitioning=None,
             page_checksum_verification=True,

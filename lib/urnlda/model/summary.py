@@ -10,26 +10,23 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, Field, PositiveInt, ValidationError, model_validator
 
 from urnlda.contracts import FORMAT_VERSION
-from urnlda.kernels.fold_in import LEADING, TopicArrays, largest
+from urnlda.kernels.arrays import BoolArray, Float64Array, Int32Array, Int64Array
+from urnlda.kernels.features import FEATURES
+from urnlda.kernels.fold_in import ItemRows, TopicArrays, largest
+from urnlda.kernels.reasons import SOURCES
+from urnlda.model.ranker import Ranker
+from urnlda.model.regrouping import merged_rows
 from urnlda.model.stored import MODEL, ReadBytes, damaged, read_document
 from urnlda.settings import EventSettings, RecommendSettings
 
-_OPTIONAL_RULES = ("event_col", "types", "partition_col")
+TopicId = Annotated[int, Field(ge=0, lt=2**31)]
 
 
-class Summary(BaseModel):
-    """`_model/model.json`. The lists are by a topic's position, and ids rise with position."""
+class TopicNumbers(BaseModel):
+    """The lists are by a topic's position, and ids rise with position."""
 
-    format_version: int = FORMAT_VERSION
-    run_id: str
-    events: EventSettings
-    recommend: RecommendSettings
-    end: datetime | None
-    """The moment that decay counts from."""
-    items: PositiveInt
-    """Rows of `_model/items`: the training items, then those known through the graph alone."""
     beta: float
-    topic_ids: list[Annotated[int, Field(ge=0, lt=2**31)]] = Field(min_length=1)
+    topic_ids: list[TopicId] = Field(min_length=1)
     alpha: list[float]
     scale: list[float]
     floor: list[float]
@@ -47,22 +44,91 @@ class Summary(BaseModel):
         columns = (np.array(values) for values in (self.alpha, self.scale, self.floor))
         return TopicArrays._make((*columns, self.beta))
 
-    def document(self) -> dict[str, Any]:
-        """Without the rules that it does not use, which an older reader of this format refuses."""
-        unused = {name for name in _OPTIONAL_RULES if not getattr(self.events, name)}
-        return self.model_dump(mode="json", exclude={"events": unused})
+
+class Seeded(BaseModel):
+    """A topic that a curation file started, by which a later run knows it again."""
+
+    topic_id: TopicId
+    name: str
+    seeds: list[str]
+
+
+class Summary(TopicNumbers):
+    """`_model/model.json`. Format 1 has none of the fields from `names` on."""
+
+    format_version: int = FORMAT_VERSION
+    run_id: str
+    events: EventSettings
+    recommend: RecommendSettings
+    end: datetime | None
+    """The moment that decay counts from."""
+    items: PositiveInt
+    """Rows of `_model/items`: the training items, then those known through the graph alone."""
+    names: list[str] = []
+    hidden: list[TopicId] = []
+    background: TopicId | None = None
+    seeded: list[Seeded] = []
+    per_profile: PositiveInt = 10
+    parts: TopicNumbers | None = None
+    """Where curation merged topics: the trained ones, which `_model/items` then lists."""
+    merged_into: list[int] = []
+    """For each of those, the position of its published topic."""
+    ranker: Ranker | None = None
+
+    @model_validator(mode="after")
+    def _topics_agree(self) -> Self:
+        places = set(range(len(self.topic_ids)))
+        if self.parts and (
+            len(self.merged_into) != len(self.parts.topic_ids) or set(self.merged_into) != places
+        ):
+            raise ValueError("its parts do not make its topics")
+        if len(self.names) not in (0, len(places)) or not self.is_shown.any():
+            raise ValueError("its names or hidden topics do not fit its topics")
+        return self
+
+    @property
+    def trained(self) -> TopicNumbers:
+        return self.parts or self
+
+    @property
+    def names_by_id(self) -> dict[int, str]:
+        return dict(zip(self.topic_ids, self.names, strict=False))
+
+    @cached_property
+    def is_shown(self) -> BoolArray:
+        return ~np.isin(self.topic_ids, self.hidden)
+
+    @property
+    def fact_columns(self) -> list[str]:
+        return self.ranker.inputs[len(FEATURES) :] if self.ranker else []
+
+    def published_rows(self, stored: ItemRows) -> ItemRows:
+        return merged_rows(stored, np.array(self.merged_into)) if self.parts else stored
+
+    def gives_topic(self, sources: Int32Array, leaders: Int32Array) -> BoolArray:
+        """Which recommendations name a topic. In format 1, only those that a topic led to."""
+        return (leaders >= 0) & ((sources == SOURCES.index("topic")) | (self.format_version > 1))
 
     def fallback(self) -> dict[int, float]:
         """The profile of a user of whom nothing is known: the largest topics and their shares."""
-        return {self.topic_ids[k]: self.share[k] for k in largest(np.array(self.share), LEADING)}
+        return {self.topic_ids[k]: self.share[k] for k in self.leading(np.array(self.share))}
+
+    def leading(self, weights: Float64Array) -> Int64Array:
+        """The positions of the topics that a profile holds."""
+        count = min(self.per_profile, self.is_shown.sum())
+        return largest(np.where(self.is_shown, weights, -1), count)
+
+    def document(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
 
 
 def require_in_range(table: pa.Table, summary: Summary, path: str) -> None:
     """Of some rows of `_model/items`. The kernels trust their lists, and would crash on these."""
     limits = {
-        ("topics", "counts"): len(summary.alpha),
+        ("topics", "counts"): len(summary.trained.alpha),
         ("graph_items", "graph_weights"): summary.items,
         ("cooccurrence_items", "cooccurrence_weights"): summary.items,
+        ("similar_items", "similar_weights"): summary.items,
     }
     for (name, paired), limit in limits.items():
         if name in table.column_names:

@@ -8,7 +8,14 @@ import pyarrow as pa
 
 from urnlda.contracts import ID, TABLES
 
-_TYPES = {"int": pa.int32(), "bigint": pa.int64(), "double": pa.float64(), "string": pa.string()}
+_TYPES = {
+    "int": pa.int32(),
+    "bigint": pa.int64(),
+    "double": pa.float64(),
+    "string": pa.string(),
+    "boolean": pa.bool_(),
+    "date": pa.date32(),
+}
 
 
 def labels(names: Sequence[str], chosen: np.ndarray) -> pa.Array:

@@ -1,112 +1,143 @@
-"""From trained topics to a whole model: lasting ids, the graph's own items, and neighbours."""
+"""From published topics to a whole model: the graph's own items, neighbours and a ranking."""
 
 import logging
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from urnlda.corpus.numbered import sample_share
+from urnlda.dataflow.blocks import Blocks
+from urnlda.dataflow.threads import Threads
 from urnlda.graph.cold import with_cold_rows
-from urnlda.graph.related import as_shares, cooccurrence_neighbours, graph_neighbours
-from urnlda.inputs.faults import describe
-from urnlda.kernels.arrays import Int64Array
-from urnlda.model.item_blocks import BlockedModel, ItemBlocks, ModelRows
-from urnlda.model.rankings import TopLists, reordered
+from urnlda.graph.related import (
+    LEAST_SHARED_USERS,
+    as_shares,
+    cooccurrence_neighbours,
+    graph_neighbours,
+)
+from urnlda.kernels.shortlist import NeighbourRows
+from urnlda.model.item_blocks import BlockedModel, ItemBlocks
+from urnlda.model.ranker import Ranking
+from urnlda.model.rows import no_rows
 from urnlda.model.summary import Summary
 from urnlda.model.times import from_micros
-from urnlda.pipelines.earlier import Earlier, top_items
 from urnlda.pipelines.fitting import Fitted
 from urnlda.pipelines.reading import Inputs
-from urnlda.publish.lineage import Link, trace
-from urnlda.publish.manifest import Manifest
+from urnlda.pipelines.sampling import Sampled
+from urnlda.pipelines.settling import Settled
+from urnlda.publish.manifest import RankingAccount
+from urnlda.ranking.facts import popularity, timed_facts
+from urnlda.ranking.learning import learn_ranker
+from urnlda.ranking.rehearsal import rehearse
+from urnlda.ranking.split import Split, split_sample
 from urnlda.settings import RecommendSettings, Settings
 
 log = logging.getLogger(__name__)
 
-_LEAST_SHARED_USERS = (
-    2  # A pair that only one user has would put that user's basket into the model.
-)
+_MORE_NEIGHBOURS, _MOST_EDGES = 4, 20_000_000  # for a learnt ranking
 
 
 class Assembled(NamedTuple):
     model: BlockedModel
-    lists: TopLists
-    listed: Int64Array  # (topics,) how many items each lists
-    links: list[Link]
-    account: Manifest
+    parts: ItemBlocks  # its rows as they are stored
+    by_users: Blocks[NeighbourRows]  # the items that are like each, by shared users
+
+
+def split_for_ranking(inputs: Inputs, sampled: Sampled | None, settings: Settings) -> Split | None:
+    if not (sampled and settings.recommend.is_learnt):
+        return None
+    cut, cap = inputs.calendar.cut if inputs.calendar else None, settings.events.max_tokens_per_user
+    return split_sample(sampled.pairs, cut, cap, settings.training.seed)
+
+
+def _cooccurrence_count(inputs: Inputs, settings: RecommendSettings, *, learns: bool) -> int:
+    most = _MOST_EDGES // inputs.corpus.sizes.total_items if learns else 0
+    return int(np.clip(most, settings.neighbours, _MORE_NEIGHBOURS * settings.neighbours))
 
 
 def assemble(
-    inputs: Inputs, fitted: Fitted, earlier: Earlier, first_id: int, run_id: str, settings: Settings
+    inputs: Inputs,
+    fitted: Fitted,
+    settled: Settled,
+    run_id: str,
+    settings: Settings,
+    *,
+    learns: bool,
 ) -> Assembled:
-    """Topics end up in the order of their ids, of which new ones begin at `first_id`."""
-    items, topics, fit = fitted.trained
-    lists = top_items(items, topics.arrays, inputs.corpus.catalogue)
-    ids, links = trace(
-        lists, earlier.named, earlier.replaced, first_id, settings.lineage.min_similarity
-    )
-    changes = Counter(link.change for link in links)
-    log.info("  Topics: %s.", describe(changes))
-    order = np.argsort(ids)
-    topics, positions = topics.reordered(order), np.argsort(order).astype(np.int32)
-
-    def renumbered(block: ModelRows) -> ModelRows:
-        return block._replace(topics=block.topics._replace(topics=positions[block.topics.topics]))
-
-    items = items._replace(blocks=items.blocks.map(renumbered))
+    parts = settled.parts
     if fitted.edges is not None:
-        items = with_cold_rows(items, fitted.edges, fitted.bounds)
-    items = _with_neighbours(items, inputs, fitted, settings.recommend)
+        parts = with_cold_rows(parts, fitted.edges, fitted.bounds)
+    (blocks, bounds), own, tokens = parts, settings.recommend, inputs.corpus.sizes.total_tokens
+    by_users = blocks.runner.blocks([no_rows(NeighbourRows, size) for size in np.diff(bounds)])
+    if own.neighbours:
+        share = sample_share(tokens, own.max_tokens, "recommend.max_tokens")
+        counts = _cooccurrence_count(inputs, own, learns=learns), 2 * own.similar
+        shared = cooccurrence_neighbours(
+            fitted.users, tokens, share, bounds, counts, LEAST_SHARED_USERS
+        )
+        shared = shared.on(blocks.runner).cached()
+        by_users = shared.map(lambda each: each.similar)
+        blocks = blocks.map(
+            lambda b, rows: b._replace(cooccurrence=as_shares(rows.neighbours, sharpened=True)),
+            shared,
+        )
+    if own.neighbours and fitted.edges is not None:
+        near = graph_neighbours(fitted.edges, inputs.catalogue.tokens, bounds, own.neighbours)
+        blocks = blocks.map(lambda block, rows: block._replace(graph=rows), near)
     summary = Summary(
         run_id=run_id,
         events=settings.events,
-        recommend=settings.recommend,
+        recommend=own,
         end=None if inputs.end is None else from_micros(inputs.end),
         items=len(inputs.catalogue.tokens),
-        beta=topics.arrays.beta,
-        topic_ids=ids[order].tolist(),
-        alpha=topics.arrays.alpha.tolist(),
-        scale=topics.arrays.scale.tolist(),
-        floor=topics.arrays.floor.tolist(),
-        share=topics.share.tolist(),
+        per_profile=settings.topics.per_profile,
+        **settled.summary,
     )
-    ended = set(earlier.named.ids if earlier.named else ()) - set(summary.topic_ids)
-    account: Manifest = {
-        "first_new_topic_id": first_id,
-        "next_topic_id": max(first_id, summary.topic_ids[-1] + 1),
-        "ended_topics": {str(each): earlier.labels.get(each, "") for each in sorted(ended)},
-        "metrics": {
-            "sweeps": fit.sweeps,
-            "log_likelihood": fit.trace[-1][1],
-            "log_likelihood_by_sweep": {str(sweep): value for sweep, value in fit.trace},
-            "alpha_sum": sum(summary.alpha),
-            "beta": summary.beta,
-            "items_from_graph": summary.items - inputs.corpus.sizes.total_items,
-            "topic_changes": dict(sorted(changes.items())),
-        },
-    }
-    model = BlockedModel(
-        summary, inputs.catalogue, inputs.titles, items._replace(blocks=items.blocks.cached())
-    )
-    return Assembled(model, reordered(lists, order), topics.listed, links, account)
+    parts = ItemBlocks(blocks.cached(), bounds)
+    model = BlockedModel(summary, inputs.catalogue, inputs.titles, parts.published(summary))
+    return Assembled(model, parts, by_users)
 
 
-def _with_neighbours(
-    items: ItemBlocks, inputs: Inputs, fitted: Fitted, settings: RecommendSettings
-) -> ItemBlocks:
-    (blocks, bounds), count, tokens = items, settings.neighbours, inputs.corpus.sizes.total_tokens
-    if not count:
-        return items
-    share = sample_share(tokens, settings.max_tokens, "recommend.max_tokens")
-    shared = cooccurrence_neighbours(
-        fitted.users, tokens, share, bounds, count, _LEAST_SHARED_USERS
-    )
-    blocks = blocks.map(
-        lambda block, rows: block._replace(cooccurrence=as_shares(rows, sharpened=True)),
-        shared.on(blocks.runner),
-    )
-    if fitted.edges is not None:
-        near = graph_neighbours(fitted.edges, inputs.catalogue.tokens, bounds, count)
-        blocks = blocks.map(lambda block, rows: block._replace(graph=rows), near)
-    return ItemBlocks(blocks, bounds)
+def with_ranking(
+    model: BlockedModel,
+    inputs: Inputs,
+    sampled: Sampled | None,
+    split: Split | None,
+    settings: Settings,
+    threads: Threads,
+) -> tuple[BlockedModel, RankingAccount]:
+    """`settings` are those of the sweeps."""
+    own, tokens = settings.recommend, model.catalogue.tokens
+    if not (sampled and split):
+        reason = "the log is too small to learn from"
+        if not own.is_learnt:
+            reason = "they were given" if own.is_fixed else "recommend.count is 0"
+        log.info("  Ranking by fixed weights: %s.", reason)
+        return model, {"method": "fixed", "reason": reason}
+    account: RankingAccount = {"method": "learnt", "split": "random"}
+    if inputs.calendar and split.cut is not None:
+        last_day = inputs.calendar.last_day
+        then, now = timed_facts(inputs.corpus, [split.cut, last_day], len(tokens))
+        account |= {"split": "time", "held_out_days": last_day - split.cut}
+    else:
+        held = np.bincount(split.targets.items, split.targets.tokens, len(tokens))
+        last_day, then, now = None, popularity(tokens - held), popularity(tokens)
+    neighbours = _cooccurrence_count(inputs, own, learns=True)
+    rehearsal = rehearse(split, sampled.links, model, then, neighbours, settings, threads)
+    ranker, trials = learn_ranker(rehearsal, split.cut, last_day, threads)
+    account["recall_at_20"] = {name: each._asdict() for name, each in trials.items()}
+    trial = trials.get("all_items" if own.allow_repeats else "", trials["new_items"])
+    figures = f"recall@20 on held-out users is {trial.learnt:.3f}, against {trial.fixed:.3f}"
+    if Ranking.of(own, ranker).forests:
+        log.info(f"  Ranking as learnt: {figures} for fixed weights.")
+    else:
+        account |= {
+            "method": "fixed",
+            "reason": "the learnt ranking did no better on held-out users",
+        }
+        log.info(f"  Ranking by fixed weights: the learnt ranking did no better. Its {figures}.")
+    if not (ranker.with_repeats or ranker.without_repeats):
+        return model, account
+    return model._replace(
+        summary=model.summary.model_copy(update={"ranker": ranker}), facts=now
+    ), account

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 FINGERPRINT_MARK = "rows-"
 """Begins a fingerprint of the rows. urnlda 0.1 hashed Spark's pairs, which cannot be repeated."""
+_WEIGHTS = ("graph_weight", "cooccurrence_weight")
 _PHASES = ("read", "train", "write")
 
 
@@ -170,20 +171,33 @@ def attempt(engine: Engine, target: Target, kind: str, settings: Settings) -> It
         run.manifest = winner
 
 
-def table_names(kind: str, settings: Settings) -> list[str]:
+def table_names(kind: str, settings: Settings, *, has_times: bool = False) -> list[str]:
     """What a run of this kind publishes."""
-    names = TABLES if kind == "train" else USER_TABLES
-    return [name for name in names if name != "recommendations" or settings.recommend.count]
+    own = settings.recommend
+    is_wanted = {
+        "recommendations": own.count,
+        "similar_items": own.similar,
+        "topic_trends": has_times,
+    }
+    return [
+        name for name in (TABLES if kind == "train" else USER_TABLES) if is_wanted.get(name, True)
+    ]
 
 
 def difference(finished: Manifest, wanted: Manifest) -> str | None:
     """What keeps a published run from being the one that is wanted."""
 
     def asked(manifest: Manifest) -> object:
-        return settings_of(manifest).shaping(), manifest.get("warm_start")
+        settings = settings_of(manifest)
+        shaping = settings.shaping()
+        if finished["format_version"] == 1:  # It wrote the fixed mix out, given or not.
+            shaping["recommend"].update(zip(_WEIGHTS, settings.recommend.weights, strict=True))
+        return shaping, manifest.get("warm_start")
 
     if asked(finished) != asked(wanted):
         return "other settings"
+    if finished.get("curation") != wanted.get("curation"):
+        return "another curation"
     if finished["input_fingerprint"].startswith(FINGERPRINT_MARK) or "events" not in wanted:
         is_same = finished["input_fingerprint"] == wanted.get("input_fingerprint")
     else:

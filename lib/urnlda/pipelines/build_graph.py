@@ -110,8 +110,8 @@ def from_events(engine: Engine, table: Table, settings: Settings) -> pa.Table:
     items, tokens = corpus.sizes.total_items, corpus.sizes.total_tokens
     _require_room(items)
     share, bounds = sample_share(tokens, own.max_tokens, "build.max_tokens"), np.array([0, items])
-    (rows,) = cooccurrence_neighbours(
-        training_blocks(corpus), tokens, share, bounds, own.neighbours, 1
+    ((rows, _),) = cooccurrence_neighbours(
+        training_blocks(corpus), tokens, share, bounds, (own.neighbours, 0), 1
     ).collect()
     return _edges(corpus.catalogue.ids(), owners(rows.starts), rows.items, as_shares(rows).weights)
 

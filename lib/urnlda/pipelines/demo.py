@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from urnlda.pipelines.reading import Sources
 
-SETTINGS = {"model.topics": 6, "model.alpha_sum": 1.0, "training.sweeps": 40}
+SETTINGS = {"model.topics": "auto", "training.sweeps": 40}
 _AISLES = (
     "rolling pin, cake tin, whisk, piping bag, mixing bowl, cookie cutter, sieve, baking paper",
     "tent, sleeping bag, camp stove, head torch, water flask, hiking boots, compass, rucksack",

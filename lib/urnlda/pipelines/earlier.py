@@ -17,29 +17,46 @@ from urnlda.kernels.fold_in import TopicArrays
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.item_blocks import BlockedModel, ItemBlocks
 from urnlda.model.rankings import TopLists, lists_from_blocks
+from urnlda.model.summary import TopicNumbers
 from urnlda.pipelines.attempts import Attempt
-from urnlda.pipelines.opening import StoredRun, open_run, read_model
+from urnlda.pipelines.opening import StoredRun, open_run, read_parts
 from urnlda.publish.gate import HISTORY, why_not_to_start_from
 from urnlda.publish.lineage import Named
 from urnlda.publish.manifest import Manifest, is_whole
 from urnlda.publish.staging import Staging
-from urnlda.training.trainer import LastModel
 
 log = logging.getLogger(__name__)
 
 LATEST_RUN = "latest"
-_LEAST_OVERLAP = 0.5
+LEAST_OVERLAP = 0.5
+
+
+class EarlierModel(NamedTuple):
+    run: StoredRun
+    parts: BlockedModel  # with its topics as they were trained
+    numbers: Int64Array  # (its items,) what this run calls each, or -1
+
+    def named(self, items: ItemBlocks, topics: TopicNumbers, known: int) -> Named:
+        """Items that this run lacks come after its `known` ones."""
+        lists = top_items(items, topics.arrays, self.parts.catalogue)
+        found = self.numbers[lists.items]
+        return Named(
+            lists._replace(items=np.where(found < 0, lists.items + known, found)), topics.topic_ids
+        )
 
 
 class Earlier(NamedTuple):
     previous_run_id: str | None
     history: list[Manifest]  # for the gate: the previous whole run, and those before it
-    start: LastModel | None  # for a warm start
-    start_run: StoredRun | None  # and where that came from
-    named: Named | None  # the topics whose ids carry on
-    labels: dict[int, str]  # and their labels
-    replaced: Named | None  # the topics of the run that this one replaces
+    start: EarlierModel | None  # for a warm start
+    before: EarlierModel | None  # whose topic ids carry on
+    replaced: EarlierModel | None  # that of the run which this one replaces
+    labels: dict[int, str]  # of the topics `before`
     next_topic_id: int
+
+    @property
+    def models(self) -> list[EarlierModel]:
+        return [each for each in (self.before, self.replaced) if each]
 
 
 def top_items(items: ItemBlocks, arrays: TopicArrays, catalogue: Catalogue) -> TopLists:
@@ -49,32 +66,28 @@ def top_items(items: ItemBlocks, arrays: TopicArrays, catalogue: Catalogue) -> T
     )
 
 
-def _numbers(model: BlockedModel, catalogue: Catalogue) -> Int64Array:
-    """What `catalogue` calls each of the model's training items, or -1."""
+def _read(engine: Engine, run: StoredRun, catalogue: Catalogue) -> EarlierModel:
+    model = read_parts(engine, run)
     found = np.where(model.catalogue.tokens > 0, catalogue.numbers(model.catalogue.keys), -1)
     # The model may have had both spellings of an id, of which the catalogue has one.
     is_first = np.zeros(len(found), bool)
     is_first[np.unique(found, return_index=True)[1]] = True
-    return np.where(is_first, found, -1)
+    return EarlierModel(run, model, np.where(is_first, found, -1))
 
 
-def _named(model: BlockedModel, catalogue: Catalogue) -> Named:
-    """Items that the catalogue lacks come after all of its own."""
-    lists = top_items(model.items, model.summary.arrays, model.catalogue)
-    found = _numbers(model, catalogue)[lists.items]
-    items = np.where(found < 0, lists.items + len(catalogue.tokens), found)
-    return Named(lists._replace(items=items), model.summary.topic_ids)
+def overlap(model: EarlierModel, catalogue: Catalogue) -> float:
+    """The share of this run's tokens whose item the model knows."""
+    return float(catalogue.tokens[model.numbers[model.numbers >= 0]].sum() / catalogue.tokens.sum())
 
 
-def _warm_start(model: BlockedModel, catalogue: Catalogue) -> LastModel | None:
+def _warm_start(model: EarlierModel, catalogue: Catalogue) -> EarlierModel | None:
     """None if the model knows too little of the corpus to be of help."""
-    numbers, run_id = _numbers(model, catalogue), model.summary.run_id
-    overlap = catalogue.tokens[numbers[numbers >= 0]].sum() / catalogue.tokens.sum()
-    if overlap < _LEAST_OVERLAP:
-        log.info(f"Starting cold: {run_id} knows the items of only {overlap:.0%} of the tokens.")
+    share, run_id = overlap(model, catalogue), model.run.summary.run_id
+    if share < LEAST_OVERLAP:
+        log.info(f"Starting cold: {run_id} knows the items of only {share:.0%} of the tokens.")
         return None
-    log.info(f"Starting warm from {run_id}, which knows the items of {overlap:.1%} of the tokens.")
-    return LastModel(model.items.blocks, numbers, model.summary.arrays)
+    log.info(f"Starting warm from {run_id}, which knows the items of {share:.1%} of the tokens.")
+    return model
 
 
 def _labels(engine: Engine, run: StoredRun) -> dict[int, str]:
@@ -89,11 +102,10 @@ def _labels(engine: Engine, run: StoredRun) -> dict[int, str]:
     return dict(zip(topics["topic_id"].to_pylist(), topics["label"].to_pylist(), strict=True))
 
 
-def _replaced(engine: Engine, staging: Staging, catalogue: Catalogue) -> Named | None:
+def _replaced(engine: Engine, staging: Staging, catalogue: Catalogue) -> EarlierModel | None:
     for path in (staging.run_path, staging.replaced_path):
         with contextlib.suppress(ModelError):  # It is not there, or is replaced for its damage.
-            model = read_model(engine, open_run(engine, path, {}), with_neighbours=False)
-            return _named(model, catalogue)
+            return _read(engine, open_run(engine, path, {}), catalogue)
     return None
 
 
@@ -133,15 +145,13 @@ def read_earlier(run: Attempt, warm_start: str | None, catalogue: Catalogue) -> 
     start = _run_to_start_from(run, warm_start, previous)
     before = previous or start  # whose topic ids carry on
     needed = {each.path: each for each in (before, start) if each}
-    models = {at: read_model(engine, each, with_neighbours=False) for at, each in needed.items()}
-    last = _warm_start(models[start.path], catalogue) if start else None
+    models = {at: _read(engine, each, catalogue) for at, each in needed.items()}
     return Earlier(
         previous_run_id=chosen["run_id"] if chosen else None,
         history=_history(staging, chosen),
-        start=last,
-        start_run=start if last else None,
-        named=_named(models[before.path], catalogue) if before else None,
-        labels=_labels(engine, before) if before else {},
+        start=_warm_start(models[start.path], catalogue) if start else None,
+        before=models[before.path] if before else None,
         replaced=_replaced(engine, staging, catalogue),
-        next_topic_id=_next_topic_id(before) if before else 0,
+        labels=_labels(engine, before) if before else {},
+        next_topic_id=max(run.folder.next_topic_id(), _next_topic_id(before) if before else 0),
     )

@@ -15,11 +15,10 @@ from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.users import UserBlock
 from urnlda.pipelines.reading import Inputs
 from urnlda.settings import Settings
-from urnlda.training import warm
 from urnlda.training.checkpoints import Checkpoints
 from urnlda.training.memory import require_memory
 from urnlda.training.plan import describe_plan, make_plan
-from urnlda.training.trainer import LastModel, Trained, fit_model, home_of_items
+from urnlda.training.trainer import Opening, Trained, fit_model, home_of_items
 
 log = logging.getLogger(__name__)
 
@@ -49,16 +48,14 @@ def sweep_rules(settings: Settings) -> dict[str, Any]:
 def fit(
     engine: Engine,
     inputs: Inputs,
-    settings: Settings,
+    opening: Opening,
     resuming: Resuming,
-    last: LastModel | None = None,
 ) -> Fitted:
-    corpus, graph = inputs.corpus, inputs.graph
+    corpus, graph, settings = inputs.corpus, inputs.graph, opening.settings
     if graph and settings.training.sampler not in ("urn", "graph-mh"):
         log.info("This sampler trains without the graph, which only places new items.")
     rules, edge_count = sweep_rules(settings), graph.observed_rows if graph else 0
     key = hashlib.sha256(json.dumps([*resuming.facts, settings.shaping(), rules]).encode())
-    settings = warm.shortened(settings) if last else settings
     plan = make_plan(settings, corpus.sizes, engine.cores, edge_count, len(corpus.pairs))
     checkpoints = Checkpoints(
         engine.files(resuming.folder), resuming.folder, plan, rules, key.hexdigest()
@@ -75,7 +72,7 @@ def fit(
     bounds = bounds_with_cold(plan.bounds, len(inputs.catalogue.tokens))
     edges = edge_blocks(graph, bounds, home_of_items(engine, plan)) if graph else None
     users = training_blocks(corpus).cached()
-    trained = fit_model(engine, corpus, users, edges, settings, checkpoints, last)
+    trained = fit_model(engine, corpus, users, edges, opening, checkpoints)
     for chunks in graph.chunks if graph else ():
         chunks.release()
     return Fitted(trained, users, edges, bounds, done)

@@ -18,6 +18,7 @@ from urnlda.model.item_blocks import (
     ItemBlocks,
     ModelRows,
     deal_to_ranges,
+    facts_of,
     join_model_rows,
 )
 from urnlda.model.stored import MANIFEST, MODEL_ITEMS, damaged, find_run
@@ -40,7 +41,8 @@ class StoredRun(NamedTuple):
         events = self.summary.events.model_dump(exclude=own)
         recommend = self.summary.recommend.model_dump(exclude={"candidates"})
         csv = settings_of(self.manifest).csv.model_dump()
-        return {"events": events, "recommend": recommend, "csv": csv}
+        topics = {"per_profile": self.summary.per_profile}
+        return {"events": events, "recommend": recommend, "csv": csv, "topics": topics}
 
     @property
     def identity(self) -> str:
@@ -61,7 +63,15 @@ def open_run(engine: Engine, run: str, manifest: Manifest | None = None) -> Stor
 
 
 def read_model(engine: Engine, run: StoredRun, *, with_neighbours: bool) -> BlockedModel:
-    """All of it is read now, so that damage shows before anything is built on it."""
+    model = read_parts(engine, run, with_neighbours=with_neighbours)
+    return model._replace(items=model.items.published(model.summary))
+
+
+def read_parts(engine: Engine, run: StoredRun, *, with_neighbours: bool = False) -> BlockedModel:
+    """With the topics as they were trained, before curation merged any.
+
+    All of it is read now, so that damage shows before anything is built on it.
+    """
     path = f"{run.path}/{MODEL_ITEMS}"
     lists = LIST_COLUMNS if with_neighbours else LIST_COLUMNS[:2]
     try:
@@ -81,15 +91,14 @@ def _read_items(
     listing = Listing(path, [path], [Part(each.path, each.size, {}) for each in entries], False)
     is_small = sum(each.size for each in entries) <= _DRIVER_BYTES
     frame = ParquetFrame(engine.driver, listing) if is_small else engine.open_parquet(listing)
-    if missing := {*_OF_CATALOGUE, *lists} - set(frame.names()):
+    small = *_OF_CATALOGUE, *summary.fact_columns
+    if missing := {*small, *lists} - set(frame.names()):
         raise damaged(path, f"it has no column '{min(missing)}'")
-    chunks = frame.scan({name: (name,) for name in (*_OF_CATALOGUE, *lists)}).cached()
+    chunks = frame.scan({name: (name,) for name in (*small, *lists)}).cached()
 
     def of_catalogue(chunk: pa.Table) -> pa.Table:
         cells = [list_lengths(plain(chunk[name])) for name in lists[::2]]
-        return pa.table(
-            {**{name: plain(chunk[name]) for name in _OF_CATALOGUE}, "cells": sum(cells)}
-        )
+        return pa.table({**{name: plain(chunk[name]) for name in small}, "cells": sum(cells)})
 
     items = pa.concat_tables(chunks.map(of_catalogue).collect()).sort_by("item")
     if not np.array_equal(items["item"].to_numpy(), np.arange(summary.items)):
@@ -107,4 +116,5 @@ def _read_items(
 
     blocks = chunks.exchange(deal, len(bounds) - 1, lambda _, got: join_model_rows(got)).cached()
     chunks.release()
-    return BlockedModel(summary, catalogue, plain(items["title"]), ItemBlocks(blocks, bounds))
+    titles, facts = plain(items["title"]), facts_of(items, summary)
+    return BlockedModel(summary, catalogue, titles, ItemBlocks(blocks, bounds), facts)

@@ -11,14 +11,16 @@ from urnlda.corpus.tokens import Corpus, build_corpus
 from urnlda.dataflow.blocks import Blocks
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.progress import Stages
-from urnlda.errors import InputError
+from urnlda.errors import InputError, SettingsError
 from urnlda.graph.matching import Graph, read_graph, with_cold_items
 from urnlda.inputs.edges import open_edges
 from urnlda.inputs.events import Events, open_events, read_events
+from urnlda.inputs.faults import KEPT
 from urnlda.inputs.items import read_item_keys, read_titles
 from urnlda.inputs.sources import Table
 from urnlda.inputs.titles import titles_of
 from urnlda.model.catalogue import Catalogue
+from urnlda.model.days import local_day
 from urnlda.model.summary import Summary
 from urnlda.model.times import to_micros
 from urnlda.pipelines import accounts
@@ -28,11 +30,22 @@ from urnlda.training.plan import count_user_blocks
 
 log = logging.getLogger(__name__)
 
+_MOST_HELD_DAYS, _SPAN_PER_HELD_DAY = 28, 5
+_LEAST_TIMED_SHARE = 0.9
+
 
 class Sources(NamedTuple):
     events: Table
     edges: Sequence[Table] = ()
     items: Table | None = None
+
+
+class Calendar(NamedTuple):
+    """Of a log that has times, in days."""
+
+    last_day: int
+    span: int
+    cut: int | None  # the last day before those that a ranking can be learnt on
 
 
 class Inputs(NamedTuple):
@@ -42,8 +55,21 @@ class Inputs(NamedTuple):
     graph: Graph | None
     catalogue: Catalogue  # the corpus's, and then the items that only the graph has
     titles: pa.Array  # (items,)
+    name_texts: pa.Array  # (items,) what topics' names are made from
     candidates: pa.Array | None
+    calendar: Calendar | None
     account: Manifest
+
+
+def _calendar(events: Events, settings: Settings) -> Calendar | None:
+    timeline = events.totals.timeline
+    if (end := timeline.end()) is None:
+        return None
+    first, last = (local_day(at, settings.events.timezone) for at in (timeline.start(), end))
+    held = min(_MOST_HELD_DAYS, (last - first + 1) // _SPAN_PER_HELD_DAY)
+    is_timed = timeline.rows.sum() >= _LEAST_TIMED_SHARE * events.totals.tally.reasons[KEPT]
+    has_cut = held > 0 and is_timed and settings.recommend.is_learnt
+    return Calendar(last, last - first + 1, last - held if has_cut else None)
 
 
 def decay_of(events: Events, settings: Settings, model: Summary | None = None) -> Decay:
@@ -83,6 +109,8 @@ def read_inputs(
 ) -> Inputs:
     """For a job that trains."""
     stage = stage or Stages(engine.driver, engine)
+    if settings.topics.name_cols and sources.items is None:
+        raise SettingsError("--name-col names a column of --items. Give --items too.")
     # Every table is opened before the log is read through, so that a wrong name fails at once.
     with stage("open"):
         event_log = open_events(engine, sources.events, settings)
@@ -92,7 +120,8 @@ def read_inputs(
     with stage("scan_events"):
         events = read_events(event_log, settings)
     with stage("deal_users"):
-        decay, tally = decay_of(events, settings), events.totals.tally
+        calendar, tally = _calendar(events, settings), events.totals.tally
+        decay = decay_of(events, settings)._replace(cut=calendar.cut if calendar else None)
         pairs = deal_pairs(engine, events, settings, decay, user_blocks)
         corpus = build_corpus(pairs, tally.id_type("item_id"), settings.events, withhold)
         events.chunks.release()
@@ -109,13 +138,17 @@ def read_inputs(
         with stage("scan_edges"):
             graph = read_graph(edges, corpus.catalogue, event_log.excluded, settings)
         account["edges"] = accounts.edges_account(graph, corpus)
-    digests = graph and graph.digests, [each.digest() for each in titles]
+    for_names = [listed.name_texts] if listed and listed.name_texts else []
+    digests = graph and graph.digests, [each.digest() for each in (*titles, *for_names)]
     account["input_fingerprint"] = accounts.fingerprint(
         events, digests, event_log.excluded, candidates
     )
     catalogue, user_type = with_cold_items(corpus.catalogue, graph), tally.id_type("user_id")
     named = titles_of(catalogue.keys, titles)
-    return Inputs(corpus, user_type, decay.end, graph, catalogue, named, candidates, account)
+    texts = titles_of(catalogue.keys, for_names) if for_names else named
+    return Inputs(
+        corpus, user_type, decay.end, graph, catalogue, named, texts, candidates, calendar, account
+    )
 
 
 def _require_tokens(events: Events, corpus: Corpus) -> None:

@@ -10,12 +10,14 @@ from urnlda.errors import InputError
 from urnlda.inputs.events import Events, open_events, read_events
 from urnlda.inputs.sources import Table
 from urnlda.model.catalogue import Catalogue
+from urnlda.model.days import local_day
 from urnlda.model.item_blocks import BlockedModel
+from urnlda.model.times import to_micros
 from urnlda.pipelines import accounts
 from urnlda.pipelines.attempts import Published, Target, attempt, table_names
 from urnlda.pipelines.opening import StoredRun, read_model
 from urnlda.pipelines.reading import deal_pairs, decay_of, read_candidates
-from urnlda.scoring.user_tables import require_known, write_user_tables
+from urnlda.scoring.user_tables import Destination, require_known, write_user_tables
 from urnlda.settings import GateSettings, Settings
 
 _LEAST_PAIRS = 10  # Fewer may be a newcomer or two, who have only new items.
@@ -46,10 +48,9 @@ def score(
         if run.must_build:
             with run.stage("write"):
                 is_allowed = model.catalogue.allowed(candidates, excluded)
-                user_type, draft = events.totals.tally.id_type("user_id"), run.staging.draft_path
-                scored = write_user_tables(
-                    pairs, user_type, model, is_allowed, draft, run.staging.run_id
-                )
+                user_type = events.totals.tally.id_type("user_id")
+                to = Destination(run.staging.draft_path, run.staging.run_id, user_type)
+                scored = write_user_tables(pairs, model, is_allowed, to)
             run.record({"tables": table_names("score", settings), "metrics": scored.metrics()})
         run.publish()
     return run.result
@@ -58,7 +59,17 @@ def score(
 def _model_with(engine: Engine, stored: StoredRun, settings: Settings) -> BlockedModel:
     """The stored model, under this job's rules for events and recommendations."""
     model = read_model(engine, stored, with_neighbours=settings.recommend.count > 0)
-    rules = {"events": settings.events, "recommend": settings.recommend}
+    events, ranker = settings.events, stored.summary.ranker
+    if (
+        ranker
+        and ranker.last_day is not None
+        and events.until not in (None, stored.summary.events.until)
+    ):
+        assert events.until
+        last_day = local_day(to_micros(events.instant(events.until)) - 1, events.timezone)
+        ranker = ranker.model_copy(update={"last_day": last_day})
+    rules: dict[str, object] = {"events": events, "recommend": settings.recommend, "ranker": ranker}
+    rules["per_profile"] = settings.topics.per_profile
     return model._replace(summary=stored.summary.model_copy(update=rules))
 
 

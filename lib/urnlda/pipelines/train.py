@@ -2,22 +2,30 @@
 
 import logging
 
+import numpy as np
+
 from urnlda.dataflow.engine import Engine
 from urnlda.errors import GateError
 from urnlda.evaluation import coherence
+from urnlda.evaluation.diagnostics import diagnose
 from urnlda.evaluation.withheld import Measurer
+from urnlda.model.item_blocks import BlockedModel
 from urnlda.model.rankings import heads
 from urnlda.model.stored import MODEL
-from urnlda.pipelines.assembly import Assembled, assemble
+from urnlda.model.tables import published_table
 from urnlda.pipelines.attempts import Attempt, Published, Target, attempt, table_names
 from urnlda.pipelines.earlier import Earlier, read_earlier
-from urnlda.pipelines.fitting import Fitted, Resuming, fit, sweep_rules
+from urnlda.pipelines.fitting import Resuming, sweep_rules
+from urnlda.pipelines.modelling import Modelled, make_model, read_curation
 from urnlda.pipelines.reading import Inputs, Sources, read_inputs
 from urnlda.publish import item_tables
-from urnlda.publish.gate import run_checks
+from urnlda.publish.gate import findings, verdict
+from urnlda.ranking.similar import similar_items
 from urnlda.report.page import write_report
-from urnlda.scoring.user_tables import require_known, write_user_tables
+from urnlda.scoring.audiences import Periods
+from urnlda.scoring.user_tables import Destination, write_user_tables
 from urnlda.settings import Settings
+from urnlda.topics.curation import Curation
 from urnlda.training.checkpoints import saved_user_blocks
 
 log = logging.getLogger(__name__)
@@ -32,16 +40,21 @@ def train(
 ) -> Published:
     """`warm_start` is a run, an output folder or "latest"."""
     with attempt(engine, target, "train", settings) as run:
-        run.record({"warm_start": warm_start})
+        curation = read_curation(engine, settings)
+        run.record(
+            {"warm_start": warm_start, "curation": curation.digest if curation.entries else None}
+        )
         inputs = _read(run, sources)
         if run.must_build:
-            earlier = _look_back(run, inputs, warm_start)
-            _pass_gate(run, earlier)  # on the input alone, so that a bad night fails early
-            fitted = _sweep(run, inputs, earlier)
-            _write_draft(run, inputs, fitted, earlier)
-            _pass_gate(run, earlier)  # and on the model
-            if findings := _findings(run):
-                log.warning("Publishing, though the gate would refuse this run: %s.", findings)
+            earlier = _look_back(run, inputs, warm_start, curation)
+            _pass_gate(run, earlier, None)  # on the input alone, so that a bad night fails early
+            resuming = Resuming(run.staging.checkpoints, run.staging.other_checkpoints())
+            made = make_model(
+                engine, inputs, earlier, curation, run.manifest, settings, resuming, run.stage
+            )
+            run.record(made.account)
+            _write_tables(run, inputs, made)
+            _pass_gate(run, earlier, made.assembled.model)
         run.publish()
     return run.result
 
@@ -62,82 +75,85 @@ def _read(run: Attempt, sources: Sources) -> Inputs:
     return inputs
 
 
-def _look_back(run: Attempt, inputs: Inputs, warm_start: str | None) -> Earlier:
+def _look_back(run: Attempt, inputs: Inputs, warm_start: str | None, curation: Curation) -> Earlier:
     with run.stage("earlier_runs"):
         earlier = read_earlier(run, warm_start, inputs.corpus.catalogue)
-    start_id = earlier.start_run.summary.run_id if earlier.start_run else None
+    curation.require_issued(earlier.next_topic_id)
+    if earlier.history and earlier.history[0].get("curation") and not curation.path:
+        log.warning("The previous run was curated, and this one has no --curation.")
+    start_id = earlier.start.run.summary.run_id if earlier.start else None
     run.record({"previous_run_id": earlier.previous_run_id, "warm_start_run_id": start_id})
     return earlier
 
 
-def _pass_gate(run: Attempt, earlier: Earlier) -> None:
-    checks = run_checks(run.manifest, earlier.history, run.settings.gate)
-    run.record({"gate": {"passed": all(check["passed"] for check in checks), "checks": checks}})
-    if (findings := _findings(run)) and run.settings.gate.enabled and not run.target.force:
+def _pass_gate(run: Attempt, earlier: Earlier, model: BlockedModel | None) -> None:
+    """The page is written here, since it tells of the verdict."""
+    gate = verdict(run.manifest, earlier.history, run.settings.gate, force=run.target.force)
+    run.record({"gate": gate})
+    if model or gate["outcome"] == "refused":
+        with run.stage("write", is_quiet=True), run.stage("page"):
+            write_report(run.folder.files, run.staging.draft_path, run.manifest, model)
+    if gate["outcome"] == "refused":
         run.note_timings()
         evidence = run.staging.keep_evidence(run.manifest)
         raise GateError(
-            f"The gate refused this run, compared with {earlier.history[0]['run_id']}: {findings}. "
-            f"See {evidence}. Fix the input and run it again, or add --force-publish."
+            f"The gate refused this run, compared with {earlier.history[0]['run_id']}: "
+            f"{findings(gate)}. See {evidence}. Fix the input and run it again, or add "
+            "--force-publish."
         )
+    if model and not gate["passed"]:
+        log.warning("Publishing, though the gate would refuse this run: %s.", findings(gate))
 
 
-def _findings(run: Attempt) -> str:
-    failed = (check for check in run.manifest["gate"]["checks"] if not check["passed"])
-    return "; ".join(f"{check['finding']} ({check['setting']})" for check in failed)
-
-
-def _sweep(run: Attempt, inputs: Inputs, earlier: Earlier) -> Fitted:
-    require_known(inputs.candidates, inputs.catalogue)
-    start = earlier.start_run.identity if earlier.start_run else None
-    facts = run.manifest["urnlda_version"], run.manifest["input_fingerprint"], start
-    resuming = Resuming(run.staging.checkpoints, run.staging.other_checkpoints(), facts)
-    with run.stage("train"):
-        fitted = fit(run.engine, inputs, run.settings, resuming, earlier.start)
-    run.record({"resumed_from_sweep": fitted.resumed_from_sweep})
-    return fitted
-
-
-def _write_draft(run: Attempt, inputs: Inputs, fitted: Fitted, earlier: Earlier) -> None:
-    """The model, every table and the page, in this attempt's own folder."""
+def _write_tables(run: Attempt, inputs: Inputs, made: Modelled) -> None:
+    """And the model, in this attempt's own folder."""
     log.info("Writing the tables.")
-    staging = run.staging
+    (model, parts, by_users), draft = made.assembled, run.staging.draft_path
+    is_allowed = model.catalogue.allowed(inputs.candidates, None)
     with run.stage("write", is_quiet=True):
-        with run.stage("assemble_model"):
-            first_id = max(run.folder.next_topic_id(), earlier.next_topic_id)
-            built = assemble(inputs, fitted, earlier, first_id, staging.run_id, run.settings)
-        run.record(built.account)
         with run.stage("item_tables"):
-            item_tables.write_item_tables(built.model, built.listed, staging.draft_path)
-            staging.write_document(MODEL, built.model.summary.document())
-        fitted.users.release()
+            count = run.settings.recommend.similar
+            similar = similar_items(model, by_users, is_allowed, count) if count else by_users
+            item_tables.write_by_item(model, parts, similar, draft)
+            item_tables.write_topic_items(model, made.settled.topics.listed, draft)
+            run.staging.write_document(MODEL, model.summary.document())
         with run.stage("user_tables"):
-            _pass_over_users(run, inputs, built)
-        with run.stage("page"):
-            write_report(run.folder.files, staging.draft_path, run.manifest, built.model)
-    run.record({"tables": table_names("train", run.settings)})
+            _pass_over_users(run, inputs, made, is_allowed)
+    run.record({"tables": table_names("train", run.settings, has_times=bool(inputs.calendar))})
 
 
-def _pass_over_users(run: Attempt, inputs: Inputs, built: Assembled) -> None:
-    """One pass gives the users' tables, the gate's score, and the coherence in `topics`."""
-    corpus, model, draft = inputs.corpus, built.model, run.staging.draft_path
-    top = heads(built.lists, coherence.TOP)
-    measurer = corpus.pairs.runner.share(Measurer.of(corpus, model.summary.arrays, top))
+def _pass_over_users(run: Attempt, inputs: Inputs, made: Modelled, is_allowed: np.ndarray) -> None:
+    """One pass gives the users' tables, the gate's score, coherence, audiences and trends."""
+    corpus, calendar, model, settled = (
+        inputs.corpus,
+        inputs.calendar,
+        made.assembled.model,
+        made.settled,
+    )
+    summary, to = (
+        model.summary,
+        Destination(run.staging.draft_path, run.staging.run_id, inputs.user_type),
+    )
+    top = heads(settled.lists, coherence.TOP)
+    measurer = corpus.pairs.runner.share(Measurer.of(corpus, summary.arrays, top))
+    periods = Periods.of(calendar.span, calendar.last_day) if calendar else None
     scored = write_user_tables(
-        corpus.pairs,
-        inputs.user_type,
-        model,
-        model.catalogue.allowed(inputs.candidates, None),
-        draft,
-        run.staging.run_id,
-        lambda block, rows: measurer.value.measure(block, rows),
+        corpus.pairs, model, is_allowed, to, periods, lambda *both: measurer.value.measure(*both)
     )
     run.manifest["metrics"]["held_out"] = scored.measures.gain()
     run.manifest["metrics"].update(scored.metrics())
-    shared, users = scored.measures.shared, corpus.counts["users"]
-    item_tables.write_small_tables(
-        run.engine.driver,
-        draft,
-        topics=item_tables.topics_table(model, built.lists, built.listed, shared, users),
-        topic_lineage=item_tables.lineage_table(built.links, run.staging.run_id),
-    )
+    steadiness, users = settled.topics.steadiness, corpus.counts["users"]
+    measured = {
+        "n_items": settled.topics.listed,
+        "n_users": scored.audiences.users,
+        **diagnose(summary, settled.lists, steadiness, scored.measures, users),
+    }
+    tables = {
+        "topics": item_tables.topics_table(model, settled.lists, measured),
+        "topic_lineage": item_tables.lineage_table(settled.links, to.run_id),
+    }
+    if periods:
+        run.record({"trend_period": periods.unit})
+        trends = scored.audiences.trend_columns(periods, np.array(summary.topic_ids, np.int32))
+        tables["topic_trends"] = published_table("topic_trends", to.run_id, trends)
+    item_tables.write_small_tables(run.engine.driver, to.folder, **tables)

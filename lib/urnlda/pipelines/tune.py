@@ -8,16 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import tomli_w
 
-from urnlda.corpus.numbered import joined_blocks, sample_of_users, sample_share, training_blocks
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.threads import Threads, driver_threads
+from urnlda.errors import SettingsError
 from urnlda.evaluation.search import Search, tuned_values
 from urnlda.evaluation.validation import Validation
-from urnlda.graph.matching import Edges, Graph
-from urnlda.inputs.edges import EdgeRows
-from urnlda.kernels.arrays import BoolArray
-from urnlda.kernels.keys import fractions, mixed, owners
 from urnlda.pipelines.reading import Sources, read_inputs
+from urnlda.pipelines.sampling import draw_sample
 from urnlda.settings import Settings, resolve
 from urnlda.training.in_memory import Tokens
 
@@ -47,35 +44,14 @@ class Tuned(NamedTuple):
 
 
 def tune(engine: Engine, sources: Sources, settings: Settings) -> Tuned:
+    if settings.model.topics == "auto":
+        raise SettingsError("tune searches from a number of topics. Give one, or leave it out.")
     inputs = read_inputs(engine, sources, settings)
-    share = sample_share(
-        inputs.corpus.sizes.total_tokens, settings.tune.max_tokens, "tune.max_tokens"
-    )
-    blocks = training_blocks(inputs.corpus).map(lambda block: sample_of_users(block, share))
-    sample = joined_blocks(blocks.collect())
-    pairs, counts = np.unique(
-        owners(sample.starts).astype(np.int64) << 32 | sample.rows, return_counts=True
-    )
-    tokens = Tokens(pairs >> 32, sample.items[pairs & 0xFFFFFFFF].astype(np.int64), counts)
-    draws = fractions(mixed(mixed(sample.keys[tokens.users], settings.training.seed), tokens.items))
-    is_sampled = np.bincount(sample.items, minlength=len(inputs.corpus.catalogue.tokens)) > 0
-    links = _links(inputs.graph, is_sampled) if inputs.graph else None
-    return search_settings(Validation(tokens, draws < settings.tune.held_out, links), settings)
-
-
-def _links(graph: Graph, is_sampled: BoolArray) -> Edges:
-    """The edges between the items of the sample."""
-
-    def sampled(rows: EdgeRows) -> Edges:
-        edges = Edges(np.zeros(len(rows.src), np.int64), *rows[:3])
-        return edges.take((rows.src >= 0) & is_sampled[rows.src.clip(0)] & is_sampled[rows.dst])
-
-    found = (chunks.map(lambda chunk: sampled(chunk[0])).collect() for chunks in graph.chunks)
-    return Edges.joined(
-        edges._replace(graph=edges.graph + number)
-        for number, own in enumerate(found)
-        for edges in own
-    )
+    sample, links, _ = draw_sample(inputs, settings.tune.max_tokens, "tune.max_tokens")
+    sample = sample.take(np.flatnonzero(sample.tokens))
+    tokens = Tokens(sample.users, sample.items, sample.tokens)
+    is_held = sample.draws(settings.training.seed) < settings.tune.held_out
+    return search_settings(Validation(tokens, is_held, links), settings)
 
 
 def search_settings(validation: Validation, settings: Settings) -> Tuned:

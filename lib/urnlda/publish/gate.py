@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from urnlda.publish.manifest import Check, Manifest, settings_of
+from urnlda.publish.manifest import Check, Manifest, Verdict, settings_of
 from urnlda.settings import GateSettings, resolve
 
 HISTORY = 7
@@ -33,6 +33,20 @@ _SIZES_MOVED_BY = {
 
 Test = Callable[[Manifest, Manifest], bool]
 """Whether the first run is good enough to follow the second."""
+
+
+def verdict(
+    run: Manifest, history: Sequence[Manifest], gate: GateSettings, *, force: bool
+) -> Verdict:
+    checks = run_checks(run, history, gate)
+    passed = all(check["passed"] for check in checks)
+    outcome = "disabled" if not gate.enabled else "forced" if force else "refused"
+    return {"passed": passed, "outcome": "passed" if passed else outcome, "checks": checks}
+
+
+def findings(gate: Verdict) -> str:
+    failed = (check for check in gate["checks"] if not check["passed"])
+    return "; ".join(f"{check['finding']} ({check['setting']})" for check in failed)
 
 
 def run_checks(run: Manifest, history: Sequence[Manifest], gate: GateSettings) -> list[Check]:
@@ -207,7 +221,11 @@ def _expected_to_keep(run: Manifest, previous: Manifest) -> float:
     model blended in. Where items turn over fast, topics do so every night.
     """
     settings, (kept, topics) = settings_of(run), _topics_kept(previous)
-    by_size = _size(run, "tokens") / settings.model.topics / _STEADY_TOKENS_PER_TOPIC
+    by_size = (
+        _size(run, "tokens")
+        / (run["metrics"].get("topics") or settings.model.count)
+        / _STEADY_TOKENS_PER_TOPIC
+    )
     by_blend = settings.training.warm_blend / _STEADY_BLEND
     return min(max(min(by_size, 1) * min(by_blend, 1), 0.1), kept / topics if topics else 1)
 
@@ -216,7 +234,8 @@ def _survival_checks(run: Manifest, previous: Manifest, gate: GateSettings) -> I
     """For a run that was to start from the previous one, even if new item ids made it cold."""
 
     def rules(manifest: Manifest) -> object:
-        return resolve(settings_of(manifest), {"events": {"since": None, "until": None}}).shaping()
+        unbounded = resolve(settings_of(manifest), {"events": {"since": None, "until": None}})
+        return unbounded.shaping() | {"recommend": None, "topics": manifest.get("curation")}
 
     is_warm = run.get("warm_start") == "latest" or run["warm_start_run_id"] == previous["run_id"]
     # The topics of a bad night are no loss.

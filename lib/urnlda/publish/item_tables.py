@@ -1,40 +1,53 @@
 """The tables that describe a model, and `_model/items` itself."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from urnlda.dataflow.blocks import Runner, Written
-from urnlda.evaluation import diagnostics
+from urnlda.dataflow.blocks import Blocks, Runner, Written
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.keys import owners
+from urnlda.kernels.shortlist import NeighbourRows
 from urnlda.model.ids import typed_ids
-from urnlda.model.item_blocks import BlockedModel, ModelRows, deal_to_ranges
-from urnlda.model.rankings import ListedCells, TopLists, heads, ranked
-from urnlda.model.rows import row_sums
+from urnlda.model.item_blocks import (
+    SIMILAR_COLUMNS,
+    BlockedModel,
+    ItemBlocks,
+    ModelRows,
+    deal_to_ranges,
+)
+from urnlda.model.rankings import ListedCells, TopLists, ranked
+from urnlda.model.rows import as_lists, row_sums
 from urnlda.model.stored import MODEL_ITEMS
 from urnlda.model.tables import labels, published_table
 from urnlda.publish.lineage import Link
+from urnlda.topics.names import name_key
 
 _LABEL_ITEMS = 3
 _LABEL_WIDTH = 80
 _CELLS_PER_PART = 4_000_000
 
 
-def write_item_tables(model: BlockedModel, listed: Int64Array, folder: str) -> None:
-    """`listed` has the number of items that each topic lists."""
-    summary, (blocks, bounds) = model.summary, model.items
-    shared = blocks.runner.share((model.catalogue, model.catalogue.id_ranks()))
-    topic_ids, scale = np.array(summary.topic_ids, np.int32), summary.arrays.scale
+def write_by_item(
+    model: BlockedModel, parts: ItemBlocks, similar: Blocks[NeighbourRows], folder: str
+) -> None:
+    """`_model/items`, whose rows are `parts`, and `item_topics` and `similar_items`."""
+    summary, (blocks, bounds) = model.summary, parts
+    shared = blocks.runner.share(model.catalogue)
+    topic_ids, names = np.array(summary.topic_ids, np.int32), summary.fact_columns
 
-    def by_item(block: ModelRows, titles: pa.Array) -> Iterator[Written]:
-        catalogue, (starts, topics, counts) = shared.value[0], block.topics
+    def tables(
+        block: ModelRows, alike: NeighbourRows, own: dict[str, pa.Array]
+    ) -> Iterator[Written]:
+        catalogue, (starts, topics, counts) = shared.value, summary.published_rows(block.topics)
         keys, tokens = catalogue.keys.take(block.items), catalogue.tokens[block.items]
         ids, row = typed_ids(keys, catalogue.id_type), owners(starts)
         stored = {"item": block.items.astype(np.int32), "item_id": ids, "item_key": keys}
-        stored |= {"title": titles, "tokens": tokens, **block.list_columns()}
+        stored |= {**own, "tokens": tokens, **block.list_columns()}
+        stored |= zip(SIMILAR_COLUMNS, as_lists(alike), strict=True)
         weights = {
             "item_id": ids.take(row),
             "topic_id": topic_ids[topics],
@@ -43,12 +56,29 @@ def write_item_tables(model: BlockedModel, listed: Int64Array, folder: str) -> N
         }
         item_topics = published_table("item_topics", summary.run_id, weights)
         yield {MODEL_ITEMS: pa.table(stored), "item_topics": item_topics}, None
+        if summary.recommend.similar:
+            row = owners(alike.starts)
+            columns = {
+                "item_id": ids.take(row),
+                "similar_item_id": catalogue.ids().take(alike.items),
+                "score": alike.weights.astype(float),
+                "rank": (np.arange(len(row)) - alike.starts[row] + 1).astype(np.int32),
+            }
+            yield {"similar_items": published_table("similar_items", summary.run_id, columns)}, None
 
-    titles = [model.titles.take(np.arange(*span)) for span in pairwise(bounds)]
-    blocks.map(lambda *both: both, blocks.runner.blocks(titles)).write(
-        folder, lambda each: by_item(*each)
-    )
+    def of_driver(items: Int64Array) -> dict[str, pa.Array]:
+        facts = {name: pa.array(model.facts[items, at]) for at, name in enumerate(names)}
+        return {"title": model.titles.take(items), **facts}
 
+    columns = blocks.runner.blocks([of_driver(np.arange(*span)) for span in pairwise(bounds)])
+    blocks.map(lambda *each: each, similar, columns).write(folder, lambda each: tables(*each))
+
+
+def write_topic_items(model: BlockedModel, listed: Int64Array, folder: str) -> None:
+    """`listed` has the number of items that each topic lists."""
+    summary, blocks = model.summary, model.items.blocks
+    shared = blocks.runner.share((model.catalogue, model.catalogue.id_ranks()))
+    topic_ids, scale = np.array(summary.topic_ids, np.int32), summary.arrays.scale
     parts = max(-(-listed.sum() // _CELLS_PER_PART), min(len(blocks), blocks.runner.cores))
     cuts = np.searchsorted(np.cumsum(listed), np.arange(1, parts) * listed.sum() / parts)
     topic_bounds = np.unique([0, *cuts, len(listed)])
@@ -83,30 +113,32 @@ def write_item_tables(model: BlockedModel, listed: Int64Array, folder: str) -> N
 
 
 def _labels(lists: TopLists, model: BlockedModel) -> list[str]:
-    """Each topic's best items, by title or else by id."""
+    """Each topic's best items, by title or else by id, with none twice."""
 
-    def name(item: int) -> str:
-        text = model.titles[item].as_py() or model.catalogue.keys[item].as_py()
-        return " ".join(text[:_LABEL_WIDTH].split())
+    def label(items: Int64Array) -> str:
+        found: dict[str, str] = {}
+        for item in items.tolist():
+            text = model.titles[item].as_py() or model.catalogue.keys[item].as_py()
+            text = " ".join(text[:_LABEL_WIDTH].split())
+            found.setdefault(name_key(text), text)
+            if len(found) == _LABEL_ITEMS:
+                break
+        return " · ".join(found.values()) or "(no items)"
 
-    tops = (
-        [name(item) for item in row if item >= 0] for row in heads(lists, _LABEL_ITEMS).tolist()
-    )
-    return [" · ".join(names) or "(no items)" for names in tops]
+    return [label(lists.items[start:end]) for start, end in pairwise(lists.starts)]
 
 
-def topics_table(
-    model: BlockedModel, lists: TopLists, listed: Int64Array, shared: Int64Array, users: int
-) -> pa.Table:
-    """`shared` is as `diagnostics.diagnose` takes it."""
+def topics_table(model: BlockedModel, lists: TopLists, measured: Mapping[str, Any]) -> pa.Table:
+    """`measured` has the columns that the model alone does not give."""
     summary = model.summary
     columns = {
         "topic_id": summary.topic_ids,
         "label": _labels(lists, model),
         "share": summary.share,
         "alpha": summary.alpha,
-        "n_items": listed,
-        **diagnostics.diagnose(summary, lists, shared, users),
+        "name": summary.names,
+        "hidden": ~summary.is_shown,
+        **measured,
     }
     return published_table("topics", summary.run_id, columns)
 

@@ -1,6 +1,6 @@
 """Topic ids that last: which of this run's topics carry on which of the previous run's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,15 +23,10 @@ class Link(NamedTuple):
 
 
 class Named(NamedTuple):
-    """An earlier run's topics."""
+    """A run's topics."""
 
     lists: TopLists
     ids: Sequence[int]
-
-
-class Lineage(NamedTuple):
-    topic_ids: Int64Array  # (topics,) by position
-    links: list[Link]
 
 
 def _similar_pairs(now: TopLists, before: TopLists, least: float) -> list[tuple[float, int, int]]:
@@ -55,53 +50,55 @@ def _with_empty(rows: sparse.csr_array) -> sparse.csr_array:
     return sparse.hstack([rows, is_empty], format="csr")
 
 
-def _carry(
-    pairs: list[tuple[float, int, int]], old_ids: Sequence[int], ids: Int64Array
-) -> list[tuple[float, int]]:
-    """Fill in `ids`, closest pair first. Returns the cosine and position of each that was."""
-    given, filled = set(), []
-    for cosine, topic, other in pairs:
-        if ids[topic] < 0 and other not in given:
-            ids[topic] = old_ids[other]
-            given.add(other)
-            filled.append((cosine, topic))
-    return filled
+def carry_ids(
+    now: TopLists, earlier: Sequence[Named], claimed: Mapping[int, int], next_id: int, least: float
+) -> Int64Array:
+    """Each topic's id. All lists number their items alike, and `claimed` is by position.
 
-
-def trace(
-    now: TopLists, before: Named | None, replaced: Named | None, next_id: int, least: float
-) -> Lineage:
-    """All lists number their items alike.
-
-    A new topic takes the id that it had in the run that this one replaces, or else one from
-    `next_id` on.
+    The closest pair goes first, and then the next of the `earlier` runs has its say on the topics
+    and ids that are left. Any other topic takes an id from `next_id` on.
     """
-    pairs = _similar_pairs(now, before.lists, least) if before else []
-    before_ids = before.ids if before else []
-    ids, links = np.full(len(now.starts) - 1, -1), []
-    for cosine, topic in _carry(pairs, before_ids, ids):
-        links.append(Link(int(ids[topic]), int(ids[topic]), cosine, "kept"))
-    new, carried = np.flatnonzero(ids < 0), set(ids.tolist())
-    if replaced:
-        taken = set(before_ids)
-        offers = _similar_pairs(now, replaced.lists, least)
-        _carry([pair for pair in offers if replaced.ids[pair[2]] not in taken], replaced.ids, ids)
+    ids, taken = np.full(len(now.starts) - 1, -1), set(claimed.values())
+    ids[list(claimed)] = list(claimed.values())
+    for run in earlier:
+        for _, topic, other in _similar_pairs(now, run.lists, least):
+            if ids[topic] < 0 and run.ids[other] not in taken:
+                ids[topic] = run.ids[other]
+                taken.add(run.ids[other])
+        taken.update(run.ids)
     ids[ids < 0] = next_id + np.arange((ids < 0).sum())
+    return ids
+
+
+def _cosines(now: Named, before: Named, pairs: Sequence[tuple[int, int]]) -> list[float]:
+    """Of pairs of ids."""
+    items, sides = np.union1d(now.lists.items, before.lists.items), []
+    for side, run in enumerate((now, before)):
+        place = {each: at for at, each in enumerate(run.ids)}
+        sides.append(_with_empty(unit_rows(run.lists, items))[[place[p[side]] for p in pairs]])
+    return list((sides[0] * sides[1]).sum(axis=1).round(9).clip(max=1).tolist()) if pairs else []
+
+
+def trace(now: Named, before: Named | None, merges: Mapping[int, int], least: float) -> list[Link]:
+    """Of published topics. `merges` has the published id of each trained one."""
+    if not before:
+        return [Link(each, None, None, "born") for each in now.ids]
+    old = set(before.ids)
+    known = [(each, each) for each in now.ids if each in old]
+    known += [(to, part) for part, to in merges.items() if part != to and part in old]
+    links = [
+        Link(new_id, old_id, cosine, "kept" if new_id == old_id else "merged")
+        for (new_id, old_id), cosine in zip(known, _cosines(now, before, known), strict=True)
+    ]
     # Reversed, so that the most similar link of each topic is the one that stays.
-    splits = {
-        topic: Link(int(ids[topic]), before_ids[other], cosine, "split")
-        for cosine, topic, other in reversed(pairs)
-    }
-    merges = {
-        other: Link(int(ids[topic]), before_ids[other], cosine, "merged")
-        for cosine, topic, other in reversed(pairs)
-    }
-    links += [
-        splits.get(topic, Link(int(ids[topic]), None, None, "born")) for topic in new.tolist()
+    alike = [
+        (now.ids[topic], before.ids[other], cosine)
+        for cosine, topic, other in reversed(_similar_pairs(now.lists, before.lists, least))
     ]
+    splits = {each[0]: Link(*each, "split") for each in alike}
+    ends = {each[1]: Link(*each, "merged") for each in alike}
     links += [
-        merges.get(other, Link(None, old_id, None, "retired"))
-        for other, old_id in enumerate(before_ids)
-        if old_id not in carried
+        splits.get(each, Link(each, None, None, "born")) for each in now.ids if each not in old
     ]
-    return Lineage(ids, links)
+    ended = sorted(old - {old_id for _, old_id in known})
+    return links + [ends.get(each, Link(None, each, None, "retired")) for each in ended]

@@ -70,9 +70,18 @@ class Metrics(TypedDict, total=False):
     alpha_sum: float
     beta: float
     items_from_graph: int
+    topics: int
     topic_changes: dict[str, int]
     profiles: int
     fallback_profiles: int
+
+
+class RankingAccount(TypedDict, total=False):
+    method: str
+    reason: str
+    split: str
+    held_out_days: int
+    recall_at_20: dict[str, dict[str, float]]
 
 
 class Check(TypedDict):
@@ -84,6 +93,7 @@ class Check(TypedDict):
 
 class Verdict(TypedDict):
     passed: bool
+    outcome: NotRequired[str]
     checks: list[Check]
 
 
@@ -110,10 +120,16 @@ class Manifest(TypedDict, total=False):
     warm_start: str | None
     previous_run_id: str | None
     warm_start_run_id: str | None
+    guided_by_run_id: str | None
+    curation: str | None
     resumed_from_sweep: int | None
     first_new_topic_id: int
     next_topic_id: TopicId
     ended_topics: dict[str, str]
+    ended_topic_names: dict[str, str]
+    previous_shares: dict[str, float]
+    trend_period: str
+    ranking: RankingAccount
     metrics: Metrics
     gate: Verdict
     created: Annotated[Time, Field(min_length=1)]

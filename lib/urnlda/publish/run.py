@@ -55,3 +55,11 @@ class Run:
     @property
     def topic_lineage(self) -> Any:
         return self._table("topic_lineage")
+
+    @property
+    def similar_items(self) -> Any:
+        return self._table("similar_items")
+
+    @property
+    def topic_trends(self) -> Any:
+        return self._table("topic_trends")

@@ -1,45 +1,56 @@
 """What the page shows: topics, items and totals, and nothing of any user."""
 
 import json
+from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.keys import owners
 from urnlda.model.item_blocks import BlockedModel, ModelRows
-from urnlda.model.rankings import ListedCells, ranked
+from urnlda.model.rankings import lists_from_blocks
+from urnlda.model.rows import best_cells, row_sums
 from urnlda.publish.manifest import Manifest
 from urnlda.report.map import topic_points
 
-_RANKED_CELLS = 40_000
-_SEARCHABLE_ITEMS = 20_000  # the most popular; the rest are found only if a topic lists them
+_RANKED_CELLS, _DEPTHS = 40_000, (3, 200)
+_MOST_ITEMS, _MOST_COLD = 30_000, 10_000  # beside those that a topic lists
+_HOMES, _LEAST_WEIGHT = 4, 0.02  # of an item's topics
+_TREND_CELLS = 60_000
 _NAME_BYTES = 2_800_000
-_DISTINCTIVE_POWER = 0.8
 
 
-def shown_cells(model: BlockedModel) -> ListedCells:
-    """Each topic's most likely and most distinctive items, and popular items' best topics."""
-    depth, beta = int(np.clip(_RANKED_CELLS // len(model.summary.alpha), 2, 40)), model.summary.beta
-    tokens = model.items.blocks.runner.share(model.catalogue.tokens)
+def _shown_items(model: BlockedModel, listed: Int64Array) -> Int64Array:
+    """The most popular, and then those that only the graph has."""
+    observed, items = model.catalogue.observed, len(model.catalogue.tokens)
+    cold = min(items - observed, max(_MOST_COLD, _MOST_ITEMS - observed))
+    return np.unique(
+        [*listed, *range(min(observed, _MOST_ITEMS - cold)), *range(observed, observed + cold)]
+    )
 
-    def shown(cells: ListedCells, is_home: np.ndarray) -> tuple[ListedCells, np.ndarray]:
-        lifts = (cells.counts + beta) / tokens.value[cells.items] ** _DISTINCTIVE_POWER
-        is_shown = is_home.copy()
-        for scores, most in ((cells.counts, depth), (lifts, depth // 2)):
-            is_shown[ranked(cells.topics, scores, cells.items, most)] = True
-        return cells.take(is_shown), is_home[is_shown]
 
-    def of_block(block: ModelRows) -> tuple[ListedCells, np.ndarray]:
-        cells, starts = ListedCells.of(block.topics, block.items), block.topics.starts
-        most = np.maximum.reduceat(cells.counts, starts[:-1])[owners(starts)]
-        is_home = (cells.items < _SEARCHABLE_ITEMS) & (cells.counts == most)
-        is_observed = tokens.value[cells.items] > 0
-        return shown(cells.take(is_observed), is_home[is_observed])
+def _homes(model: BlockedModel, items: Int64Array) -> list[list[int]]:
+    """For each item, its leading topics' places and their weights in thousandths, in turn."""
+    wanted = model.items.blocks.runner.share(items)
 
-    found = model.items.blocks.map(of_block)
-    return found.reduce(lambda a, b: shown(a[0].joined(b[0]), np.append(a[1], b[1])))[0]
+    def leading(block: ModelRows) -> list[list[int]]:
+        starts, topics, counts = block.take(
+            np.flatnonzero(np.isin(block.items, wanted.value))
+        ).topics
+        weights = counts / row_sums(starts, counts)
+        starts, best = best_cells(owners(starts), topics, weights, len(starts) - 1, _HOMES)
+        cells = np.column_stack([topics[best], np.rint(1000 * weights[best])]).astype(int).tolist()
+        rows = (cells[start:end] for start, end in pairwise(starts.tolist()))
+        least = 1000 * _LEAST_WEIGHT
+        return [
+            [n for cell in row if cell[1] >= least or cell is row[0] for n in cell] for row in rows
+        ]
+
+    return [row for rows in model.items.blocks.map(leading).collect() for row in rows]
 
 
 def _shortened(names: list[list[str]]) -> list[list[str]]:
@@ -59,45 +70,76 @@ def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
+def _rounded(values: np.ndarray) -> list[float]:
+    return [float(f"{each:.4g}") for each in values.tolist()]
+
+
+def _trends(rows: pa.Table | None, topics: int) -> tuple[list[str], np.ndarray]:
+    """The newest periods, and each topic's share of them."""
+    if not rows:
+        return [], np.empty((topics, 0))
+    rows, newest = (
+        rows.sort_by([("topic_id", "ascending"), ("period_start", "ascending")]),
+        _TREND_CELLS // topics,
+    )
+    periods = list(map(str, rows["period_start"][: len(rows) // topics].to_pylist()))
+    return periods[-newest:], rows["share"].to_numpy().reshape(topics, -1)[:, -newest:]
+
+
 def page_data(
-    manifest: Manifest, model: BlockedModel, topic_rows: pa.Table, link_rows: pa.Table
+    manifest: Manifest, model: BlockedModel, tables: Mapping[str, pa.Table]
 ) -> dict[str, Any]:
-    topics, links = topic_rows.sort_by("topic_id").to_pylist(), link_rows.to_pylist()
-    cells, arrays = shown_cells(model), model.summary.arrays
-    numbers, places = np.unique(cells.items, return_inverse=True)
-    probabilities = (cells.counts.astype(float) + arrays.beta) * arrays.scale[cells.topics]
-    weights = sparse.csr_array((probabilities, (cells.topics, places)), (len(topics), len(numbers)))
-    points, listed = topic_points(weights).round(4).tolist(), weights.tolil()
-    keys, titles = (each.take(numbers).to_pylist() for each in (model.catalogue.keys, model.titles))
+    """A run of format 1 has no names, audiences or trends."""
+    topics, catalogue = tables["topics"].sort_by("topic_id").to_pylist(), model.catalogue
+    depth, ties = int(np.clip(_RANKED_CELLS // len(topics), *_DEPTHS)), catalogue.id_ranks()
+    lists = lists_from_blocks(
+        model.items.blocks, model.summary.arrays, depth, catalogue.tokens > 0, ties
+    )
+    numbers = _shown_items(model, lists.items)
+    places, shape = np.searchsorted(numbers, lists.items), (len(topics), len(numbers))
+    points = topic_points(
+        sparse.csr_array((lists.probabilities, places, lists.starts), shape, copy=True)
+    )
+    keys, titles = (each.take(numbers).to_pylist() for each in (catalogue.keys, model.titles))
+    periods, shares = _trends(tables.get("topic_trends"), len(topics))
+    changes = (
+        [link["change"], link["topic_id"], link["previous_topic_id"]]
+        for link in tables["topic_lineage"].to_pylist()
+        if link["change"] != "kept"
+    )
     return {
         "names": _shortened(
-            [[key[:40], (title or "")[:100]] for key, title in zip(keys, titles, strict=True)]
+            [[key[:100], (title or "")[:100]] for key, title in zip(keys, titles, strict=True)]
         ),
-        "tokens": model.catalogue.tokens[numbers].tolist(),
+        "tokens": catalogue.tokens[numbers].tolist(),
+        "homes": _homes(model, numbers),
+        "catalogue": len(catalogue.tokens),
         "topics": [
             {
                 "id": topic["topic_id"],
+                "name": topic.get("name") or topic["label"],
                 "share": round(topic["share"], 7),
+                "users": topic.get("n_users"),
                 "npmi": topic["npmi"] and round(topic["npmi"], 3),
-                "flag": topic["flag"],
+                "steadiness": topic.get("steadiness") and round(topic["steadiness"], 3),
+                "flags": [
+                    each for each in (topic["flag"], topic.get("hidden") and "hidden") if each
+                ],
                 "nearest": topic["nearest_topic_id"],
                 "size": topic["n_items"],
-                "point": point,
-                "items": items,
-                "probabilities": [float(f"{each:.3g}") for each in chances],
+                "point": points[at].round(4).tolist(),
+                "items": places[start:end].tolist(),
+                "probabilities": _rounded(lists.probabilities[start:end]),
+                "trend": shares[at].round(5).tolist(),
             }
-            for topic, point, items, chances in zip(
-                topics, points, listed.rows, listed.data, strict=True
+            for at, (topic, (start, end)) in enumerate(
+                zip(topics, pairwise(lists.starts), strict=True)
             )
         ],
-        "changes": sorted(
-            (
-                [link["change"], link["topic_id"], link["previous_topic_id"]]
-                for link in links
-                if link["change"] != "kept"
-            ),
-            key=str,
-        ),
-        "ended": manifest["ended_topics"],
+        "periods": periods,
+        "period": manifest.get("trend_period"),
+        "changes": sorted(changes, key=str),
+        "ended": manifest["ended_topics"] | manifest.get("ended_topic_names", {}),
+        "previousShares": manifest.get("previous_shares", {}),
         "trace": manifest["metrics"]["log_likelihood_by_sweep"],
     }

@@ -8,30 +8,55 @@ import jinja2
 
 from urnlda.dataflow.files import Files
 from urnlda.dataflow.parquet import read_table
-from urnlda.inputs.faults import in_plain_words
 from urnlda.model.item_blocks import BlockedModel
 from urnlda.model.stored import REPORT
 from urnlda.publish.manifest import Manifest
 from urnlda.report.content import as_json, page_data
 
+SHOWN_TABLES = ("topics", "topic_lineage", "topic_trends")
+_REASONS = {
+    "empty_row": "The row is empty",
+    "malformed": "The row could not be split into its columns",
+    "repeated_header": "The row repeats the header",
+    "inside_quotes": "The line is inside a quoted field",
+    "unreadable_time": "The time is missing or cannot be read",
+    "unreadable_weight": "The weight is missing or cannot be read",
+    "other_event_type": "The event is of a type that is not used",
+    "no_user": "The row has no user",
+    "no_item": "The row has no item",
+    "return_ignored": "It is a return, and returns are ignored",
+    "excluded_item": "The item is on the list of excluded items",
+    "nets_to_zero_or_less": "The user returned all of it, or disliked it",
+    "rare_item": "Too few users have the item",
+    "missing_end": "The edge lacks one of its two items",
+    "weight_not_positive": "The weight is zero or less",
+    "self_loop": "The edge leads from an item to itself",
+    "lender_has_no_events": "The edge leads to an item with no events",
+    "id_of_another_type": "The id is not of the kind that the events have",
+}
 
-def render(manifest: Mapping[str, Any], data: Mapping[str, Any]) -> bytes:
-    from plotly.offline import get_plotlyjs
 
-    own = resources.files(__package__) / "assets"
-    page, style, script = (
-        (own / name).read_text(encoding="utf-8") for name in ("page.html", "page.css", "page.js")
+def _asset(name: str) -> str:
+    return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+
+def render(manifest: Mapping[str, Any], data: Mapping[str, Any] | None) -> bytes:
+    templates = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     templates.filters["number"] = "{:,}".format
     templates.filters["percent"] = "{:.1%}".format
-    templates.filters["in_plain_words"] = in_plain_words
-    parts = {"style": style, "script": script, "plotly": get_plotlyjs(), "data": as_json(data)}
-    return templates.from_string(page).render(run=manifest, topics=data["topics"], **parts).encode()
+    templates.filters["in_plain_words"] = lambda why: _REASONS.get(why, why.replace("_", " "))
+    script = "\n".join(map(_asset, ("common.js", "charts.js", "changes.js", "page.js")))
+    parts = {"style": _asset("page.css"), "script": script, "data": as_json(data)}
+    topics = data["topics"] if data else []
+    return templates.get_template("page.html").render(run=manifest, topics=topics, **parts).encode()
 
 
-def write_report(files: Files, folder: str, manifest: Manifest, model: BlockedModel) -> str:
-    """Write the page of the run at `folder`, which has its `topics` and `topic_lineage`."""
-    topics, links = (read_table(files, f"{folder}/{name}") for name in ("topics", "topic_lineage"))
-    files.write(f"{folder}/{REPORT}", render(manifest, page_data(manifest, model, topics, links)))
+def write_report(files: Files, folder: str, manifest: Manifest, model: BlockedModel | None) -> str:
+    """Write the page of the run at `folder`. One that was refused for its input has no model."""
+    names = (name for name in SHOWN_TABLES if name in manifest["tables"])
+    tables = {name: read_table(files, f"{folder}/{name}") for name in names}
+    data = page_data(manifest, model, tables) if model else None
+    files.write(f"{folder}/{REPORT}", render(manifest, data))
     return f"{folder}/{REPORT}"

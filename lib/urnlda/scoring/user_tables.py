@@ -15,23 +15,26 @@ from urnlda.corpus.pairs import Pairs
 from urnlda.dataflow.blocks import Blocks, Written, add_totals
 from urnlda.errors import InputError
 from urnlda.kernels.arrays import BoolArray
-from urnlda.kernels.fold_in import Histories
 from urnlda.kernels.keys import group_sums, starts_of
-from urnlda.kernels.recommend import SOURCES, Candidates, Recommendations, Users, recommend
+from urnlda.kernels.reasons import SOURCES
+from urnlda.kernels.recommend import Asked, Recommendations, recommend
+from urnlda.kernels.shortlist import Candidates, Users
 from urnlda.model.amounts import AMOUNT_UNIT
 from urnlda.model.catalogue import Catalogue
+from urnlda.model.days import PairDays
 from urnlda.model.ids import typed_ids
 from urnlda.model.item_blocks import BlockedModel, ModelRows
+from urnlda.model.ranker import Ranking, some_users
 from urnlda.model.rankings import (
     ItemStats,
     TopLists,
     candidate_depth,
     lists_from_blocks,
     make_candidates,
-    mix_of,
 )
 from urnlda.model.summary import Summary
 from urnlda.model.tables import labels, published_table
+from urnlda.scoring.audiences import Audiences, Periods
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +47,23 @@ Measure = Callable[[Numbered, ModelRows], Any]
 @dataclass
 class Scored:
     counts: Counter[str]  # profiles and fallback_profiles
+    audiences: Any = None
     measures: Any = None
 
     def __add__(self, other: "Scored") -> "Scored":
-        return Scored(self.counts + other.counts, add_totals(self.measures, other.measures))
+        audiences = add_totals(self.audiences, other.audiences)
+        return Scored(
+            self.counts + other.counts, audiences, add_totals(self.measures, other.measures)
+        )
 
     def metrics(self) -> Any:
         return {name: self.counts[name] for name in ("profiles", "fallback_profiles")}
+
+
+class Destination(NamedTuple):
+    folder: str
+    run_id: str
+    user_type: pa.DataType
 
 
 class _Scorer(NamedTuple):
@@ -59,8 +72,8 @@ class _Scorer(NamedTuple):
     summary: Summary
     catalogue: Catalogue
     candidates: Candidates
-    user_type: pa.DataType
-    run_id: str
+    to: Destination
+    periods: Periods | None
 
 
 def require_known(candidates: pa.Array | None, catalogue: Catalogue) -> None:
@@ -81,72 +94,66 @@ def candidates_of(model: BlockedModel, is_allowed: BoolArray) -> Candidates:
     lists = TopLists(np.zeros(len(arrays.alpha) + 1, np.int64), np.empty(0, np.int64), np.empty(0))
     if is_allowed.any():
         lists = lists_from_blocks(model.items.blocks, arrays, candidate_depth(arrays), is_allowed)
-    return make_candidates(
-        lists, ItemStats(catalogue.id_ranks(), catalogue.tokens, is_allowed), arrays
-    )
+    stats = ItemStats(catalogue.id_ranks(), catalogue.tokens, is_allowed, model.facts)
+    return make_candidates(lists, stats, arrays, model.summary.is_shown)
 
 
 def write_user_tables(
     pairs: Blocks[Pairs],
-    user_type: pa.DataType,
     model: BlockedModel,
     is_allowed: BoolArray,
-    folder: str,
-    run_id: str,
+    to: Destination,
+    periods: Periods | None = None,
     measure: Measure | None = None,
 ) -> Scored:
     recommends = model.summary.recommend.count > 0
     candidates = candidates_of(model, is_allowed & recommends)
-    scorer = pairs.runner.share(
-        _Scorer(model.summary, model.catalogue, candidates, user_type, run_id)
-    )
+    scorer = pairs.runner.share(_Scorer(model.summary, model.catalogue, candidates, to, periods))
 
     def tables(beside: tuple[Numbered, ModelRows]) -> Iterator[Written]:
         yield from _scored_slices(*beside, scorer.value)
-        yield {}, Scored(Counter(), measure(*beside) if measure else None)
+        yield {}, Scored(Counter(), measures=measure(*beside) if measure else None)
 
     numbered = pairs.map(lambda block: number_pairs(block, scorer.value.catalogue))
     items = model.items if recommends else model.items.without_neighbours()
-    scored: Scored = items.beside(numbered, lambda block: block.items).write(folder, tables)
+    scored: Scored = items.beside(numbered, lambda block: block.items).write(to.folder, tables)
     users, fallbacks = scored.counts["profiles"], scored.counts["fallback_profiles"]
     log.info(f"  Profiles for {users:,} users, of whom {fallbacks:,} have no known item.")
     return scored
 
 
-def _users(block: Numbered, rows: ModelRows) -> Users:
+def users_of(block: Numbered, rows: ModelRows) -> tuple[Users, PairDays]:
+    """The users with no times, and the days of their pairs."""
     amounts = block.pairs.amounts[block.places]
     is_unwanted = amounts == 0
-    return Users(
-        block.histories(amounts / AMOUNT_UNIT, rows.items),
-        starts_of(group_sums(is_unwanted, block.starts)),
-        block.items[block.rows[is_unwanted]],
+    users = Users.untimed(block.histories(amounts / AMOUNT_UNIT, rows.items))._replace(
+        unwanted_starts=starts_of(group_sums(is_unwanted, block.starts)),
+        unwanted=block.items[block.rows[is_unwanted]],
     )
-
-
-def _some_users(users: Users, first: int, end: int) -> Users:
-    starts, rows, amounts = users.histories
-    starts = starts[first : end + 1]
-    own = slice(starts[0], starts[-1])
-    known = Histories(starts - starts[0], rows[own], amounts[own])
-    return Users(known, users.unwanted_starts[first : end + 1], users.unwanted)
+    return users, block.pairs.days.take(block.places[~is_unwanted])
 
 
 def _scored_slices(block: Numbered, rows: ModelRows, scorer: _Scorer) -> Iterator[Written]:
-    summary, users = scorer.summary, _users(block, rows)
-    cap, mix = float(summary.events.max_tokens_per_user), mix_of(summary.recommend)
-    user_ids, item_ids = typed_ids(block.pairs.user_keys, scorer.user_type), scorer.catalogue.ids()
-    step = _ROWS_PER_SLICE // max(mix.length, 20)
+    summary, (users, days) = scorer.summary, users_of(block, rows)
+    ranking, cap = Ranking.of(summary.recommend, summary.ranker), summary.events.max_tokens_per_user
+    users, day_starts = ranking.timed(users, days), days.starts
+    asked = Asked(summary.is_shown, summary.per_profile, pair_topics=scorer.periods is not None)
+    rules = summary.arrays, float(cap), scorer.candidates, ranking.mix, ranking.forests, asked
+    user_ids = typed_ids(block.pairs.user_keys, scorer.to.user_type)
+    item_ids, topics = scorer.catalogue.ids(), len(summary.alpha)
+    step = _ROWS_PER_SLICE // max(ranking.mix.length, summary.per_profile, 20)
     for first in range(0, max(len(user_ids), 1), step):
-        some, ids = _some_users(users, first, first + step), user_ids.slice(first, step)
-        found = recommend(some, rows, summary.arrays, cap, scorer.candidates, mix)
-        sizes = np.diff(some.histories.starts)
+        some, ids = some_users(users, first, first + step), user_ids.slice(first, step)
+        found, sizes = recommend(some, rows, *rules), np.diff(some.histories.starts)
         columns = {"user_topics": _profile_columns(found, ids, sizes, summary)}
-        if mix.length:
+        if ranking.mix.length:
             columns["recommendations"] = _recommendation_columns(found, ids, item_ids, summary)
-        tables = {
-            name: published_table(name, scorer.run_id, each) for name, each in columns.items()
-        }
-        yield tables, Scored(Counter(profiles=len(ids), fallback_profiles=int((sizes == 0).sum())))
+        tables = {name: published_table(name, scorer.to.run_id, columns[name]) for name in columns}
+        start, end = users.histories.starts[first] + some.histories.starts[[0, -1]]
+        own = PairDays(days.counts[start:end], days.days[day_starts[start] : day_starts[end]])
+        audiences = Audiences.of(found, some.histories.starts, own, scorer.periods, topics)
+        counts = Counter(profiles=len(ids), fallback_profiles=int((sizes == 0).sum()))
+        yield tables, Scored(counts, audiences)
 
 
 def _profile_columns(
@@ -171,12 +178,14 @@ def _recommendation_columns(
 ) -> dict[str, Any]:
     is_filled = found.items >= 0
     (user, place), sources = np.nonzero(is_filled), found.sources[is_filled]
-    topics = np.array(summary.topic_ids, np.int32)[found.leaders[is_filled]]
+    leaders, because = found.leaders[is_filled], found.because[is_filled]
+    topics = np.array(summary.topic_ids, np.int32)[leaders]
     return {
         "user_id": user_ids.take(user),
         "item_id": item_ids.take(found.items[is_filled]),
         "score": found.scores[is_filled],
         "rank": (place + 1).astype(np.int32),
         "source": labels(SOURCES, sources),
-        "topic_id": pa.array(topics, mask=sources != SOURCES.index("topic")),
+        "topic_id": pa.array(topics, mask=~summary.gives_topic(sources, leaders)),
+        "because_item_id": item_ids.take(pa.array(because, mask=because < 0)),
     }

@@ -9,6 +9,8 @@ from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.kernels.cells import SUM_UNIT
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
 from urnlda.kernels.phi import CLOSED
+from urnlda.model.regrouping import merged_arrays
+from urnlda.training import steadiness
 from urnlda.training.item_side import Sums
 from urnlda.training.step import Fit
 
@@ -17,11 +19,22 @@ class Topics(NamedTuple):
     arrays: TopicArrays
     share: Float64Array
     listed: Int64Array  # how many items each topic lists
+    steadiness: Float64Array  # NaN where there was only one sweep to average
 
     def reordered(self, order: Int64Array) -> "Topics":
         alpha, scale, floor, beta = self.arrays
         arrays = TopicArrays(alpha[order], scale[order], floor[order], beta)
-        return Topics(arrays, self.share[order], self.listed[order])
+        return Topics(arrays, self.share[order], self.listed[order], self.steadiness[order])
+
+    def merged(self, into: Int64Array, listed: Int64Array, items: int) -> "Topics":
+        """As `merged_rows` leaves them, with `listed` items each."""
+        arrays = merged_arrays(self.arrays, into, (self.listed, listed), items)
+        share, steady = (
+            np.bincount(into, self.share * each).astype(float) for each in (1, self.steadiness)
+        )
+        is_alone = np.bincount(into) == 1
+        steady = np.where(is_alone, np.bincount(into, self.steadiness), steady / share.clip(1e-300))
+        return Topics(arrays, share, listed, steady)
 
 
 def _mean_counts(values: Int64Array, fit: Fit) -> Float64Array:
@@ -41,19 +54,23 @@ def item_rows(sums: Sums, fit: Fit) -> tuple[Int64Array, ItemRows]:
 
 
 def topic_sums(sums: Sums) -> Int64Array:
-    """(4, topics), to be added up over blocks for `summarise`."""
+    """(7, topics), to be added up over blocks for `summarise`."""
     topics, summed = len(sums.totals), sums.counts.cells
     listed = np.bincount(cells.topics_of(summed.keys), minlength=topics)
-    return np.stack([sums.totals, cells.topic_totals(summed, topics), listed, sums.tokens])
+    listed_totals = cells.topic_totals(summed, topics)
+    return np.stack([sums.totals, listed_totals, listed, sums.tokens, *sums.products])
 
 
 def summarise(summed: Int64Array, items: int, fit: Fit) -> Topics:
     is_open = fit.alpha > CLOSED
-    totals, listed_totals, listed, tokens = summed[:, is_open]
+    totals, listed_totals, listed, tokens = summed[:4, is_open]
     unlisted = items - listed
     # What pruning took is spread over the unlisted items, if there are any.
     pruned = np.where(unlisted > 0, _mean_counts(totals - listed_totals, fit), 0)
     scale = 1 / (_mean_counts(listed_totals, fit) + pruned + fit.beta * items)
     floor = (fit.beta + pruned / np.maximum(unlisted, 1)) * scale
     arrays = TopicArrays(fit.alpha[is_open], scale, floor, fit.beta)
-    return Topics(arrays, tokens / tokens.sum(), listed)
+    steady = steadiness.cosines(summed[4:, is_open])
+    return Topics(
+        arrays, tokens / tokens.sum(), listed, steady if fit.samples > 1 else steady * np.nan
+    )

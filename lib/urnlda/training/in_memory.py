@@ -12,12 +12,12 @@ from urnlda.graph.loans import item_blocks
 from urnlda.graph.matching import Edges
 from urnlda.kernels import cells
 from urnlda.kernels.arrays import Int64Array
-from urnlda.kernels.fold_in import ItemRows
+from urnlda.kernels.fold_in import ItemRows, TopicArrays
+from urnlda.model.regrouping import merged_rows
+from urnlda.model.rows import join_rows
 from urnlda.settings import Settings, resolve
 from urnlda.training import averaged, warm
-from urnlda.training.item_side import Sums
 from urnlda.training.loop import run_sweeps
-from urnlda.training.packed import Counts
 from urnlda.training.plan import make_plan
 from urnlda.training.step import Fit
 from urnlda.training.whole_model import WholeModel
@@ -37,15 +37,39 @@ class Fitted(NamedTuple):
     topics: averaged.Topics
     fit: Fit
 
+    @property
+    def as_last(self) -> "Last":
+        return Last(self.items, self.rows, self.topics.arrays)
+
+    def regrouped(self, into: Int64Array) -> "Fitted":
+        """Topic k becomes part of the topic `into[k]`."""
+        rows = merged_rows(self.rows, into)
+        listed = np.bincount(rows.topics, minlength=into.max() + 1)
+        return self._replace(rows=rows, topics=self.topics.merged(into, listed, len(self.items)))
+
+
+class Last(NamedTuple):
+    """A model to start from."""
+
+    items: Int64Array  # (rows,) the item of each row
+    rows: ItemRows
+    arrays: TopicArrays
+
 
 class MemoryTrainer:
     def __init__(
-        self, tokens: Tokens, links: Edges | None, settings: Settings, last: Fitted | None = None
+        self,
+        tokens: Tokens,
+        links: Edges | None,
+        settings: Settings,
+        last: Last | None = None,
+        start: warm.Start | None = None,
     ) -> None:
-        """With `last`, it starts warm."""
+        """With `last`, it starts warm: as a night does, unless a `start` says otherwise."""
         settings = resolve(settings, {"training": {"engine": "local", "exchange": "auto"}})
-        self._settings = warm.shortened(settings) if last else settings
-        self._last = last.topics.arrays if last else None
+        if last and not start:
+            settings, start = warm.shortened(settings), warm.nightly(last.arrays)
+        self._settings, self._start = settings, start or warm.Start()
         ends = [*((links.src, links.dst) if links else ()), *([last.items] if last else [])]
         size = max(each.max(initial=0) for each in (tokens.items, *ends)) + 1
         totals = np.bincount(tokens.items, tokens.counts, size).astype(np.int64)
@@ -76,13 +100,9 @@ class MemoryTrainer:
         with Threads(self._plan.threads) as threads:
             self.sweeper = WholeModel(threads.blocks(self.user_blocks), self._blocks, threads)
             fit = run_sweeps(
-                self.sweeper, self._settings, self._plan.bounds, self._tokens, watch, self._last
+                self.sweeper, self._settings, self._plan.bounds, self._tokens, watch, self._start
             )
-        tables, totals, tokens = zip(*self.sweeper.item_sums, strict=True)
-        sums = Sums(
-            Counts(cells.join([each.cells for each in tables])),
-            np.sum(totals, axis=0),
-            np.sum(tokens, axis=0),
-        )
-        topics = averaged.summarise(averaged.topic_sums(sums), len(self._items), fit)
-        return Fitted(self._items, averaged.item_rows(sums, fit)[1], topics, fit)
+        sums = self.sweeper.item_sums
+        summed = np.sum([averaged.topic_sums(each) for each in sums], axis=0)
+        rows = join_rows([averaged.item_rows(each, fit)[1] for each in sums])
+        return Fitted(self._items, rows, averaged.summarise(summed, len(self._items), fit), fit)

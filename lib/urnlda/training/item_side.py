@@ -10,7 +10,7 @@ from urnlda.kernels import cells
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cells import FIXED_POINT, SUM_UNIT, Cells
 from urnlda.kernels.urn import Balls, ball_totals, lend
-from urnlda.training import warm
+from urnlda.training import steadiness, warm
 from urnlda.training.packed import Counts, PackedCounts, pack_counts
 from urnlda.training.samplers import Evidence, sampler_of
 from urnlda.training.step import ItemStatistics, Phase, Purpose, Step
@@ -24,15 +24,22 @@ class Sums(NamedTuple):
     counts: Counts
     totals: Int64Array  # (topics,) pruned cells included
     tokens: Int64Array  # (topics,) own counts alone, and not in SUM_UNIT
+    early: Counts  # `counts` as they were halfway, until the end
+    products: Int64Array  # as `steadiness.products`, at the end
 
     def arrays(self) -> list[np.ndarray]:
-        first, gaps, values = pack_counts(self.counts.cells)
-        return [np.array(first), gaps, values, self.totals, self.tokens]
+        packed = (*pack_counts(self.counts.cells), *pack_counts(self.early.cells))
+        return [*map(np.asarray, packed), self.totals, self.tokens, self.products]
 
     @classmethod
-    def of(cls, first: np.ndarray, gaps: np.ndarray, *rest: np.ndarray) -> "Sums":
+    def of(cls, *arrays: np.ndarray) -> "Sums":
         """The reverse of `arrays`."""
-        return cls(Counts(PackedCounts(int(first), gaps, rest[0])), *rest[1:])
+        counts, early = (
+            Counts(PackedCounts(int(first), gaps, values))
+            for first, gaps, values in (arrays[:3], arrays[3:6])
+        )
+        totals, tokens, products = arrays[6:]
+        return cls(counts, totals, tokens, early, products)
 
 
 class Drawn(NamedTuple):
@@ -43,7 +50,8 @@ class Drawn(NamedTuple):
 
 
 def no_sums(topics: int) -> Sums:
-    return Sums(Counts(), np.zeros(topics, np.int64), np.zeros(topics, np.int64))
+    none = np.zeros(topics, np.int64)
+    return Sums(Counts(), none, none, Counts(), np.zeros((3, 0), np.int64))
 
 
 def lend_balls(block: ItemBlock, counts: Cells, step: Step) -> list[Cells]:
@@ -62,9 +70,14 @@ def draw_items(block: ItemBlock, counts: Cells, borrowed: Cells, sums: Sums, ste
     own = np.where(block.borrows, np.float32(1 - given_up), np.float32(1))
     evidence = sampler_of(step).evidence(Evidence(counts, borrowed, block.loans.first, own), step)
     if step.phase == Phase.SEED:
-        balls = warm.seed_balls(block.last, counts, block.loans.first, len(own), step)
-    else:
-        balls = sampler_of(step).draw(evidence, step)
+        last = cells.add(block.last, Cells(block.seeds.keys, block.seeds.values * SUM_UNIT))
+        balls = warm.seed_balls(last, counts, block.loans.first, len(own), step)
+    else:  # Seeds draw tokens to their topic, and are no part of the published model.
+        seeded = evidence._replace(borrowed=cells.add(evidence.borrowed, block.seeds))
+        balls = sampler_of(step).draw(seeded, step)
+    if step.background >= 0:  # With no balls, it takes the tokens that fit no other topic.
+        is_kept = cells.topics_of(balls.keys) != step.background
+        balls = Balls._make(each[is_kept] for each in balls)
     if step.is_averaged:
         sums = _average(sums, evidence, block.last, step)
     statistics = item_statistics(counts, step) if step.is_measured else None
@@ -80,14 +93,24 @@ def _average(sums: Sums, evidence: Evidence, last: Cells, step: Step) -> Sums:
     sample = cells.add(Cells(counts.keys, kept), Cells(borrowed.keys, borrowed.values * SUM_UNIT))
     summed = cells.add(sums.counts.cells, sample)
     totals = sums.totals + cells.topic_totals(sample, step.topics)
-    if step.carried and step.number == step.settings.training.sweeps:
+    early, products, is_last = (
+        sums.early,
+        sums.products,
+        step.number == step.settings.training.sweeps,
+    )
+    if step.is_halfway:
+        early = Counts(steadiness.first_half(summed, step)).packed()
+    if is_last:
+        early, products = Counts(), steadiness.products(summed, early.cells, last, step)
+    if is_last and step.blended:
         totals -= cells.topic_totals(summed, step.topics)
         summed = warm.blend(summed, last, first, len(own), step)
         totals += cells.topic_totals(summed, step.topics)
     if step.floor:
         summed = cells.prune(summed, int(np.ceil(step.floor * SUM_UNIT)))
     kept_sums = Counts(summed).packed() if len(step.bounds) > _MANY_BLOCKS else Counts(summed)
-    return Sums(kept_sums, totals, sums.tokens + cells.topic_totals(counts, step.topics))
+    tokens = sums.tokens + cells.topic_totals(counts, step.topics)
+    return Sums(kept_sums, totals, tokens, early, products)
 
 
 def item_statistics(counts: Cells, step: Step) -> ItemStatistics:

@@ -8,7 +8,6 @@ from scipy.special import digamma, gammaln
 from urnlda.dataflow.progress import Watcher
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cells import FIXED_POINT
-from urnlda.kernels.fold_in import TopicArrays
 from urnlda.kernels.phi import CLOSED
 from urnlda.settings import Settings
 from urnlda.training import warm
@@ -49,24 +48,21 @@ def run_sweeps(
     bounds: Int64Array,
     tokens: int,
     watch: Watcher,
-    last: TopicArrays | None = None,
+    start: warm.Start,
     checkpoints: Checkpoints | None = None,
 ) -> Fit:
-    """`last` is the model of a warm start, whose counts are in the sweeper's blocks of items."""
     model, sweeps = settings.model, settings.training.sweeps
-    fit = Fit(np.full(model.topics, model.alpha_sum / model.topics), model.beta, 0, 0, [])
-    carried = len(last.alpha) if last else 0
+    fit, carried = warm.opening(start, model), start.carried
     interval = _sweeps_between(checkpoints, settings, tokens) if checkpoints else 0
-    if last:
-        fit = warm.opening(fit, last, model)
     if checkpoints and checkpoints.saved:
         fit = checkpoints.saved.fit
         sweeper.resume(checkpoints, Step(settings, bounds, fit.sweeps, fit.alpha, fit.beta))
     else:
-        groups = not last and sweeps < _LONG_RUN and tokens >= _LARGE_LOG * model.topics * sweeps
-        sweeper.start(Step(settings, bounds, 0, fit.alpha, fit.beta, groups_users=groups))
+        groups = not carried and sweeps < _LONG_RUN and tokens >= _LARGE_LOG * model.count * sweeps
+        first = Step(settings, bounds, 0, fit.alpha, fit.beta, fresh=start.fresh)
+        sweeper.start(first._replace(groups_users=groups))
     while fit.sweeps < sweeps:
-        step = _next_step(settings, bounds, fit, carried)
+        step = _next_step(settings, bounds, fit, start)
         statistics = sweeper.sweep(step)
         fit = fit._replace(sweeps=step.number, samples=fit.samples + step.is_averaged)
         if statistics:
@@ -74,7 +70,7 @@ def run_sweeps(
             if _SETTLED <= step.number < sweeps and step.phase == Phase.SAMPLE:
                 fit = _learn_priors(fit, statistics, step)
         if statistics and warm.phase(step.number + 1, sweeps, carried) == Phase.CLOSE:
-            fit = warm.close_weakest(fit, statistics, step)
+            fit = warm.close_weakest(fit, statistics, step, start)
         if checkpoints and step.number % interval == 0:
             sweeper.save(checkpoints, step)
             checkpoints.commit(fit)
@@ -94,8 +90,8 @@ def _sweeps_between(checkpoints: Checkpoints, settings: Settings, tokens: int) -
     return min(training.checkpoint_every, *limits)
 
 
-def _next_step(settings: Settings, bounds: Int64Array, fit: Fit, carried: int) -> Step:
-    number, sweeps = fit.sweeps + 1, settings.training.sweeps
+def _next_step(settings: Settings, bounds: Int64Array, fit: Fit, start: warm.Start) -> Step:
+    number, sweeps, carried = fit.sweeps + 1, settings.training.sweeps, start.carried
     # Sweeps in a row are much alike, so a long run averages every other one at no loss.
     stride = 2 if sweeps >= 100 else 1
     is_averaged = number > sweeps // 2 and (sweeps - number) % stride == 0
@@ -118,6 +114,11 @@ def _next_step(settings: Settings, bounds: Int64Array, fit: Fit, carried: int) -
         is_measured,
         phase,
         carried,
+        fresh=start.fresh,
+        blended=start.blended,
+        background=start.background,
+        samples=samples,
+        is_halfway=is_averaged and samples == len(range(sweeps, sweeps // 2, -stride)) // 2,
     )
 
 

@@ -41,7 +41,7 @@ def _occupied(sizes: Sizes, topics: int, draws: float) -> float:
 
 
 def while_sweeping(plan: Plan, settings: Settings, sizes: Sizes, edges: int) -> Needs:
-    topics, training = settings.model.topics, settings.training
+    topics, training = settings.model.count, settings.training
     tokens, items = sizes.total_tokens, sizes.total_items
     edges = edges if settings.lending.strength else 0
     draws = 1.5 if edges else 1
@@ -62,7 +62,7 @@ def while_sweeping(plan: Plan, settings: Settings, sizes: Sizes, edges: int) -> 
 
 def while_writing(plan: Plan, settings: Settings, sizes: Sizes) -> Needs:
     tokens, items, recommend = sizes.total_tokens, sizes.total_items, settings.recommend
-    block, cells = tokens / plan.user_blocks, _occupied(sizes, settings.model.topics, 0.75)
+    block, cells = tokens / plan.user_blocks, _occupied(sizes, settings.model.count, 0.75)
     model = 8 * (cells + min(tokens, recommend.max_tokens, items * recommend.neighbours))
     counting = 40 * min(tokens, recommend.max_tokens) if recommend.neighbours else 0
     catalogue, task = _PAGE + 80 * items, max(80 * block + 40 * items, counting)

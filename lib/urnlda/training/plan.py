@@ -70,11 +70,11 @@ def make_plan(
     """`blocks` of users, if they have been dealt already."""
     tokens = sizes.total_tokens
     blocks = blocks or count_user_blocks(settings, tokens, executor_cores)
-    sampler, cells = settings.training.sampler, sizes.total_items * settings.model.topics
+    sampler, cells = settings.training.sampler, sizes.total_items * settings.model.count
     if settings.training.is_dense and cells > MAX_DENSE_CELLS:
         raise SettingsError(
             f"The {sampler} sampler is dense, and {sizes.total_items:,} items by "
-            f"{settings.model.topics:,} topics is past its limit of {MAX_DENSE_CELLS:,} cells. "
+            f"{settings.model.count:,} topics is past its limit of {MAX_DENSE_CELLS:,} cells. "
             "Use --sampler urn, or fewer --topics."
         )
     if tokens > blocks * MAX_TOKENS_PER_BLOCK:
@@ -85,8 +85,8 @@ def make_plan(
     threads = min(driver_threads(settings), math.ceil(tokens / _TOKENS_WORTH_A_THREAD))
     cores = _busy_cores(settings, tokens, executor_cores)
     for_edges = math.ceil(edges / _EDGES_PER_BLOCK) if settings.lending.strength else 0
-    bounds = item_bounds(sizes, settings.model.topics, max(threads, cores, for_edges))
-    table = int(64 * sizes.total_items + 8 * _likely_cells(sizes, settings.model.topics).sum())
+    bounds = item_bounds(sizes, settings.model.count, max(threads, cores, for_edges))
+    table = int(64 * sizes.total_items + 8 * _likely_cells(sizes, settings.model.count).sum())
     return Plan(threads, blocks, bounds, _needs_partial_views(settings, sizes, table, edges), table)
 
 
@@ -95,6 +95,6 @@ def describe_plan(plan: Plan, settings: Settings) -> str:
     if settings.training.engine == "local":
         where = "in this process"
     return (
-        f"{settings.model.topics:,} topics and {settings.training.sweeps:,} sweeps {where}; "
+        f"{settings.model.count:,} topics and {settings.training.sweeps:,} sweeps {where}; "
         f"blocks of users: {plan.user_blocks:,}"
     )

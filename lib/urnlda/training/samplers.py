@@ -143,7 +143,7 @@ def similarity(blocks: Sequence[ItemBlock], counts: Cells, share: float) -> grap
     tokens = np.bincount(cells.items_of(counts.keys), counts.values)
     columns = [
         sparse.csc_array((loans.rates, loans.borrowers, loans.starts), (len(tokens), len(borrows)))
-        for loans, borrows, _ in blocks
+        for loans, borrows, *_ in blocks
     ]
     own = 1 - share * np.concatenate([block.borrows for block in blocks])
     rows = (

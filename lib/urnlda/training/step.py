@@ -52,6 +52,11 @@ class Step(NamedTuple):
     phase: Phase = Phase.SAMPLE
     carried: int = 0  # after a warm start, the first so many topics go on from the last model
     groups_users: bool = False  # at the start, by their items
+    fresh: int = 0  # the last so many topics start from their seeds alone
+    blended: int = 0  # the first so many have the last model's counts mixed in at the end
+    background: int = -1  # the topic that draws every item alike, if there is one
+    samples: int = 0  # the averaged sweeps so far, with this one
+    is_halfway: bool = False  # through those
 
     @property
     def topics(self) -> int:

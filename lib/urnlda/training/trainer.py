@@ -1,7 +1,7 @@
 """From blocks of users and of edges to a model's rows, wherever the plan puts them."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +16,9 @@ from urnlda.graph.matching import Edges
 from urnlda.kernels import cells
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cells import Cells
-from urnlda.kernels.fold_in import TopicArrays
 from urnlda.kernels.users import UserBlock
 from urnlda.model.item_blocks import ItemBlocks, ModelRows
+from urnlda.model.regrouping import merged_rows
 from urnlda.model.rows import take_rows
 from urnlda.settings import Settings
 from urnlda.training import averaged, warm
@@ -37,13 +37,32 @@ class Trained(NamedTuple):
     topics: averaged.Topics
     fit: Fit
 
+    def regrouped(self, into: Int64Array) -> "Trained":
+        """Topic k becomes part of the topic `into[k]`."""
+        count, items = into.max() + 1, int(self.items.bounds[-1])
+        blocks = self.items.blocks.map(lambda b: b._replace(topics=merged_rows(b.topics, into)))
+        blocks = blocks.cached()
+        listed = blocks.map(lambda b: np.bincount(b.topics.topics, minlength=count)).reduce(np.add)
+        topics = self.topics.merged(into, listed, items)
+        return Trained(self.items._replace(blocks=blocks), topics, self.fit)
+
 
 class LastModel(NamedTuple):
-    """What a warm start begins from."""
+    """Counts that a warm start begins from."""
 
     blocks: Blocks[ModelRows]
     numbers: Int64Array  # (its items,) what this run calls each, or -1
-    arrays: TopicArrays
+    into: Int64Array  # (its topics,) likewise
+    scale: float = 1.0
+
+
+class Opening(NamedTuple):
+    """What the sweeps run by, and begin from."""
+
+    settings: Settings  # with a number of topics, and the sweeps that will be made
+    start: warm.Start = warm.Start()
+    last: Sequence[LastModel] = ()  # which add up to the counts of `start.last`
+    seeds: Cells = cells.no_cells()
 
 
 def home_of_items(engine: Engine, plan: Plan) -> Runner:
@@ -56,17 +75,19 @@ def fit_model(
     corpus: Corpus,
     users: Blocks[UserBlock],
     edges: Blocks[Edges] | None,
-    settings: Settings,
+    opening: Opening,
     checkpoints: Checkpoints,
-    last: LastModel | None = None,
 ) -> Trained:
     """Train by `checkpoints.plan`, going on from `checkpoints.saved` if there is one."""
-    plan, lending = checkpoints.plan, settings.lending
+    settings, plan, lending = opening.settings, checkpoints.plan, opening.settings.lending
     home, tokens = home_of_items(engine, plan), corpus.catalogue.tokens
     lending_edges = edges if lending.strength else None
     items = item_blocks(lending_edges, tokens, plan.bounds, lending.smoothing, home)
-    if last:
+    for last in opening.last:
         items = _with_last_counts(items, last, plan.bounds)
+    if len(opening.seeds.keys):
+        seeds = home.blocks(cells.split(opening.seeds, plan.bounds))
+        items = items.map(lambda block, own: block._replace(seeds=own), seeds)
     # Fewer threads than the driver has, for a log that is too small to keep them busy.
     with Threads(plan.threads, engine.files) as driver, watching(settings.training.sweeps) as watch:
         sweeper = (
@@ -74,8 +95,8 @@ def fit_model(
             if plan.is_partial
             else WholeModel(users, items.collect(), driver)
         )
-        arrays, size = last.arrays if last else None, corpus.sizes.total_tokens
-        fit = run_sweeps(sweeper, settings, plan.bounds, size, watch, arrays, checkpoints)
+        size = corpus.sizes.total_tokens
+        fit = run_sweeps(sweeper, settings, plan.bounds, size, watch, opening.start, checkpoints)
         sums = sweeper.sums.on(home)
     rows = sums.map(lambda each: ModelRows.of_topics(*averaged.item_rows(each, fit))).cached()
     summed = rows.map(lambda _, each: averaged.topic_sums(each), sums).reduce(np.add)
@@ -87,14 +108,13 @@ def fit_model(
 def _with_last_counts(
     items: Blocks[ItemBlock], last: LastModel, bounds: Int64Array
 ) -> Blocks[ItemBlock]:
-    numbers = last.blocks.runner.share(last.numbers)
+    numbers, into, scale = last.blocks.runner.share(last.numbers), last.into, last.scale
 
     def renumbered(block: ModelRows) -> Iterator[tuple[int, Cells]]:
         now = numbers.value[block.items]
         kept = np.flatnonzero(now >= 0)
-        return enumerate(
-            cells.split(warm.last_counts(now[kept], take_rows(block.topics, kept)), bounds)
-        )
+        rows = merged_rows(take_rows(block.topics, kept), into)
+        return enumerate(cells.split(warm.last_counts(now[kept], rows, scale), bounds))
 
     def merged(_: int, pieces: Iterable[Cells]) -> Cells:
         summed = cells.no_cells()
@@ -103,4 +123,4 @@ def _with_last_counts(
         return summed
 
     counts = last.blocks.exchange(renumbered, len(bounds) - 1, merged).on(items.runner)
-    return items.map(lambda block, own: block._replace(last=own), counts)
+    return items.map(lambda block, own: block._replace(last=cells.add(block.last, own)), counts)

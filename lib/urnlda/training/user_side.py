@@ -24,16 +24,16 @@ def recount(block: UserBlock, z: UInt16Array, step: Step) -> Swept:
 
 
 def start_users(block: UserBlock, step: Step) -> Swept:
-    z = random_topics(block, step.topics, step.key(Purpose.START))
+    z = random_topics(block, step.topics - step.fresh, step.key(Purpose.START))
     if step.groups_users:
-        group_alike(block, z, step.topics, step.key(Purpose.GROUP))
+        group_alike(block, z, step.topics - step.fresh, step.key(Purpose.GROUP))
     return recount(block, z, step)
 
 
 def sweep_users(block: UserBlock, z: UInt16Array, ready: Any, step: Step) -> Swept:
     drawn = sampler_of(step).resample(block, z, ready, step)
     if step.phase == Phase.SEED:  # Topics that start with random users must keep them for now.
-        drawn = np.where(z > step.carried, z, drawn)
+        drawn = np.where((z > step.carried) & (z < step.topics - step.fresh), z, drawn)
     swept = recount(block, drawn, step)
     if step.is_measured:
         return swept._replace(statistics=UserStatistics(*user_statistics(block, z, step.alpha)))

@@ -5,6 +5,8 @@ with the items that are new or growing fast, and then some that start with rando
 the topics of least worth are closed.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from urnlda.kernels import cells
@@ -18,8 +20,31 @@ from urnlda.training.step import Fit, Phase, Statistics, Step
 
 _SEEDING_SWEEPS = 4
 _TOPICS_PER_CHALLENGER = 50
+_BACKGROUND_ALPHA = 0.6  # of the sum of the others
 _GROWTH = 1.5  # of an item's counts, past which the rest seeds the first new topic
 _HANDICAP = 2.0  # of a topic that starts with random users, which may be only another's twin
+
+
+class Start(NamedTuple):
+    """What the sweeps begin from. The counts of `last`, and the seeds, are in the item blocks."""
+
+    last: TopicArrays | None = None
+    has_challengers: bool = False
+    blended: int = 0  # how many of its topics, from the first, are blended into the result
+    fresh: int = 0  # topics that start from their seeds alone. They come after all others.
+    pinned: tuple[int, ...] = ()  # the last model's topics that are never closed
+    background: int = -1  # as in `Step`
+
+    @property
+    def carried(self) -> int:
+        return len(self.last.alpha) if self.last else 0
+
+    def width(self, topics: int) -> int:
+        """How many topics the sweeps have, to end with `topics`."""
+        if not (self.last and self.has_challengers):
+            return topics
+        challengers = 1 + topics // _TOPICS_PER_CHALLENGER
+        return max(self.carried, topics - self.fresh) + challengers + self.fresh
 
 
 def shortened(settings: Settings) -> Settings:
@@ -29,20 +54,25 @@ def shortened(settings: Settings) -> Settings:
     return resolve(settings, {"training.sweeps": sweeps})
 
 
-def last_counts(items: Int64Array, rows: ItemRows) -> Cells:
+def nightly(last: TopicArrays) -> Start:
+    return Start(last, has_challengers=True, blended=len(last.alpha))
+
+
+def last_counts(items: Int64Array, rows: ItemRows, scale: float = 1.0) -> Cells:
     """The last model's `rows`, for this run's `items`, in SUM_UNIT."""
     keys = np.repeat(items, np.diff(rows.starts)) << TOPIC_BITS | rows.topics
     order = np.argsort(keys)
-    return Cells(keys[order], np.ceil(rows.counts[order] * SUM_UNIT).astype(np.int64))
+    return Cells(keys[order], np.ceil(rows.counts[order] * (scale * SUM_UNIT)).astype(np.int64))
 
 
-def opening(cold: Fit, last: TopicArrays, model: ModelSettings) -> Fit:
-    carried = len(last.alpha)
-    width = max(carried, model.topics) + 1 + model.topics // _TOPICS_PER_CHALLENGER
-    alpha = np.full(width, cold.alpha[0])
-    if model.learn_alpha:
-        alpha[:carried], alpha[carried:] = last.alpha, np.median(last.alpha)
-    return cold._replace(alpha=alpha, beta=last.beta if model.learn_beta else cold.beta)
+def opening(start: Start, model: ModelSettings) -> Fit:
+    last, beta = start.last, model.beta
+    alpha = np.full(start.width(model.count), model.alpha_sum / model.count)
+    if last and model.learn_alpha:
+        alpha[: start.carried], alpha[start.carried :] = last.alpha, np.median(last.alpha)
+    if start.background >= 0:
+        alpha[start.background] = _BACKGROUND_ALPHA * model.alpha_sum
+    return Fit(alpha, last.beta if last and model.learn_beta else beta, 0, 0, [])
 
 
 def phase(number: int, sweeps: int, carried: int) -> Phase:
@@ -63,7 +93,7 @@ def seed_balls(last: Cells, counts: Cells, first: int, items: int, step: Step) -
     """The phi of a seeding sweep, for `items` items from `first`."""
     now, before = (_item_totals(each, first, items) for each in (counts, last))
     growth = (now * SUM_UNIT - _GROWTH * before).astype(np.int64)
-    grown = np.flatnonzero(growth > 0)
+    grown = np.flatnonzero((growth > 0) & (step.carried < step.topics - step.fresh))
     rising = Cells((grown + first) << TOPIC_BITS | step.carried, growth[grown])
     random = _only(counts, cells.topics_of(counts.keys) > step.carried)
     keys, values = cells.add(cells.add(last, rising), Cells(random.keys, random.values * SUM_UNIT))
@@ -80,11 +110,12 @@ def worth(counts: Cells, topics: int) -> Int64Array:
     return cells.topic_totals(Cells(counts.keys, (loss * FIXED_POINT).astype(np.int64)), topics)
 
 
-def close_weakest(fit: Fit, statistics: Statistics, step: Step) -> Fit:
+def close_weakest(fit: Fit, statistics: Statistics, step: Step, start: Start) -> Fit:
     bids = statistics.items.worth.astype(np.float64)
     bids[step.carried + 1 :] /= _HANDICAP
+    bids[[*start.pinned, *range(step.topics - start.fresh, step.topics)]] = np.inf
     alpha = fit.alpha.copy()
-    alpha[np.argsort(-bids, kind="stable")[step.settings.model.topics :]] = CLOSED
+    alpha[np.argsort(-bids, kind="stable")[step.settings.model.count :]] = CLOSED
     return fit._replace(alpha=alpha)
 
 
@@ -93,8 +124,9 @@ def blend(summed: Cells, last: Cells, first: int, items: int, step: Step) -> Cel
 
     New topics and new items have nothing to be mixed with, and stay as they are.
     """
-    last = _only(last, step.alpha[cells.topics_of(last.keys)] > CLOSED)
-    is_carried = cells.topics_of(summed.keys) < step.carried
+    topics = cells.topics_of(last.keys)
+    last = _only(last, (step.alpha[topics] > CLOSED) & (topics < step.blended))
+    is_carried = cells.topics_of(summed.keys) < step.blended
     now, before = (_item_totals(each, first, items) for each in (_only(summed, is_carried), last))
     share = np.where(before > 0, step.settings.training.warm_blend, 0)
     kept = summed.values * (1 - share[cells.items_of(summed.keys) - first] * is_carried)

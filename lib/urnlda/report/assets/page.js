@@ -1,157 +1,166 @@
-"use strict";
-// Titles are users' text. They enter the page as text nodes only, and Plotly's labels escaped.
-
-const ITEMS_SHOWN = 15;
+const STEPS = { topics: 300, items: 15, products: 30 };
 const FLAGS = {
-  duplicate: "nearly the same as a larger topic",
-  spare: "hardly used",
-  junk: "its top items share users no more than by chance",
+  background: "It holds what fits no other topic.",
+  duplicate: "It is nearly the same as a larger topic:",
+  spare: "It is hardly used, and is noise.",
+  junk: "It is unsteady or incoherent, and predicts nothing of withheld pairs.",
+  hidden: "The curation file keeps it out of profiles and recommendations.",
 };
-const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
-const topics = [...data.topics].sort((a, b) => b.share - a.share || a.id - b.id);
-const topicOf = new Map(topics.map((topic) => [topic.id, topic]));
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
-const percent = (share) => `${(100 * share).toFixed(share < 0.01 ? 2 : 1)}%`;
-const nameOf = (item) => data.names[item][1] || data.names[item][0];
-const plain = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+const plain = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f'‘’ʼ`´"“”]/g, "").toLowerCase();
+const titleOf = (item) => data.names[item][1] || data.names[item][0];
+const badges = (topic) => topic.flags.map((flag) => styled("flag", "span", flag));
+const idOf = (item) => element("small", data.names[item][1] ? data.names[item][0] : "");
 
 let chosen = topics[0];
 let matches = new Set();
+let listed = topics;
+let topicsShown = STEPS.topics;
+let itemsShown = STEPS.items;
 let searchable;
 
-function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
-}
-
-// At balance 0 by probability, and at 1 by probability over the item's popularity.
+// At balance 0 as in topic_items, and at 1 by probability over the item's popularity.
 function ranked(topic, balance) {
-  const rows = topic.items.map((item, at) => {
-    const probability = topic.probabilities[at];
-    return { item, probability, score: probability / data.tokens[item] ** balance };
-  });
-  return rows.sort((a, b) => b.score - a.score || a.item - b.item);
+  const rows = topic.items.map((item, at) => ({ item, at, probability: topic.probabilities[at] }));
+  const score = ({ item, probability }) => probability / data.tokens[item] ** balance;
+  return balance ? rows.sort((a, b) => score(b) - score(a)) : rows;
 }
 
-function labelOf(topic) {
-  topic.label ??= ranked(topic, 0).slice(0, 3).map((row) => nameOf(row.item)).join(" · ");
-  return topic.label || "(no items)";
-}
-
-function showTopic() {
-  const facts = [`${percent(chosen.share)} of activity`, `${chosen.size.toLocaleString("en")} items`];
-  if (chosen.npmi !== null) facts.push(`coherence (NPMI) ${chosen.npmi.toFixed(2)}`);
-  if (chosen.flag) facts.push(`${chosen.flag}: ${FLAGS[chosen.flag]}`);
-  byId("topic-title").textContent = `Topic ${chosen.id}`;
-  byId("topic-facts").textContent = facts.join(" · ");
+function showItems() {
   const all = ranked(chosen, Number(byId("balance").value));
-  const further = all.slice(ITEMS_SHOWN).filter((row) => matches.has(row.item)).slice(0, 5);
-  const rows = [...all.slice(0, ITEMS_SHOWN), ...further];
-  const longest = Math.max(...rows.map((row) => row.probability));
-  byId("items").replaceChildren(...rows.map(({ item, probability }) => {
-    const line = element("li", element("bdi", nameOf(item)), element("small", percent(probability)));
-    line.style.setProperty("--bar", `${(100 * probability) / longest}%`);
+  const rows = all.filter((row, at) => at < itemsShown || matches.has(row.item));
+  byId("items").replaceChildren(...rows.map(({ item, at, probability }) => {
+    const line = element("li", element("small", `${at + 1}`), element("bdi", titleOf(item)), idOf(item), element("span", `${Number((100 * probability).toPrecision(3))}%`));
+    line.style.setProperty("--bar", `${(100 * probability) / chosen.probabilities[0]}%`);
     line.classList.toggle("match", matches.has(item));
-    line.title = data.names[item][0];
     return line;
   }));
+  byId("more-items").hidden = rows.length === all.length;
+  const isCut = rows.length === all.length && all.length < chosen.size;
+  byId("items-note").textContent = isCut ? `These are the first ${number(all.length)}. The topic_items table has all ${number(chosen.size)}.` : "";
 }
 
 function choose(topic) {
-  chosen = topic;
-  byId("topics").value = topic.id;
-  showTopic();
-  if (byId("map").data) Plotly.restyle("map", marks([topic], "x", "y", "marker.size"), 1);
+  chosen.bubble.classList.remove("chosen");
+  [chosen, itemsShown] = [topic, STEPS.items];
+  topic.bubble.classList.add("chosen");
+  const facts = [`${percent(topic.share)} of activity`, counted(topic.size, "item")];
+  if (topic.users !== null) facts.unshift(`Audience: ${counted(topic.users, "user")}`);
+  if (topic.npmi !== null) facts.push(`coherence (NPMI) ${topic.npmi.toFixed(2)}`);
+  if (topic.steadiness !== null) facts.push(`steadiness ${topic.steadiness.toFixed(2)}`);
+  byId("topic-title").replaceChildren(link(topic.id));
+  byId("topic-facts").textContent = facts.join(" · ");
+  byId("topic-flags").replaceChildren(...topic.flags.flatMap((flag) => [styled("flag", "span", flag), ` ${FLAGS[flag]} `, flag === "duplicate" ? link(topic.nearest) : ""]));
+  byId("trend").replaceChildren(trendChart(topic));
+  showItems();
+  markChosen();
+}
+
+function markChosen() {
+  for (const each of byId("topics").querySelectorAll("a")) each.ariaCurrent = each.hash === `#topic=${chosen.id}` ? "true" : null;
+}
+
+function open(id) {
+  if (!topicOf.has(id)) {
+    byId("found").textContent = `This run has no topic ${id}.`;
+    return;
+  }
+  choose(topicOf.get(id));
+  const { top } = byId("detail").getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 2) byId("detail").scrollIntoView();
+}
+
+function showTopics() {
+  byId("topics").replaceChildren(...listed.slice(0, topicsShown).map((topic) => {
+    const row = link(topic.id);
+    row.append(...badges(topic), styled("share", "span", percent(topic.share)));
+    return element("li", row);
+  }));
+  byId("more-topics").hidden = listed.length <= topicsShown;
+  markChosen();
+}
+
+// [topic, weight], from the heaviest.
+function homesOf(item) {
+  const flat = data.homes[item];
+  return flat.flatMap((place, at) => (at % 2 ? [] : [[data.topics[place], flat[at + 1] / 1000]]));
+}
+
+function product(item) {
+  const homes = homesOf(item).map(([topic, weight]) => element("li", link(topic.id), styled("share", "span", percent(weight))));
+  const note = data.tokens[item] ? "" : styled("flag", "span", "no events: placed by the graph");
+  return element("li", element("bdi", titleOf(item)), " ", idOf(item), note, element("ul", ...homes));
+}
+
+function findItems(query, words) {
+  searchable ??= data.names.map((name) => plain(name.join(" ")));
+  const found = [...searchable.keys()].filter((item) => words.every((word) => searchable[item].includes(word)));
+  const isExact = (item) => data.names[item].some((text) => text.length < query.length + 9 && plain(text) === query);
+  const exact = new Set(found.filter(isExact));
+  return [...exact, ...found.filter((item) => !exact.has(item))];
+}
+
+// Those of that number or name, and then those that hold most of these items.
+function findTopics(query, words, items) {
+  const mass = new Map();
+  for (const item of items) {
+    for (const [topic, weight] of homesOf(item)) if (weight >= 0.1) mass.set(topic, (mass.get(topic) ?? 0) + weight * (data.tokens[item] || 1));
+  }
+  const numbered = topicOf.get(Number(/^(?:topic\s*)?#?(\d+)$/.exec(query)?.[1]));
+  const named = topics.filter((topic) => words.every((word) => plain(topic.name).includes(word)));
+  return [...new Set([numbered, ...named, ...[...mass.keys()].sort((a, b) => mass.get(b) - mass.get(a))])].filter(Boolean);
 }
 
 function search() {
-  const words = plain(byId("search").value).split(/\s+/).filter(Boolean);
-  let listed = topics.map((topic) => ({ topic, text: `${percent(topic.share)} · ${labelOf(topic)}` }));
-  matches = new Set();
-  byId("found").textContent = "All topics, from the largest";
-  if (words.length) {
-    searchable ??= data.names.map((name) => plain(name.join(" ")));
-    searchable.forEach((text, item) => words.every((word) => text.includes(word)) && matches.add(item));
-    listed = topics.flatMap((topic) => {
-      const hits = ranked(topic, 0).filter((row) => matches.has(row.item));
-      const mass = topic.share * hits.reduce((sum, row) => sum + row.probability, 0);
-      return hits.length ? [{ topic, mass, text: hits.slice(0, 3).map((row) => nameOf(row.item)).join(" · ") }] : [];
-    }).sort((a, b) => b.mass - a.mass);
-    byId("found").textContent = matches.size
-      ? `Items: ${matches.size}. Topics: ${listed.length}.`
-      : "No item on this page matches. The item_topics table has them all.";
+  const query = plain(byId("search").value).trim();
+  const [words, flag] = [query.split(/\s+/), byId("filter").value];
+  const passes = { all: () => true, none: (topic) => !topic.flags.length }[flag] ?? ((topic) => topic.flags.includes(flag));
+  const items = query ? findItems(query, words) : [];
+  listed = (query ? findTopics(query, words, items) : topics).filter(passes);
+  [matches, topicsShown] = [new Set(items), query ? 8 : STEPS.topics];
+  const said = [query ? `${counted(listed.length, "topic")} and ${counted(items.length, "item")}.` : `${counted(listed.length, "topic")}, from the largest.`];
+  if (items.length > STEPS.products) said.push(`The first ${STEPS.products} items are shown.`);
+  if (query && data.names.length < data.catalogue) {
+    said.push(`This page has only ${number(data.names.length)} of the ${number(data.catalogue)} items. The item_topics table has them all.`);
   }
-  byId("topics").replaceChildren(...listed.map(({ topic, text }) => new Option(`#${topic.id} · ${text}`, topic.id)));
-  choose(listed[0]?.topic ?? chosen);
+  byId("found").textContent = said.join(" ");
+  byId("products").replaceChildren(...items.slice(0, STEPS.products).map(product));
+  showTopics();
+  choose(listed[0] ?? chosen);
 }
 
-function link(id) {
-  const topic = topicOf.get(id);
-  if (!topic) return element("bdi", `#${id} ${data.ended[id] ?? ""}`);
-  const button = element("button", `#${id} `, element("bdi", labelOf(topic)));
-  button.onclick = () => {
-    choose(topic);
-    byId("topic-title").focus();
-  };
-  return button;
+function offerFilters() {
+  const option = (value, text, some) => (some.length ? [new Option(`${text} (${number(some.length)})`, value)] : []);
+  byId("filter").append(
+    ...option("all", "all topics", topics),
+    ...option("none", "those with no flag", topics.filter((topic) => !topic.flags.length)),
+    ...Object.keys(FLAGS).flatMap((flag) => option(flag, flag, topics.filter((topic) => topic.flags.includes(flag)))),
+  );
 }
 
-function listFlagsAndChanges() {
-  byId("flagged").append(...topics.filter((topic) => topic.flag).map((topic) => {
-    const twin = topic.flag === "duplicate" ? [` (like #${topic.nearest})`] : [];
-    return element("li", element("b", topic.flag), link(topic.id), ...twin);
-  }));
-  byId("changes")?.append(...data.changes.map(([change, now, before]) => {
-    const parts = {
-      born: () => [link(now)],
-      split: () => [link(now), ` from #${before}`],
-      merged: () => [link(before), " into ", link(now)],
-      retired: () => [link(before)],
-    };
-    return element("li", element("b", change), ...parts[change]());
-  }));
+function followLink() {
+  const id = /^#topic=(\d+)$/.exec(location.hash)?.[1];
+  if (id) open(Number(id));
 }
 
-function marks(some, ...names) {
-  const widest = Math.max(9, Math.min(64, 260 / Math.sqrt(topics.length)));
-  const values = {
-    x: (topic) => topic.point[0],
-    y: (topic) => topic.point[1],
-    "marker.size": (topic) => Math.max(4, widest * Math.sqrt(topic.share / topics[0].share)),
-  };
-  return Object.fromEntries(names.map((name) => [name, [some.map(values[name])]]));
-}
-
-function drawCharts() {
-  const escaped = (text) => text.replace(/[&<>]/g, (letter) => `&#${letter.charCodeAt(0)};`);
-  const options = { displayModeBar: false, responsive: true };
-  const font = { family: "system-ui, sans-serif", size: 11, color: colour("--quiet") };
-  const bubbles = (some, marker) => {
-    const { x, y, "marker.size": size } = marks(some, "x", "y", "marker.size");
-    return { x: x[0], y: y[0], mode: "markers", marker: { ...marker, size: size[0] } };
-  };
-  const all = {
-    ...bubbles(topics, { color: topics.map((topic) => colour(topic.flag ? "--flag" : "--accent")), opacity: 0.3 }),
-    ...(topics.length <= 100 && { mode: "markers+text", text: topics.map((topic) => `${topic.id}`) }),
-    textfont: { color: colour("--ink") },
-    hoverinfo: "text",
-    hovertext: topics.map((topic) => [`#${topic.id}`, ...labelOf(topic).split(" · ")].map(escaped).join("<br>")),
-  };
-  const ring = { ...bubbles([chosen], { color: "transparent", opacity: 1, line: { width: 3, color: colour("--ink") } }), hoverinfo: "skip" };
-  const axis = () => ({ visible: false, range: [-0.12, 1.12], fixedrange: true });
-  const edges = { l: 0, r: 0, t: 0, b: 0 };
-  Plotly.newPlot("map", [all, ring], { xaxis: axis(), yaxis: axis(), margin: edges, font, showlegend: false, hoverlabel: { bgcolor: "#fff", align: "left" } }, options);
-  byId("map").on("plotly_click", ({ points }) => choose(topics[points[0].pointIndex]));
-
-  const curve = { x: Object.keys(data.trace).map(Number), y: Object.values(data.trace), mode: "lines+markers", marker: { size: 4 }, line: { color: colour("--accent") } };
-  const titled = (text) => ({ title: { text }, fixedrange: true, zeroline: false, automargin: true });
-  Plotly.newPlot("trace", [curve], { xaxis: titled("sweep"), yaxis: titled("log-likelihood per token"), margin: { ...edges, t: 12, r: 8 }, font }, options);
-}
-
-byId("search").oninput = search;
-byId("balance").oninput = showTopic;
-byId("topics").onchange = (event) => choose(topicOf.get(Number(event.target.value)));
+byId("search").oninput = byId("filter").onchange = search;
+byId("balance").oninput = showItems;
+byId("more-items").onclick = () => {
+  itemsShown += 3 * STEPS.items;
+  showItems();
+};
+byId("more-topics").onclick = () => {
+  topicsShown += STEPS.topics;
+  showTopics();
+};
+document.onclick = ({ target }) => {
+  if (target.dataset.topic) location.hash = `topic=${target.dataset.topic}`;
+  // A link to the topic that the address already names would change nothing.
+  if (target.dataset.topic || target.closest("a")?.hash === location.hash) followLink();
+};
+onhashchange = followLink;
+drawMap();
+drawTrace();
+offerFilters();
 search();
-listFlagsAndChanges();
+listChanges();
+followLink();

@@ -1,0 +1,132 @@
+"""`--topics auto`: which topics a log has, found on a sample of its users in the driver.
+
+The search starts with more than enough. Unsteady topics go into a background topic, those whose
+difference predicts nothing are merged, and what is left is trained on and judged again.
+"""
+
+import logging
+import math
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from urnlda.corpus.numbered import user_block
+from urnlda.evaluation.coherence import TOP, npmi
+from urnlda.evaluation.merging import HeldOut
+from urnlda.graph.matching import Edges
+from urnlda.kernels.arrays import BoolArray, Float64Array, Int64Array
+from urnlda.kernels.shared_users import shared_users
+from urnlda.model.rankings import ListedCells, heads, top_lists
+from urnlda.model.regrouping import merged_rows
+from urnlda.settings import Settings, resolve
+from urnlda.training.in_memory import Fitted, Last, MemoryTrainer, Tokens
+from urnlda.training.warm import Start
+
+log = logging.getLogger(__name__)
+
+MOST_TOPICS = 1500
+_FIRST_SWEEPS, _LATER_SWEEPS, _NIGHTLY_SWEEPS, _ROUNDS = 150, 60, 100, 3
+_STEADY, _STEADY_TO_STAY = 0.75, 0.4
+_CROWDED = 0.7  # If this share of the first topics is kept, there may not have been enough.
+_COHERENT = 0.1  # NPMI. Below it, a topic must clearly predict better than its neighbours.
+_CLEARLY = 2.0  # standard errors
+_LEAST_USERS = 3  # for each of the first topics
+_LEAST_BACKGROUND = 0.05  # of the tokens, or there is no such topic
+
+
+class Chosen(NamedTuple):
+    fitted: Fitted  # on the sample
+    background: int  # its place among those topics, or -1
+    into: Int64Array  # for each topic of the last model, the one that carries it on, or -1
+    carried: int  # how many topics, from the first, are those of the last model
+
+
+class Search:
+    def __init__(
+        self, tokens: Tokens, is_held: BoolArray, links: Edges | None, settings: Settings
+    ) -> None:
+        is_held = is_held & (not is_held.all())
+        self._known, self._held = (
+            Tokens._make(each[own] for each in tokens) for own in (~is_held, is_held)
+        )
+        self._links, self._settings = links, settings
+        users, items = (len(np.unique(each)) for each in self._known[:2])
+        self._tokens = int(self._known.counts.sum())
+        self._users = user_block(*self._known)
+        self._most = max(2, min(MOST_TOPICS, users // _LEAST_USERS, items // 2))
+
+    def _fit(self, topics: int, sweeps: int, last: Last | None, background: int) -> Fitted:
+        own = {"model.topics": topics, "training.sweeps": sweeps, "model.learn_alpha": False}
+        start = Start(last.arrays if last else None, background=background)
+        settings = resolve(self._settings, own, {"training.blocks": None})
+        return MemoryTrainer(self._known, self._links, settings, last, start).fit()
+
+    def _coherence(self, fitted: Fitted) -> Float64Array:
+        lists = top_lists(ListedCells.of(fitted.rows, fitted.items), fitted.topics.arrays, TOP)
+        top = heads(lists, TOP)
+        return npmi(shared_users(self._users, top), top, len(self._users.keys))
+
+    def _judged(
+        self, fitted: Fitted, background: int, carried: int = 0, pinned: Collection[int] = ()
+    ) -> HeldOut:
+        """The first `carried` topics have the benefit of the doubt, against the others too."""
+        held, places = HeldOut(fitted, self._known, self._held), np.arange(len(fitted.topics.share))
+        is_noise = fitted.topics.steadiness < np.where(places < carried, _STEADY_TO_STAY, _STEADY)
+        for topic in np.flatnonzero(is_noise).tolist():
+            if topic != background and topic not in pinned:
+                held.merge(background, topic)
+
+        is_vague = ~(self._coherence(fitted) > _COHERENT) & (places != background)
+
+        def doubt(one: int, other: int) -> float | None:
+            ending = one if other == background else other
+            if ending in pinned or (one in pinned and other < carried):
+                return None
+            if carried:
+                return _CLEARLY if ending < carried else -_CLEARLY
+            return -_CLEARLY if is_vague[one] or is_vague[other] else 0
+
+        held.merge_alike(background, doubt)
+        return held
+
+    def from_nothing(self) -> Chosen:
+        width = min(self._most, max(30, round(0.6 * math.sqrt(self._tokens))))
+        fitted, background, rounds = self._fit(width, _FIRST_SWEEPS, None, 0), 0, 1
+        while True:
+            held = self._judged(fitted, background)
+            kept, into = np.unique(held.into, return_inverse=True)
+            log.info(f"  Of {len(into):,} topics, {len(kept):,} are steady and distinct.")
+            fitted = fitted.regrouped(into)
+            if rounds == 1 and _CROWDED * width < len(kept) and width < self._most:
+                width = min(2 * width, self._most)
+                fitted = self._fit(width, _FIRST_SWEEPS, None, background)
+            elif rounds < _ROUNDS:
+                fitted = self._fit(len(kept), _LATER_SWEEPS, fitted.as_last, background)
+                rounds += 1
+            else:
+                break
+        if fitted.topics.share[background] < _LEAST_BACKGROUND and len(fitted.topics.share) > 1:
+            fitted, background = _without(fitted, background), -1
+        return Chosen(fitted, background, np.empty(0, np.int64), 0)
+
+    def from_last(self, last: Last, background: int, pinned: Collection[int]) -> Chosen:
+        """The last model's topics stay in their order, and new ones follow."""
+        carried, had_background = len(last.arrays.alpha), background >= 0
+        width = carried + 3 + carried // 5
+        background = background if had_background else width - 1
+        fitted = self._fit(width, _NIGHTLY_SWEEPS, last, background)
+        held = self._judged(fitted, background, carried, pinned)
+        kept, into = np.unique(held.into, return_inverse=True)
+        fitted, place = fitted.regrouped(into), int(into[background])
+        if not had_background and fitted.topics.share[place] < 2 * _LEAST_BACKGROUND:
+            fitted, into, place = _without(fitted, place), np.where(into == place, -1, into), -1
+        return Chosen(fitted, place, into[:carried], int((kept < carried).sum()))
+
+
+def _without(fitted: Fitted, topic: int) -> Fitted:
+    """Items that had no other topic are left with empty rows."""
+    places = np.arange(len(fitted.topics.share))
+    rows = merged_rows(fitted.rows, np.where(places == topic, -1, places - (places > topic)))
+    others = np.delete(places, topic)
+    return fitted._replace(rows=rows, topics=fitted.topics.reordered(others))

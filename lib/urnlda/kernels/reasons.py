@@ -1,0 +1,126 @@
+"""Why an item is recommended: its leading source, its topic, and the user's item behind it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from urnlda.kernels.arrays import Float32Array, Float64Array, Int32Array
+from urnlda.kernels.fold_in import TopicArrays
+from urnlda.kernels.jit import hot_kernel, inlined
+from urnlda.kernels.shortlist import (
+    BY_CLOSE,
+    BY_GRAPH,
+    CLOSE,
+    GRAPH,
+    OWN,
+    TOPIC,
+    Candidates,
+    ModelArrays,
+    Tallies,
+    Users,
+)
+
+SOURCES = ("topic", "graph", "cooccurrence", "popular", "repeat")
+_TOPIC, _GRAPH, _COOCCURRENCE, POPULAR, _REPEAT = range(5)
+
+
+class Reasons(NamedTuple):
+    """Each of (length,), for one user's list."""
+
+    sources: Int32Array  # into SOURCES
+    leaders: Int32Array  # the position of the topic that adds most, or -1
+    because: Int32Array  # the model's number of the user's item, or -1
+
+
+class Scratch(NamedTuple):
+    cells: Int32Array  # (length * topics, 2) a place in the list, and a topic that offers its item
+    gains: Float32Array  # (length * topics,) what that topic adds
+    listed: Float64Array  # (topics,) one item's phi over the floor. Zero between items.
+    sums: Float64Array  # (2, length) what the item in hand adds, and the most that one did
+
+
+def scratch_for(length: int, topics: int) -> Scratch:
+    cells = length * topics
+    gains = np.empty(cells, np.float32)
+    return Scratch(np.empty((cells, 2), np.int32), gains, np.zeros(topics), np.empty((2, length)))
+
+
+@hot_kernel
+def fill_reasons(
+    users: Users,
+    user: int,
+    rows: ModelArrays,
+    model: TopicArrays,
+    theta: Float64Array,
+    candidates: Candidates,
+    tallies: Tallies,
+    walks: int,
+    slots: Int32Array,
+    scratch: Scratch,
+    out: Reasons,
+) -> None:
+    """For the chosen `slots`."""
+    known, marks, most, size = users.histories, tallies.by_topics, scratch.sums[1], 0
+    start, end = known.starts[user], known.starts[user + 1]
+    for rank in range(len(slots)):
+        slot = slots[rank]
+        topic, graph = tallies.parts[slot, TOPIC], tallies.parts[slot, GRAPH]
+        shared, pair = tallies.parts[slot, CLOSE], tallies.pairs[slot, OWN]
+        if pair >= 0:
+            source = _REPEAT
+        elif max(topic, graph, shared) == 0:
+            source = POPULAR
+        elif topic >= max(graph, shared):
+            source = _TOPIC
+        elif graph >= shared:
+            source, pair = _GRAPH, tallies.pairs[slot, BY_GRAPH]
+        else:
+            source, pair = _COOCCURRENCE, tallies.pairs[slot, BY_CLOSE]
+        out.sources[rank], most[rank] = source, 0
+        out.because[rank] = rows.items[known.rows[start + pair]] if pair >= 0 else -1
+        marks[tallies.items[slot]] = (rank + 1) * (source != POPULAR)
+    for walk in range(walks):
+        k = tallies.walked[walk, 0]
+        for cell in range(np.uint64(candidates.starts[k]), np.uint64(tallies.walked[walk, 1])):
+            mark = marks[np.uint32(candidates.items[cell])]
+            if mark:
+                rank, gain = int(mark) - 1, np.float32(theta[k] * candidates.gains[cell])
+                if gain > most[rank]:
+                    most[rank], out.leaders[rank] = gain, k
+                if out.sources[rank] == _TOPIC:
+                    scratch.cells[size, 0], scratch.cells[size, 1] = rank, k
+                    scratch.gains[size] = gain
+                    size += 1
+    for rank in range(len(slots)):
+        marks[tallies.items[slots[rank]]], most[rank] = 0, 0
+    unlisted = 0.0
+    for k in range(len(theta) if size else 0):
+        unlisted += theta[k] * model.floor[k]
+    for pair in range(start, end if size else start):
+        row, adds = known.rows[pair], scratch.sums[0]
+        for rank in range(len(slots)):
+            adds[rank] = 0
+        tokens = known.amounts[pair] / (
+            unlisted + _lay_out(rows, row, model, theta, scratch.listed)
+        )
+        for at in range(size):
+            k = scratch.cells[at, 1]
+            adds[scratch.cells[at, 0]] += scratch.gains[at] * (model.floor[k] + scratch.listed[k])
+        for cell in range(rows.topics.starts[row], rows.topics.starts[row + 1]):
+            scratch.listed[rows.topics.topics[cell]] = 0
+        for rank in range(len(slots)):
+            if tokens * adds[rank] > most[rank]:
+                most[rank], out.because[rank] = tokens * adds[rank], rows.items[row]
+
+
+@inlined
+def _lay_out(
+    rows: ModelArrays, row: np.int64, model: TopicArrays, theta: Float64Array, listed: Float64Array
+) -> float:
+    """Returns what the listed topics add to the item's chance."""
+    chance = 0.0
+    for cell in range(rows.topics.starts[row], rows.topics.starts[row + 1]):
+        k = rows.topics.topics[cell]
+        listed[k] = (rows.topics.counts[cell] + model.beta) * model.scale[k] - model.floor[k]
+        chance += theta[k] * listed[k]
+    return chance

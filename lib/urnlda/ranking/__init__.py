@@ -1,0 +1,1 @@
+"""Learning how to order a user's candidates, and finding similar items."""

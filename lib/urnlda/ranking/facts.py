@@ -1,0 +1,74 @@
+"""What a ranking knows of each item: how much it sells, how lately, and how often again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from urnlda.corpus.pairs import Pairs
+from urnlda.corpus.tokens import Corpus
+from urnlda.kernels.arrays import Float32Array, Int64Array
+from urnlda.kernels.cells import FIXED_POINT
+from urnlda.kernels.keys import owners
+
+_HALF_LIVES = (2, 7, 30, 90)  # days
+_OLDEST = 2000  # days, past which nothing is left
+_DECAYS = np.array(
+    [
+        [round(FIXED_POINT * 0.5 ** (age / days)) for age in range(_OLDEST + 1)]
+        for days in _HALF_LIVES
+    ]
+)
+_LEAST = 0.5  # of a sale, for an item that has none
+_DOUBT = 3.0  # sales, or users
+
+_Sums = tuple[Int64Array, Int64Array]
+"""Some items, and (days, sums, items) whole numbers."""
+
+
+def popularity(tokens: np.ndarray) -> Float32Array:
+    """(items, 1) the facts of a log with no times."""
+    return (tokens.clip(_LEAST) / tokens.sum()).astype(np.float32)[:, None]
+
+
+def _sums(pairs: Pairs, day: int, *, is_last: bool) -> Int64Array:
+    """(sums, the block's items): users, those who came again, and the decayed sales."""
+    days, is_liked = pairs.days if is_last else pairs.days.up_to(day), pairs.amounts > 0
+    is_known = is_liked & ((days.counts > 0) | (pairs.days.counts == 0))
+    pair, ages = owners(days.starts), (day - days.days).clip(0, _OLDEST)
+    items, ages = pairs.items[pair[is_liked[pair]]], ages[is_liked[pair]]
+    size = len(pairs.item_keys)
+    users = [
+        np.bincount(pairs.items, own, size) for own in (is_known, is_liked & (days.counts > 1))
+    ]
+    return np.array([*users, *(np.bincount(items, each[ages], size) for each in _DECAYS)], np.int64)
+
+
+def _added(left: _Sums, right: _Sums) -> _Sums:
+    items = np.union1d(left[0], right[0])
+    summed = np.zeros((*left[1].shape[:2], len(items)), np.int64)
+    for own, values in (left, right):
+        summed[..., np.searchsorted(items, own)] += values
+    return items, summed
+
+
+def timed_facts(corpus: Corpus, days: Sequence[int], items: int) -> list[Float32Array]:
+    """For each of `days`, (items, FACTS) as they stood at its end. The last takes in all."""
+    catalogue = corpus.pairs.runner.share(corpus.catalogue)
+
+    def of_block(pairs: Pairs) -> _Sums:
+        numbers = catalogue.value.numbers(pairs.item_keys)
+        sums = np.array([_sums(pairs, day, is_last=day == days[-1]) for day in days])
+        return numbers[numbers >= 0], sums[..., numbers >= 0]
+
+    known, sums = corpus.pairs.map(of_block).reduce(_added)
+    found = []
+    for own in sums:
+        dense = np.zeros((len(own), items))
+        dense[:, known] = own
+        users, again, sales = dense[0], dense[1], dense[2:] / FIXED_POINT
+        totals = (own[2:].sum(axis=1) / FIXED_POINT).clip(1)
+        shares = (sales + _LEAST * totals[:, None] / users.sum().clip(1)) / totals[:, None]
+        trend = (sales[1] + _DOUBT) / (sales[3] * totals[1] / totals[3] + _DOUBT)
+        columns = popularity(users)[:, 0], *shares[:3], trend, again / (users + _DOUBT)
+        found.append(np.column_stack(columns).astype(np.float32))
+    return found

@@ -1,0 +1,1 @@
+"""Topics for people: their names, and a team's say over them."""

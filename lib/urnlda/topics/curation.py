@@ -1,0 +1,128 @@
+"""The file in which a team renames, merges, hides and seeds topics."""
+
+import hashlib
+import tomllib
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import Annotated, NamedTuple, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from urnlda.contracts import MAX_NAME_LENGTH
+from urnlda.errors import SettingsError
+from urnlda.model.summary import Seeded
+from urnlda.settings import Whole
+from urnlda.topics.names import name_key
+
+_Id = Annotated[Whole, Field(ge=0)]
+_AS_LIST = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+_SPACED = BeforeValidator(lambda text: " ".join(text.split()) if isinstance(text, str) else text)
+
+
+class Entry(BaseModel):
+    """One `[[topic]]`."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    id: _Id | None = None
+    name: Annotated[str | None, Field(min_length=1, max_length=MAX_NAME_LENGTH), _SPACED] = None
+    merge: Annotated[list[_Id], _AS_LIST] = []
+    hidden: bool = False
+    seeds: Annotated[list[str], _AS_LIST] = []
+
+    @model_validator(mode="after")
+    def _is_a_topic(self) -> Self:
+        if self.id is None and not (self.name and self.seeds):
+            raise ValueError("give it an id, or else a name and seeds")
+        return self
+
+
+class Curation(NamedTuple):
+    path: str = ""
+    entries: Sequence[Entry] = ()
+
+    @property
+    def ids(self) -> list[int]:
+        """Every topic that it mentions."""
+        return [each for own in self.entries for each in (own.id, *own.merge) if each is not None]
+
+    @property
+    def digest(self) -> str:
+        """Of what it says, in whatever order and layout."""
+        said = sorted(entry.model_dump_json() for entry in self.entries)
+        return hashlib.sha256(repr(said).encode()).hexdigest()
+
+    def require_issued(self, next_id: int) -> None:
+        if unknown := [each for each in self.ids if each >= next_id]:
+            issued = f"The highest so far is {next_id - 1}" if next_id else "It has no run yet"
+            raise SettingsError(
+                f"{self.path} names the topic {unknown[0]}, which this output folder has never "
+                f"issued. {issued}. Take ids from a published run's `topics`."
+            )
+
+    def with_ids_of(self, seeded: Sequence[Seeded]) -> "Curation":
+        """An entry with no id takes that of the earlier topic with its name, or else its seeds."""
+        entries = [entry.model_copy() for entry in self.entries]
+        free = [each for each in seeded if each.topic_id not in {own.id for own in entries}]
+        for by_name in (True, False):
+            for entry in (each for each in entries if each.id is None):
+                alike = (each for each in free if _is_alike(entry, each, by_name=by_name))
+                if found := next(alike, None):
+                    entry.id = found.topic_id
+                    free.remove(found)
+        return self._replace(entries=entries)
+
+    def merges(self, parts: Collection[int], published: Collection[int]) -> Mapping[int, int]:
+        """For each of this run's `parts`, its published id. `published` are the last run's.
+
+        A merged topic keeps its id for as long as any part of it lives.
+        """
+        into = {part: part for part in parts}
+        for entry in self.entries:
+            if entry.id is not None and (entry.id in parts or entry.id in published):
+                into |= {part: entry.id for part in entry.merge if part in parts}
+        return into
+
+
+def _is_alike(entry: Entry, earlier: Seeded, *, by_name: bool) -> bool:
+    if by_name:
+        return name_key(entry.name or "") == name_key(earlier.name)
+    return 2 * len({*entry.seeds} & {*earlier.seeds}) > min(len(entry.seeds), len(earlier.seeds))
+
+
+def parse_curation(content: bytes | None, path: str) -> Curation:
+    if content is None:
+        raise SettingsError(f"There is no curation file at {path}. Check --curation.")
+    try:
+        document = tomllib.loads(content.decode("utf-8-sig"))
+    except ValueError as error:
+        raise SettingsError(f"Cannot read {path}: {error}. Give a TOML file in UTF-8.") from None
+    tables = document.pop("topic", [])
+    if document or not isinstance(tables, list):
+        raise SettingsError(
+            f"{path} has '{next(iter(document), '[topic]')}'. Begin each entry with [[topic]]."
+        )
+    curation = Curation(path, [_entry(each, at, path) for at, each in enumerate(tables, 1)])
+    if twice := [each for each, times in Counter(curation.ids).items() if times > 1]:
+        raise SettingsError(
+            f"{path} names the topic {twice[0]} twice. Give a topic one entry, or one place in "
+            "another's `merge`."
+        )
+    names = [entry.name for entry in curation.entries if entry.name]
+    times = Counter(map(name_key, names))
+    if alike := [name for name in names if times[name_key(name)] > 1]:
+        raise SettingsError(f"{path} calls two topics {alike[0]!r}. Rename one, or merge them.")
+    return curation
+
+
+def _entry(table: object, number: int, path: str) -> Entry:
+    try:
+        return Entry.model_validate(table)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key, cause = "".join(map(str, first["loc"][:1])), first["msg"].removeprefix("Value error, ")
+        if first["type"] == "extra_forbidden":
+            cause = f"there is no key '{key}'. Use {', '.join(Entry.model_fields)}"
+        elif key:
+            cause = f"{key} cannot be {first['input']!r}: {cause[0].lower()}{cause[1:]}"
+        raise SettingsError(f"In {path}, in [[topic]] number {number}, {cause}.") from None
