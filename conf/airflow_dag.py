@@ -1,7 +1,7 @@
 """Nightly topics for Airflow 3: build the graph, train, and announce the output as an asset.
 
-Copy it to your DAG folder. It needs apache-airflow-providers-apache-spark, a Spark connection, and
-these environment variables, or your own values in their place:
+Copy it to your DAG folder. It needs apache-airflow-providers-apache-spark 6.3 or later, a Spark
+connection, and these environment variables, or your own values in their place:
 
     URNLDA_HOME     a checkout, for jobs/
     URNLDA_EVENTS   the activity log
@@ -39,10 +39,11 @@ class UrnldaOperator(SparkSubmitOperator):
     """Does not retry bad input (exit 2) or a refusal by the gate (exit 3)."""
 
     def __init__(self, *, job: str, flags: list[str], **options: Any) -> None:
+        options["conf"] = {"spark.driver.maxResultSize": "0"}
         if ARCHIVE:
             python = "./environment/bin/python"
             options["archives"] = f"{ARCHIVE}#environment"
-            options["conf"] = {"spark.pyspark.python": python}
+            options["conf"]["spark.pyspark.python"] = python
             if driver := os.environ.get("URNLDA_DRIVER_PYTHON"):  # In client mode.
                 options["conf"]["spark.pyspark.driver.python"] = driver
         super().__init__(
@@ -50,6 +51,7 @@ class UrnldaOperator(SparkSubmitOperator):
             application_args=[*flags, *([f"--config={CONFIG}"] if CONFIG else [])],
             properties_file=os.environ.get("URNLDA_SPARK_CONF"),
             name=f"urnlda {job}",
+            durable=False,  # A retry goes on from the checkpoint. YARN's cluster mode needs this.
             **options,
         )
 
@@ -58,18 +60,24 @@ class UrnldaOperator(SparkSubmitOperator):
         try:
             super().execute(context)
         except Exception as error:
-            status = self._status_since(began)
-            if status and not status["retry"]:
-                raise AirflowFailException(status["message"]) from error
             if re.search(r"Error code is: [23]\b", str(error)):
                 raise AirflowFailException("urnlda refused its input. See the log.") from error
+            try:
+                status = self._status_since(began)
+            except Exception as cause:
+                self.log.warning("No status file: %s. Is this store's provider installed?", cause)
+                status = None
+            if status and not status["retry"]:
+                raise AirflowFailException(status["message"]) from error
             raise
 
     def _status_since(self, began: datetime) -> dict[str, Any] | None:
         """Cluster mode hides the exit status, so a job with a run id also leaves it in a file."""
         for flag in self.application_args or ():
             if flag.startswith("--run-id="):
-                folder = ObjectStoragePath(OUTPUT if "://" in OUTPUT else f"file://{OUTPUT}")
+                folder = ObjectStoragePath(
+                    re.sub("^s3a:", "s3:", OUTPUT) if "://" in OUTPUT else f"file://{OUTPUT}"
+                )
                 path = folder / "_failed" / flag.removeprefix("--run-id=") / "status.json"
                 status = json.loads(path.read_text()) if path.exists() else None
                 if status and datetime.fromisoformat(status["time"]) >= began:

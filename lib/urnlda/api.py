@@ -58,7 +58,9 @@ def train(
     curated = {"topics.curation": os.fspath(curation)} if curation else None
     chosen = resolve(_usual_engine(tables), settings, curated)
     target = Target(os.fspath(output), run_id, replace, force_publish)
-    with open_engine([*tables, output, start], chosen, owns_session=False) as engine:
+    with open_engine(
+        [*tables, output, start], chosen, owns_session=False, output=target.folder
+    ) as engine:
         return _as_run(engine, training.train(engine, sources, target, chosen, start), events)
 
 
@@ -82,7 +84,9 @@ def score(
     usual, target = _usual_engine([events]), Target(os.fspath(output), run_id, replace)
     # The event types may be the model's, which is not open yet.
     own = resolve(usual, settings, {"events.event_col": None})
-    with open_engine([events, model, output], own, owns_session=False) as engine:
+    with open_engine(
+        [events, model, output], own, owns_session=False, output=target.folder
+    ) as engine:
         stored = open_run(engine, os.fspath(model))
         chosen = resolve(stored.inherited_settings(), usual, settings)
         return _as_run(engine, scoring.score(engine, stored, events, target, chosen), events)

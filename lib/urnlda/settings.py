@@ -260,6 +260,8 @@ class TrainingSettings(_Section):
     """Threads in the driver. Unset, one for each of its cores."""
     memory_gib: Real | None = Field(default=None, gt=0)
     """What the driver's machine has to give. Unset, it is that machine's or container's memory."""
+    scratch: Location | None = None
+    """For Spark Connect: a folder that client and server reach. Unset: `--output`, or /tmp."""
     checkpoint_every: Whole = Field(default=40, ge=1, le=100)
     """Sweeps between checkpoints, from which a rerun goes on. On Spark, 50 at most."""
     warm_sweeps: Whole | None = Field(default=None, ge=MIN_WARM_SWEEPS, le=1_000_000)
@@ -471,6 +473,7 @@ class Settings(_Section):
                 "blocks",
                 "threads",
                 "memory_gib",
+                "scratch",
                 "checkpoint_every",
             },
             "gate": set(GateSettings.model_fields) - {"held_out"},

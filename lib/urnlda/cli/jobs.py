@@ -150,8 +150,9 @@ def run_job(args: argparse.Namespace) -> None:
     places = [getattr(args, name, None) for name in names] + getattr(args, "edges", [])
     if getattr(args, "warm_start", None) != "latest":
         places.append(getattr(args, "warm_start", None))
+    runs = args.output if args.job in ("demo", "train", "score", "backtest") else None
     with (
-        open_engine(places, _engine_settings(args), owns_session=True) as engine,
+        open_engine(places, _engine_settings(args), owns_session=True, output=runs) as engine,
         failure_recorded(args, engine.files),
     ):
         _JOBS[args.job](engine, args, settings_layers(args))

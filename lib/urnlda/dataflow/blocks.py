@@ -1,5 +1,6 @@
 """Data cut into blocks, and the few things that can be done with it wherever it lives."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
@@ -108,6 +109,8 @@ class Runner(ABC):
 
     cores: int
     is_driver: bool
+    task_bytes: float = math.inf
+    """What a task should fit into."""
 
     @abstractmethod
     def blocks(self, values: Sequence[Block]) -> Blocks[Block]: ...

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
@@ -10,9 +11,14 @@ from urnlda.dataflow.blocks import Blocks, Result, Runner
 from urnlda.dataflow.threads import Threads
 
 ROWS_PER_CHUNK = 2_000_000
+_BYTES_TO_CHECK_A_ROW = 2000  # with room to spare
 
 ColumnPath = tuple[str, ...]
 """A column's name, and then those of the fields that lead into it."""
+
+
+def rows_per_chunk(runner: Runner) -> int:
+    return int(min(ROWS_PER_CHUNK, runner.task_bytes / _BYTES_TO_CHECK_A_ROW))
 
 
 class Part(NamedTuple):
@@ -31,6 +37,23 @@ class Listing(NamedTuple):
     parts: Sequence[Part]
     is_nested: bool  # in folders that are not one even tree of partitions
     is_pruned: bool = False  # some folders under the tops were passed over
+    is_windowed: bool = False  # only some of its times are wanted
+
+
+class Outside(NamedTuple):
+    """Times that are not wanted, as ranges that lack their ends, in each form that times take."""
+
+    days: Sequence[tuple[date, date]]
+    numbers: Sequence[tuple[int, int]]
+    texts: Sequence[tuple[str, str]]
+
+
+class Skipped(NamedTuple):
+    """What a scan passes over."""
+
+    files: int = 0
+    rows: int = 0
+    null_times: int = 0  # among those rows
 
 
 class Frame(ABC):
@@ -39,6 +62,13 @@ class Frame(ABC):
     @abstractmethod
     def names(self, inside: ColumnPath = ()) -> list[str]:
         """The columns, or the fields of one of them."""
+
+    def skip(self, name: str, outside: Outside, ids: Sequence[ColumnPath]) -> Skipped:
+        """Leave out of `scan` what it can of the rows whose column `name` is `outside`.
+
+        A null there is skipped only where one of `ids` shows that its row is not empty.
+        """
+        return Skipped()
 
     @abstractmethod
     def scan(self, columns: Mapping[str, ColumnPath]) -> Blocks[pa.Table]:

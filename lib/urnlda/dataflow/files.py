@@ -17,7 +17,8 @@ _OUTAGE = re.compile(
     r"ServiceUnavailable|Throttled|NoHttpResponse)Exception|"
     r"(Status ?Code\W{1,3}|\"code\" ?: ?|\", |HTTP[/\d.]* )(408|429|5\d\d)\b|"
     r"Service ?Unavailable|Server ?Busy|SlowDown|Connection (reset|refused|timed out)|"
-    r"Broken pipe|masters are unresponsive",
+    r"Broken pipe|masters are unresponsive|NETWORK_CONNECTION|curlCode: \d|INTERNAL_FAILURE|"
+    r"\bUNAVAILABLE\b|RETRIES_EXCEEDED",
     re.IGNORECASE,
 )
 _DISK_FULL = ("No space left on device", "Disk quota exceeded", "QuotaExceededException")
@@ -62,6 +63,9 @@ class Entry(NamedTuple):
 
 
 class Files(ABC):
+    keeps_full_folders = True
+    """Whether `delete_if_empty` spares a folder that another process fills at that moment."""
+
     @abstractmethod
     def absolute(self, path: str) -> str: ...
 
@@ -135,13 +139,13 @@ def _local(path: str) -> Path:
     return Path(re.sub(r"^file:(//(localhost)?)?(?=/)", "", path))
 
 
-def _alternatives(pattern: str) -> list[str]:
+def alternatives(pattern: str) -> list[str]:
     """Hadoop's globs have `{a,b}`, which Python's lack."""
     found = re.search(r"\{([^{}]*)\}", pattern)
     if not found:
         return [pattern]
     spelt = (pattern[: found.start()] + one + pattern[found.end() :] for one in found[1].split(","))
-    return [each for one in spelt for each in _alternatives(one)]
+    return [each for one in spelt for each in alternatives(one)]
 
 
 class LocalFiles(Files):
@@ -164,7 +168,7 @@ class LocalFiles(Files):
     def matches(self, pattern: str) -> list[Entry]:
         if not pattern or self.exists(pattern):
             return self._described([_local(pattern)] if pattern else [])
-        found = {path for each in _alternatives(str(_local(pattern))) for path in glob.glob(each)}
+        found = {path for each in alternatives(str(_local(pattern))) for path in glob.glob(each)}
         return [each for each in self._described(list(map(Path, found))) if each.is_visible]
 
     @staticmethod

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 from uuid import UUID
@@ -10,22 +9,13 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from urnlda.dataflow.blocks import Blocks, Runner
-from urnlda.dataflow.engine import ROWS_PER_CHUNK, ColumnPath, Frame, Listing, Part
-from urnlda.dataflow.files import Files, is_passing
+from urnlda.dataflow.engine import ROWS_PER_CHUNK, ColumnPath, Frame
+from urnlda.dataflow.files import is_passing
 from urnlda.dataflow.records import NESTED, Fields, as_column, names_inside, note_fields, values_at
 from urnlda.errors import InputError
 from urnlda.kernels.arrays import Int64Array
-
-_SPARKS_TYPES = {
-    pa.timestamp("ns"): pa.timestamp("ns", "UTC"),
-    pa.uint8(): pa.int16(),
-    pa.uint16(): pa.int32(),
-    pa.uint32(): pa.int64(),
-    pa.uint64(): pa.decimal128(20, 0),
-}
 
 
 def first_line(cause: object) -> str:
@@ -74,35 +64,24 @@ def list_lengths(column: pa.Array) -> Int64Array:
     return pc.list_value_length(column).fill_null(0).to_numpy().astype(np.int64)
 
 
-def _fields(kind: pa.DataType, inside: ColumnPath) -> list[str]:
+def field_names(kind: pa.DataType, inside: ColumnPath) -> list[str]:
     while is_list(kind):
         kind = kind.value_type
     fields = list(kind) if pa.types.is_struct(kind) else []
     if not inside:
         return [field.name for field in fields]
-    return [name for f in fields if f.name == inside[0] for name in _fields(f.type, inside[1:])]
+    return [name for f in fields if f.name == inside[0] for name in field_names(f.type, inside[1:])]
 
 
-def _field(column: pa.Array, path: ColumnPath) -> pa.Array:
+def field_at(column: pa.Array, path: ColumnPath) -> pa.Array:
     if not path:
         return column
     if is_list(column.type):
         starts = np.append(0, np.cumsum(list_lengths(column)))
-        return pa.LargeListArray.from_arrays(starts, _field(column.flatten(), path))
-    if path[0] not in _fields(column.type, ()):
+        return pa.LargeListArray.from_arrays(starts, field_at(column.flatten(), path))
+    if path[0] not in field_names(column.type, ()):
         return pa.nulls(len(column))
-    return _field(pc.struct_field(column, [path[0]]), path[1:])
-
-
-def _selected(rows: pa.Table, size: int, columns: Mapping[str, ColumnPath]) -> pa.Table:
-    return pa.table(
-        {
-            name: _field(plain(rows[top]), tuple(rest))
-            if top in rows.column_names
-            else pa.nulls(size)
-            for name, (top, *rest) in columns.items()
-        }
-    )
+    return field_at(pc.struct_field(column, [path[0]]), path[1:])
 
 
 def library_of(frame: object) -> str:
@@ -156,7 +135,7 @@ class MemoryFrame(Frame):
     def _values(self, path: ColumnPath) -> pa.Array:
         if (records := self._records(path[0])) is not None:
             return as_column(values_at(records, path[1:]))
-        return _field(plain(self._column(path[0])), path[1:])
+        return field_at(plain(self._column(path[0])), path[1:])
 
     def names(self, inside: ColumnPath = ()) -> list[str]:
         if not inside:
@@ -166,7 +145,7 @@ class MemoryFrame(Frame):
             note_fields(records, fields, len(inside))
             return names_inside(fields, inside[1:])
         with contextlib.suppress(pa.ArrowException):  # Arrow has no such type.
-            return _fields(self._column(inside[0]).type, inside[1:])
+            return field_names(self._column(inside[0]).type, inside[1:])
         return []
 
     def selected(self, columns: Mapping[str, ColumnPath]) -> pa.Table:
@@ -185,70 +164,3 @@ class MemoryFrame(Frame):
         if len(chunks) > 1 and not self._runner.is_driver:  # A slice is pickled with all the rest.
             chunks = [chunk.take(np.arange(len(chunk))) for chunk in chunks]
         return self._runner.blocks(chunks)
-
-
-class ParquetFrame(Frame):
-    """Each task opens the files itself, and reads a few of their row groups."""
-
-    def __init__(self, runner: Runner, listing: Listing) -> None:
-        self._runner, self._files = runner, runner.files(listing.parts[0].path)
-        self._kinds: set[pa.DataType] = set()
-        self._tasks: list[tuple[Part, list[int]]] = []
-        self._partitions = list(listing.parts[0].partitions)
-        for part in listing.parts:
-            with reading(part.path), self._files.open(part.path) as stream:
-                file = pq.ParquetFile(stream)
-                self._kinds.add(pa.struct(file.schema_arrow))
-                sizes = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)]
-            filled = np.flatnonzero(sizes)
-            chunks = np.cumsum([0, *sizes])[filled] // ROWS_PER_CHUNK
-            groups = [filled[chunks == chunk].tolist() for chunk in np.unique(chunks)]
-            self._tasks += [(part, each) for each in groups or [[]]]
-
-    def names(self, inside: ColumnPath = ()) -> list[str]:
-        found = [name for kind in sorted(self._kinds, key=str) for name in _fields(kind, inside)]
-        return list(dict.fromkeys([*found, *(() if inside else self._partitions)]))
-
-    def scan(self, columns: Mapping[str, ColumnPath]) -> Blocks[pa.Table]:
-        files = self._files
-        return self._runner.blocks(self._tasks).flat_map(lambda each: _read(files, *each, columns))
-
-
-def _leaves(file: pq.ParquetFile, columns: Mapping[str, ColumnPath]) -> list[Any]:
-    """The stored columns under these paths. Parquet puts levels of its own inside each list."""
-    paths = (r"(\.[^.]+)*\.".join(map(re.escape, path)) for path in columns.values())
-    is_wanted = re.compile(rf"({'|'.join(paths)})(\.|$)").match
-    return [leaf for leaf in file.schema if is_wanted(leaf.path)]
-
-
-def _read(
-    files: Files, part: Part, groups: list[int], columns: Mapping[str, ColumnPath]
-) -> Iterator[pa.Table]:
-    with reading(part.path), files.open(part.path) as stream:
-        file = pq.ParquetFile(
-            stream,
-            page_checksum_verification=True,
-            pre_buffer=False,
-            coerce_int96_timestamp_unit="us",  # As nanoseconds, the year 9999 would wrap around.
-        )
-        leaves, types = _leaves(file, columns), _SPARKS_TYPES
-        if any(leaf.physical_type == "INT96" for leaf in leaves):
-            types = types | {pa.timestamp("us"): pa.timestamp("us", "UTC")}
-        paths = [leaf.path for leaf in leaves]
-        batches = file.iter_batches(2 * ROWS_PER_CHUNK, groups, paths, use_threads=False)
-        found = 0
-        for batch in batches if groups else [file.schema_arrow.empty_table()]:
-            batch.validate(full=True)
-            rows, size = dict(zip(batch.schema.names, batch.columns, strict=True)), batch.num_rows
-            for name, value in part.partitions.items():
-                rows.setdefault(name, pa.repeat(pa.scalar(value, pa.string()), size))
-            chosen = _selected(pa.table(rows), size, columns)
-            found += size
-            cast = [
-                each.cast(types[each.type]) if each.type in types else each
-                for each in chosen.columns
-            ]
-            yield pa.table(cast, chosen.column_names)
-        expected = sum(file.metadata.row_group(at).num_rows for at in groups)
-        if found != expected:
-            raise OSError(f"it gave {found:,} of its {expected:,} rows")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ from urnlda.dataflow.files import LocalFiles, has_scheme
 from urnlda.dataflow.frames import library_of
 from urnlda.dataflow.threads import driver_threads
 from urnlda.engines.local import LocalEngine
+from urnlda.engines.remote import is_connect, is_remote
+from urnlda.errors import InputError
 from urnlda.settings import Settings
 
 _SMALL_BYTES = 16 << 20
@@ -45,11 +47,11 @@ def _paths(places: Iterable[object], settings: Settings) -> list[str]:
 
 def needs_spark(places: Iterable[object], settings: Settings) -> bool:
     """`places` are the job's tables and folders."""
+    is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ  # Its JVM expects a job.
     return (
         settings.training.engine == "spark"
         or bool(settings.output.table)
-        or "PYSPARK_GATEWAY_PORT"
-        in os.environ  # spark-submit has started a JVM, and expects a job.
+        or is_submitted
         or any(map(_is_spark_location, _paths(places, settings)))
     )
 
@@ -59,27 +61,44 @@ def _is_small(events: str | None) -> bool:
     return events is None or (os.path.isfile(events) and os.path.getsize(events) < _SMALL_BYTES)
 
 
+def _session(places: list[Any], settings: Settings, *, is_own: bool) -> AbstractContextManager[Any]:
+    if frames := [each for each in places if library_of(each) == "pyspark"]:
+        if wrong := [each for each in frames if not hasattr(type(each), "mapInArrow")]:
+            kind = type(wrong[0]).__name__
+            raise InputError(f"A {kind} is not a table. Give a DataFrame or a path.")
+        return nullcontext(frames[0].sparkSession)
+    if is_remote():
+        return remote_session()
+    from urnlda.engines import session
+
+    if not is_own:
+        return nullcontext(session.callers_session())
+    has_table = any(each.startswith("table:") for each in _paths(places, settings))
+    needs_catalog = has_table or bool(settings.output.table)
+    return session.job_session(needs_catalog=needs_catalog, is_small=_is_small(places[0]))
+
+
 @contextmanager
-def open_engine(places: list[Any], settings: Settings, *, owns_session: bool) -> Iterator[Engine]:
-    """`places` begin with the events. A command owns its session, and a caller keeps theirs."""
-    threads = driver_threads(settings)
-    frames = [each for each in places if library_of(each) == "pyspark"]
-    if not (frames or needs_spark(places, settings)):
-        with LocalEngine(threads) as local:
+def open_engine(
+    places: list[Any], settings: Settings, *, owns_session: bool, output: str | None = None
+) -> Iterator[Engine]:
+    """`places` begin with the events. A command owns its session, and a caller keeps theirs.
+
+    `output` is a folder of runs, which may also hold scratch files.
+    """
+    if not ("pyspark" in map(library_of, places) or needs_spark(places, settings)):
+        with LocalEngine(driver_threads(settings)) as local:
             yield local
         return
-    with ExitStack() as stack:
-        from urnlda.engines import session
+    with _session(places, settings, is_own=owns_session) as spark:
+        opened: AbstractContextManager[Engine]
+        if is_connect(spark):
+            from urnlda.engines.connect import connect_engine
 
-        if frames:
-            spark = session.session_of(frames[0])
-        elif owns_session:
-            has_table = any(each.startswith("table:") for each in _paths(places, settings))
-            needs_catalog = has_table or bool(settings.output.table)
-            job = session.job_session(needs_catalog=needs_catalog, is_small=_is_small(places[0]))
-            spark = stack.enter_context(job)
+            opened = connect_engine(spark, settings, output)
         else:
-            spark = session.callers_session()
-        from urnlda.engines.spark import SparkEngine
+            from urnlda.engines.spark import SparkEngine
 
-        yield stack.enter_context(SparkEngine(spark, threads))
+            opened = SparkEngine(spark, driver_threads(settings))
+        with opened as engine:
+            yield engine

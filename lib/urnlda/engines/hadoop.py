@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import re
 import uuid
 from collections.abc import Iterator
 from typing import IO, Any, cast
@@ -11,23 +10,10 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from urnlda.dataflow.files import Entry, Files
+from urnlda.dataflow.files import Entry, Files, LocalFiles
+from urnlda.engines.spark_errors import java_cause, java_causes
 
 _BYTES_PER_CALL = 16 << 20
-# S3 or GCS shows an object only once it is whole, and its rename is a copy.
-_RENAMING = ("hdfs", "viewfs", "webhdfs", "abfs", "abfss")
-
-
-def literal(path: str) -> str:
-    """`path` for Spark's readers, which would take brackets and stars in it as a pattern."""
-    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
-
-
-def java_cause(error: BaseException) -> str:
-    """The first line of the innermost cause of an error from the JVM."""
-    text = str(error)
-    causes = re.findall(r"^(?:Caused by)?: (.+)$", text, re.MULTILINE)
-    return str((causes[-1] if causes else text).strip().split("\n")[0][:300])
 
 
 @contextlib.contextmanager
@@ -36,8 +22,7 @@ def _as_os_errors() -> Iterator[None]:
         yield
     except (Py4JJavaError, PySparkException) as error:
         kind = FileNotFoundError if "FileNotFoundException" in str(error) else OSError
-        causes = re.findall(r"^(?:Caused by)?: (.+)$", str(error), re.MULTILINE)
-        raise kind("\n".join([java_cause(error), *causes])) from None
+        raise kind("\n".join([java_cause(error), *java_causes(error)])) from None
 
 
 class _Stream(io.RawIOBase):
@@ -135,25 +120,38 @@ class HadoopFiles(Files):
             self._put(path, buffer.getbuffer())
 
     def _put(self, path: str, content: memoryview) -> None:
+        """By whatever is atomic there. Hadoop's own overwriting rename mostly deletes first."""
         system, target = self._located(path)
-        renames = system.getUri().getScheme() in _RENAMING
+        scheme = system.getUri().getScheme()
+        if scheme == "viewfs":
+            system.mkdirs(target.getParent())
+            self._put(
+                f"{system.resolvePath(target.getParent()).toString()}/{target.getName()}", content
+            )
+        elif scheme == "file":
+            LocalFiles().write(path, bytes(content))
+        elif scheme in ("hdfs", "webhdfs", "swebhdfs"):
+            self._put_by_renaming(system, target, content)
+        else:  # An object store, where a rename is a copy.
+            self._stream_to(system, target, content)
+
+    @staticmethod
+    def _stream_to(system: Any, target: Any, content: memoryview) -> None:
+        with contextlib.closing(system.create(target, True)) as stream:
+            for first in range(0, len(content), _BYTES_PER_CALL):
+                stream.write(bytearray(content[first : first + _BYTES_PER_CALL]))
+
+    def _put_by_renaming(self, system: Any, target: Any, content: memoryview) -> None:
         draft = self._path_class(target.getParent(), f".{target.getName()}.{uuid.uuid4().hex}")
+        overwrite = getattr(self._hadoop.fs, "Options$Rename").OVERWRITE
+        options = self._jvm.java.lang.reflect.Array.newInstance(overwrite.getClass(), 1)
+        options[0] = overwrite
         try:
-            with contextlib.closing(system.create(draft if renames else target, True)) as stream:
-                for first in range(0, len(content), _BYTES_PER_CALL):
-                    stream.write(bytearray(content[first : first + _BYTES_PER_CALL]))
-            if renames:
-                self._overwrite(system, draft, target)
+            self._stream_to(system, draft, content)
+            system.rename(draft, target, options)
         except Py4JJavaError:
             system.delete(draft, False)
             raise
-
-    def _overwrite(self, system: Any, source: Any, target: Any) -> None:
-        rename = getattr(self._hadoop.fs, "Options$Rename")
-        options = self._jvm.java.lang.reflect.Array.newInstance(rename.OVERWRITE.getClass(), 1)
-        options[0] = rename.OVERWRITE
-        context = self._hadoop.fs.FileContext.getFileContext(system.getUri(), self._conf)
-        context.rename(source, target, options)
 
     @_as_os_errors()
     def move(self, source: str, target: str) -> None:

@@ -7,8 +7,9 @@ from typing import IO, Any
 from urnlda.dataflow.blocks import Blocks, Result, Runner
 from urnlda.dataflow.engine import Catalog, Engine, Frame, Listing, Machines, Part
 from urnlda.dataflow.files import Files, LocalFiles, has_scheme
-from urnlda.dataflow.frames import MemoryFrame, ParquetFrame, library_of, reading
+from urnlda.dataflow.frames import MemoryFrame, library_of, reading
 from urnlda.dataflow.parquet import read_table
+from urnlda.dataflow.row_groups import ParquetFrame
 from urnlda.dataflow.threads import Threads
 from urnlda.errors import PlatformError
 
@@ -50,8 +51,8 @@ def local_frame_reader(files: Callable[[str], Files], like: object) -> Callable[
 
 
 class LocalEngine(Threads, Engine):
-    def __init__(self, threads: int) -> None:
-        super().__init__(threads, _local_files)
+    def __init__(self, threads: int, files: Callable[[str], Files] = _local_files) -> None:
+        super().__init__(threads, files)
         self.driver = self
 
     def open_frame(self, frame: object, name: str) -> Frame:

@@ -1,21 +1,15 @@
 """Blocks on Spark's executors: RDDs with one record of flat arrays in each partition."""
 
-import contextlib
 import functools
-import gc
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
-from py4j.protocol import Py4JJavaError
-from pyspark import RDD, StorageLevel
-from pyspark.errors import PySparkException
+from pyspark import RDD, SparkContext, StorageLevel
 from pyspark.serializers import BatchedSerializer, CPickleSerializer
 from pyspark.sql import SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from urnlda import errors
 from urnlda.dataflow.blocks import (
     Block,
     Blocks,
@@ -26,46 +20,35 @@ from urnlda.dataflow.blocks import (
     Split,
     Written,
 )
-from urnlda.dataflow.files import Files, LocalFiles, has_scheme, is_passing
-from urnlda.dataflow.frames import unreadable
+from urnlda.dataflow.files import Files, LocalFiles, has_scheme
 from urnlda.dataflow.parquet import add_parts, write_tables
 from urnlda.dataflow.threads import read_block, write_block
 from urnlda.engines.broadcasts import Broadcasts
-from urnlda.engines.hadoop import HadoopFiles, java_cause, literal
+from urnlda.engines.hadoop import HadoopFiles
+from urnlda.engines.spark_errors import own_errors
+from urnlda.engines.spark_tables import literal
+from urnlda.engines.workers import freeze_libraries
 
 _FEW = 4  # So many tasks' results are added up in the driver, which saves a stage.
-_OBJECTS_WORTH_FREEZING = 10_000
 _ROWS_PER_BATCH = 100_000
-_BAD_FILE = re.compile(
-    r"(?:error while reading|footer for|can not be converted in|Could not read) file:? ?"
-    r"(?:\S*?path=)?([^\s;]+?)[.;]?\s|FAILED_READ_FILE|ParquetDecodingException|ChecksumException"
-)
+_CORES_IF_UNBOUNDED = 256
 
 
-@contextlib.contextmanager
-def _own_errors() -> Iterator[None]:
-    """What a task raised on purpose, or met in a damaged file, and not Spark's page about it."""
-    try:
-        yield
-    except (Py4JJavaError, PySparkException) as error:
-        said = str(error)
-        if ours := re.search(r"^urnlda\.errors\.(\w+): (.*)$", said, re.MULTILINE):
-            raise getattr(errors, ours[1])(ours[2]) from None
-        is_retried = is_passing(error) or re.search("OutOfMemory|FileNotFound|FILE_NOT_EXIST", said)
-        if (files := _BAD_FILE.findall(said)) and not is_retried:
-            name = re.sub("^file:/*/", "/", max(files, key=len)) or "an input"
-            raise unreadable(name, java_cause(error)) from None
-        raise
+def _cores(context: SparkContext) -> int:
+    """Those that the job can have. As it starts, few of them may have registered."""
+    options = dict(context.getConf().getAll())
+    per_executor = int(options.get("spark.executor.cores", 1))
+    asked = int(options.get("spark.executor.instances", 0)) * per_executor
+    if options.get("spark.dynamicAllocation.enabled", "").lower() == "true":
+        most = int(options.get("spark.dynamicAllocation.maxExecutors", 0))
+        asked = most * per_executor or _CORES_IF_UNBOUNDED
+    asked = min(asked, int(options.get("spark.cores.max", asked)))
+    is_settled = "spark.default.parallelism" in options or _is_one_machine(context)
+    return max(context.defaultParallelism, 0 if is_settled else asked)
 
 
-def _freeze_libraries() -> None:
-    """PySpark collects garbage after every task, and would walk all of numba's objects each time.
-
-    Called as a task begins, when the worker holds little but the code that it has loaded.
-    """
-    if len(gc.get_objects()) > _OBJECTS_WORTH_FREEZING:  # Frozen ones are not counted.
-        gc.collect()
-        gc.freeze()
+def _is_one_machine(context: SparkContext) -> bool:
+    return str(context.master).partition("[")[0] == "local"
 
 
 class Executors(Runner):
@@ -73,7 +56,7 @@ class Executors(Runner):
 
     def __init__(self, spark: SparkSession) -> None:
         self.spark, self.context = spark, spark.sparkContext
-        self.cores = self.context.defaultParallelism
+        self.cores, self.is_one_machine = _cores(self.context), _is_one_machine(self.context)
         self.held: set[RDD[Any]] = set()
         self._broadcasts: list[Broadcasts[Any]] = []
 
@@ -133,7 +116,7 @@ class RddBlocks(Blocks[Block]):
         self, work: Callable[[int, Iterable[Any]], Iterable[Result]], source: Any = None
     ) -> "RddBlocks[Result]":
         def task(index: int, held: Iterable[Any]) -> Iterator[Result]:
-            _freeze_libraries()
+            freeze_libraries()
             yield from work(index, held)
             for _ in held:  # Drain the iterator, or Spark discards this worker.
                 pass
@@ -187,7 +170,7 @@ class RddBlocks(Blocks[Block]):
         self, split: Split[Block, Piece], count: int, add: Callable[[Piece, Piece], Piece]
     ) -> list[Piece]:
         pieces = self.flat_map(split).records
-        with _own_errors():
+        with own_errors():
             if len(self) <= _FEW:
                 sums = pieces.reduceByKeyLocally(add)
             else:
@@ -208,11 +191,11 @@ class RddBlocks(Blocks[Block]):
             sums = self.by_partition(
                 lambda at, held: fold(at, (each for _, each in held)), dealt
             ).records
-        with _own_errors():
+        with own_errors():
             return functools.reduce(add, (block for _, block in sums.collect()))
 
     def collect(self) -> list[Block]:
-        with _own_errors():
+        with own_errors():
             return self.records.collect()
 
     def cached(self) -> Blocks[Block]:

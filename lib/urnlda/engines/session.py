@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import IO
 
 from pyspark import SparkConf, SparkContext
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from urnlda.dataflow.files import is_outage
 from urnlda.engines.jvm import launch_options, require_java
-from urnlda.errors import InputError, PlatformError, TemporaryError, UrnldaError
+from urnlda.engines.remote import is_connect
+from urnlda.errors import PlatformError, TemporaryError, UrnldaError
 
 log = logging.getLogger(__name__)
 
@@ -29,29 +30,12 @@ _SQL = {
 }
 
 
-def require_rdds(spark: object) -> None:
-    if type(spark).__module__.startswith("pyspark.sql.connect"):
-        raise PlatformError(
-            "This is a Spark Connect or serverless session, which has no RDDs, and urnlda sweeps "
-            "with RDDs. Run it on a classic cluster or on local Spark."
-        )
-
-
-def session_of(frame: object) -> SparkSession:
-    require_rdds(frame)
-    if not isinstance(frame, DataFrame):
-        raise InputError(f"A {type(frame).__name__} is not a table. Give a DataFrame or a path.")
-    return frame.sparkSession
-
-
 def callers_session() -> SparkSession:
     """For a call of the API that needs Spark, and was given no DataFrame of it."""
     if not SparkSession.getActiveSession():
         require_java()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    spark = SparkSession.builder.getOrCreate()
-    require_rdds(spark)
-    return spark
+    return SparkSession.builder.getOrCreate()
 
 
 @contextmanager
@@ -85,7 +69,8 @@ def _start(spark_log: IO[bytes], needs_catalog: bool) -> SparkSession:
         raise (TemporaryError if is_outage(said) else PlatformError)(
             f"Spark did not start: {causes[0].strip()[:400]} Check the Spark options."
         ) from None
-    require_rdds(spark)
+    if is_connect(spark):  # By spark.api.mode.
+        return spark
     for key, value in _SQL.items():
         spark.conf.set(key, value)
     if str(spark.sparkContext.master).startswith("local"):

@@ -1,41 +1,34 @@
 """The engine on classic Spark."""
 
-import contextlib
-from collections.abc import Callable, Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable
 from typing import IO, Any, Self, cast
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from urnlda.dataflow.blocks import Blocks, Result
 from urnlda.dataflow.engine import Catalog, Engine, Frame, Listing, Machines, Part
-from urnlda.dataflow.files import LocalFiles, is_passing
-from urnlda.dataflow.frames import MemoryFrame, ParquetFrame, library_of, unreadable
+from urnlda.dataflow.files import LocalFiles
+from urnlda.dataflow.frames import MemoryFrame, library_of
+from urnlda.dataflow.row_groups import ParquetFrame
 from urnlda.dataflow.threads import Threads
-from urnlda.engines.dataframes import SparkFrame, scan_remote_files
-from urnlda.engines.hadoop import java_cause, literal
+from urnlda.engines.dataframes import arrow_chunks, scan_remote_files
 from urnlda.engines.local import local_frame_reader, read_each
 from urnlda.engines.rdds import Executors
-from urnlda.engines.session import session_of
 from urnlda.engines.spark_catalog import SparkCatalog
-from urnlda.errors import InputError
+from urnlda.engines.spark_errors import planning
+from urnlda.engines.spark_tables import SparkFrame, literal, read_spark_table
+from urnlda.errors import InputError, PlatformError
 
-
-@contextlib.contextmanager
-def _planning(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (Py4JJavaError, PySparkException) as error:
-        if is_passing(error):
-            raise
-        raise unreadable(name, java_cause(error)) from None
+_ADDRESS_SPACE = 1200 << 20  # that a worker's libraries and threads map, and do not fill
 
 
 class SparkEngine(Executors, Engine):
     def __init__(self, spark: SparkSession, threads: int) -> None:
         super().__init__(spark)
+        self._python_per_core()  # So that too little is refused before any reading.
         self.driver = Threads(threads, self.files)
+        self._scan = functools.partial(arrow_chunks, self)
 
     def __enter__(self) -> Self:
         return self
@@ -47,13 +40,13 @@ class SparkEngine(Executors, Engine):
     def open_frame(self, frame: Any, name: str) -> Frame:
         if library_of(frame) != "pyspark":
             return MemoryFrame(self, frame, name)
-        session_of(frame)
-        return SparkFrame(self, frame)
+        return SparkFrame(frame, self._scan, is_stored=False)
 
     def open_parquet(self, listing: Listing) -> Frame:
         is_local = isinstance(self.files(listing.tops[0]), LocalFiles)
-        # Hadoop takes a colon for the end of a scheme.
-        if is_local and any(":" in part.path for part in listing.parts):
+        # Spark would open each file of all history three times, and Hadoop takes a colon for the
+        # end of a scheme.
+        if is_local and (listing.is_windowed or any(":" in part.path for part in listing.parts)):
             return ParquetFrame(self, listing)
         reader = self.spark.read.option("recursiveFileLookup", listing.is_nested)
         scheme, tops = "file:" * is_local, listing.tops
@@ -66,8 +59,8 @@ class SparkEngine(Executors, Engine):
             tops = [part.path for part in listing.parts]
         paths = [scheme + literal(top) for top in tops]
         try:
-            with _planning(listing.name):
-                return SparkFrame(self, reader.option("mergeSchema", True).parquet(*paths))
+            with planning(listing.name):
+                return SparkFrame(reader.option("mergeSchema", True).parquet(*paths), self._scan)
         except InputError:
             # Arrow names the part that is damaged, and reads types that Spark cannot merge.
             if is_local:
@@ -75,19 +68,7 @@ class SparkEngine(Executors, Engine):
             raise
 
     def open_table(self, location: str, *, is_delta: bool = False) -> Frame:
-        if not is_delta:
-            with _planning(f"table:{location}"):
-                return SparkFrame(self, self.spark.read.table(location))
-        try:
-            return SparkFrame(self, self.spark.read.format("delta").load(location))
-        except Exception as error:
-            if isinstance(error, PySparkException) or "delta" in str(error).lower():
-                raise InputError(
-                    f"{location} is a Delta table, which this Spark cannot read. Read as bare "
-                    "Parquet it would bring back deleted rows. Add the delta-spark package to "
-                    "Spark, or give the table as table:NAME."
-                ) from None
-            raise
+        return SparkFrame(read_spark_table(self.spark, location, is_delta=is_delta), self._scan)
 
     def scan_files(
         self, listing: Listing, read: Callable[[Part, IO[bytes]], Iterable[Result]]
@@ -99,19 +80,25 @@ class SparkEngine(Executors, Engine):
     def catalog(self, schema: str) -> Catalog:
         return SparkCatalog(self.spark, schema)
 
-    def machines(self) -> Machines:
-        options = self.context.getConf()
+    def _bytes(self, option: str, default: str) -> int:
         utilities = cast(Any, self.spark._jvm).org.apache.spark.network.util.JavaUtils
+        return int(utilities.byteStringAsMb(self.context.getConf().get(option, default))) << 20
 
-        def size(name: str, default: str) -> int:
-            return int(utilities.byteStringAsMb(options.get(name, default))) << 20
+    def _python_per_core(self) -> float:
+        """What a worker may fill, or 0 if there is no limit."""
+        cores = int(self.context.getConf().get("spark.executor.cores", "1"))
+        limit = self._bytes("spark.executor.pyspark.memory", "0") / cores
+        if 0 < limit <= _ADDRESS_SPACE:
+            raise PlatformError(
+                f"spark.executor.pyspark.memory leaves each core's Python {limit / 2**30:.1f} GiB "
+                f"of address space, and its libraries alone take {_ADDRESS_SPACE / 2**30:.1f}. "
+                "Leave that option out, and give the memory as spark.executor.memoryOverhead."
+            )
+        return limit and limit - _ADDRESS_SPACE
 
-        cores = int(options.get("spark.executor.cores", "1"))
-        return Machines(
-            size("spark.driver.memory", "1g"),
-            str(self.context.master).partition("[")[0] == "local",
-            size("spark.executor.pyspark.memory", "0") / cores,
-        )
+    def machines(self) -> Machines:
+        heap = self._bytes("spark.driver.memory", "1g")
+        return Machines(heap, self.is_one_machine, self._python_per_core())
 
     def frame_reader(self, like: object) -> Callable[[str], Any]:
         if library_of(like) == "pyspark":

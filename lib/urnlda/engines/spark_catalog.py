@@ -4,7 +4,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from urnlda.dataflow.engine import Catalog
-from urnlda.engines.hadoop import literal
+from urnlda.engines.spark_tables import literal
 from urnlda.errors import OutputError
 
 

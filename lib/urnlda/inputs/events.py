@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from urnlda.dataflow.blocks import Blocks
-from urnlda.dataflow.engine import Engine
+from urnlda.dataflow.engine import Engine, Skipped
 from urnlda.dataflow.frames import is_list, list_lengths, plain
 from urnlda.errors import InputError
 from urnlda.inputs.columns import Wanted, optional, optional_titles
@@ -81,6 +81,7 @@ class Events(NamedTuple):
     chunks: Blocks[tuple[EventRows, Totals]]
     totals: Totals
     skipped_folders: int
+    skipped: Skipped
 
 
 def open_events(engine: Engine, table: Table, settings: Settings) -> EventLog:
@@ -118,6 +119,10 @@ def read_events(events: EventLog, settings: Settings) -> Events:
         log.info("Reading dates %s, the only way in which all of them can be.", orders[0])
         chunks.release()
         return read_events(events, resolve(settings, {"events.date_order": orders[0]}))
+    skipped = source.skipped
+    totals.tally.reasons += Counter(
+        outside_window=skipped.rows - skipped.null_times, unreadable_time=skipped.null_times
+    )
     stop_if_unreadable(origin, totals.tally, settings.csv)
     _warn_of_absent_types(origin, totals.tally, settings.events)
     if totals.tally.counts["serial_dates"]:
@@ -125,7 +130,7 @@ def read_events(events: EventLog, settings: Settings) -> Events:
             f"{origin.name} has times that look like a spreadsheet's serial dates, and are not "
             "read. Format that column as dates."
         )
-    return Events(origin.name, chunks, totals, events.skipped_folders)
+    return Events(origin.name, chunks, totals, events.skipped_folders, skipped)
 
 
 def _needs_times(settings: EventSettings) -> bool:

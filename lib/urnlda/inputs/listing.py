@@ -14,6 +14,7 @@ from urnlda.dataflow.files import Entry, Files
 from urnlda.dataflow.parquet import SUCCESS
 from urnlda.errors import InputError
 from urnlda.inputs.columns import fold
+from urnlda.inputs.window import outside_window
 from urnlda.model.times import MICROS_PER_DAY, NO_TIME, read_times, to_micros
 from urnlda.settings import EventSettings
 
@@ -93,8 +94,8 @@ class Pruner:
 
     def __init__(self, settings: EventSettings | None = None) -> None:
         self._settings = settings
-        has_window = settings and (settings.since or settings.until)
-        self.column = settings.partition_col if settings and has_window else None
+        self.outside = outside_window(settings) if settings else None
+        self.column = settings.partition_col if settings and self.outside else None
         self.skipped: list[str] = []
         self.has_column = False
 
@@ -157,7 +158,7 @@ def list_parts(files: Files, path: str, tops: list[Entry], pruner: Pruner) -> Li
         Part(entry.path, entry.size, {} if is_nested else dict(map(_partition, names[1:])))
         for entry, names in folders.items()
     ]
-    return Listing(path, list(found), parts, is_nested, is_pruned=bool(pruner.skipped))
+    return Listing(path, list(found), parts, is_nested, bool(pruner.skipped), bool(pruner.outside))
 
 
 def _partition(folder: str) -> tuple[str, str | None]:

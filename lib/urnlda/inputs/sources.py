@@ -7,7 +7,7 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from urnlda.dataflow.blocks import Blocks, Result
-from urnlda.dataflow.engine import ColumnPath, Engine, Frame, Listing, Part
+from urnlda.dataflow.engine import ColumnPath, Engine, Frame, Listing, Outside, Part, Skipped
 from urnlda.dataflow.files import Files
 from urnlda.dataflow.frames import first_line, plain, reading
 from urnlda.dataflow.records import merge_fields, names_inside
@@ -37,6 +37,7 @@ class Source(NamedTuple):
     origin: Origin
     columns: dict[str, str]  # by our names, those that it has, as it spells them
     chunks: Blocks[pa.Table]
+    skipped: Skipped = Skipped()
 
     def scan(self, work: Callable[[Rows], Result]) -> Blocks[Result]:
         name, columns = self.origin.name, list(self.columns)
@@ -65,12 +66,15 @@ def open_source(
     pruner: Pruner | None = None,
 ) -> Source:
     """`role` is what the table is for. Nothing is read through until the chunks are."""
+    pruner = pruner or Pruner()
     if not isinstance(table, str | os.PathLike):
         name = f"The {role} DataFrame"
-        return _from_frame(engine.open_frame(table, f"The table of {role}"), name, wanted)
+        return _from_frame(engine.open_frame(table, f"The table of {role}"), name, wanted, None)
     path = os.fspath(table)
     if path.startswith("table:"):
-        return _from_frame(engine.open_table(path.removeprefix("table:")), path, wanted)
+        return _from_frame(
+            engine.open_table(path.removeprefix("table:")), path, wanted, pruner.outside
+        )
     files = engine.files(path)
     with reading(path):
         if not (tops := files.matches(path)):
@@ -80,12 +84,12 @@ def open_source(
         if root := delta_root(files, [top.path for top in tops]):
             if [root] != [top.path for top in tops]:
                 raise not_whole_delta(path, root)
-            return _from_frame(engine.open_table(root, is_delta=True), path, wanted)
-        listing = list_parts(files, path, tops, pruner or Pruner())
+            return _from_frame(engine.open_table(root, is_delta=True), path, wanted, pruner.outside)
+        listing = list_parts(files, path, tops, pruner)
         with files.open(listing.parts[0].path) as stream:
             is_parquet = stream.read(4) == b"PAR1" or listing.parts[0].path.endswith(".parquet")
     if is_parquet:
-        return _from_frame(engine.open_parquet(listing), path, wanted)
+        return _from_frame(engine.open_parquet(listing), path, wanted, pruner.outside)
     return _from_text(engine, listing, wanted, settings)
 
 
@@ -93,9 +97,13 @@ def _spelt(columns: dict[str, ColumnPath]) -> dict[str, str]:
     return {ours: ".".join(path) for ours, path in columns.items()}
 
 
-def _from_frame(frame: Frame, name: str, wanted: dict[str, Wanted]) -> Source:
-    columns = find_all(name, frame.names, wanted)
-    return Source(Origin(name), _spelt(columns), frame.scan(columns))
+def _from_frame(
+    frame: Frame, name: str, wanted: dict[str, Wanted], outside: Outside | None
+) -> Source:
+    columns, skipped = find_all(name, frame.names, wanted), Skipped()
+    if outside and len(columns.get("time", ())) == 1:
+        skipped = frame.skip(columns["time"][0], outside, [columns["user_id"], columns["item_id"]])
+    return Source(Origin(name), _spelt(columns), frame.scan(columns), skipped)
 
 
 def _head(files: Files, part: Part, settings: CsvSettings) -> str:

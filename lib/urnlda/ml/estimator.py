@@ -1,5 +1,6 @@
 """The estimator."""
 
+import tempfile
 import uuid
 from typing import Any, Self
 
@@ -11,7 +12,8 @@ from pyspark.sql import functions as F
 
 from urnlda.dataflow.engine import Engine
 from urnlda.engines.choice import open_engine
-from urnlda.errors import InputError, SettingsError
+from urnlda.engines.remote import is_connect
+from urnlda.errors import InputError, PlatformError, SettingsError
 from urnlda.ml.model import LDAModel, Topics
 from urnlda.ml.params import LDAParams
 from urnlda.ml.vectors import as_events, entries
@@ -39,23 +41,32 @@ class LDA(Estimator[LDAModel], LDAParams, DefaultParamsReadable["LDA"], DefaultP
 
     def _fit(self, dataset: DataFrame) -> LDAModel:
         settings = self.as_settings()
+        if is_connect(dataset.sparkSession):
+            raise PlatformError(
+                "urnlda.ml needs classic Spark, and this is a Connect session. Use urnlda.train."
+            )
         with open_engine([dataset], settings, owns_session=False) as engine:
             home = self.given("workDir") or dataset.sparkSession.sparkContext.getCheckpointDir()
-            files = engine.files(home or "/tmp")
-            work = files.absolute(f"{home or '/tmp'}/urnlda-{uuid.uuid4().hex}")
+            folder = home or f"file:{tempfile.gettempdir()}"
+            files, work = engine.files(folder), f"{folder}/urnlda-{uuid.uuid4().hex}"
+            # Each node has a temporary folder of its own, so only the driver may use this one.
+            by_driver = not (home or engine.machines().is_one_machine)
+            resuming = Resuming(files.absolute(work) if home else work, by_driver)
             try:
-                topics = self._topics(engine, dataset, settings, work)
+                topics = self._topics(engine, dataset, settings, resuming)
             finally:
                 files.delete(work)
         return self._copyValues(LDAModel(topics)._resetUid(self.uid))
 
-    def _topics(self, engine: Engine, dataset: DataFrame, settings: Settings, work: str) -> Topics:
+    def _topics(
+        self, engine: Engine, dataset: DataFrame, settings: Settings, resuming: Resuming
+    ) -> Topics:
         size = _checked_size(dataset, self.getFeaturesCol())
         graphs = [self.given("edges")] if self.given("edges") else []
         inputs = read_inputs(
             engine, Sources(as_events(dataset, self.getFeaturesCol()), graphs), settings
         )
-        items, topics, _ = fit(engine, inputs, Opening(settings), Resuming(work)).trained
+        items, topics, _ = fit(engine, inputs, Opening(settings), resuming).trained
         terms = inputs.corpus.catalogue.ids().to_numpy().astype(np.int64)
         rows, order = join_model_rows(items.blocks.collect()).topics, np.argsort(terms)
         return Topics(terms[order], take_rows(rows, order), topics.arrays, size)

@@ -139,7 +139,8 @@ class LDAModel(Model, LDAParams, MLReadable["LDAModel"], MLWritable):
         name = self.given("topicDistributionCol")
         if name in dataset.columns:
             raise InputError(f"The DataFrame already has '{name}'. Set topicDistributionCol.")
-        origin = {_MODEL_KEY: self._key, _FEATURES_KEY: self.getFeaturesCol()}
+        origin: dict[str, Any] = {_MODEL_KEY: self._key, _FEATURES_KEY: self.getFeaturesCol()}
+        origin["ml_attr"] = {"num_attrs": len(self._topics.arrays.alpha)}
         weights = array_to_vector(self._for_each_row(dataset, _distributions))
         return dataset.select("*", weights.alias(name, metadata=origin))
 

@@ -8,6 +8,14 @@ from pyspark.ml.param.shared import HasCheckpointInterval, HasFeaturesCol, HasMa
 from urnlda.errors import SettingsError
 from urnlda.settings import Settings, resolve
 
+_SETTINGS = {
+    "k": "model.topics",
+    "maxIter": "training.sweeps",
+    "seed": "training.seed",
+    "checkpointInterval": "training.checkpoint_every",
+    "optimizeDocConcentration": "model.learn_alpha",
+}
+
 
 def _param(name: str, doc: str, converter: Any = TypeConverters.toString) -> "Param[Any]":
     return Param(Params._dummy(), name, doc, converter)
@@ -42,7 +50,22 @@ class LDAParams(HasFeaturesCol, HasMaxIter, HasSeed, HasCheckpointInterval):
             seed=training.seed,
             optimizer="online",
             topicDistributionCol="topicDistribution",
+            checkpointInterval=training.checkpoint_every,
+            optimizeDocConcentration=False,
+            learningOffset=1024.0,
+            learningDecay=0.51,
+            subsamplingRate=0.05,
+            keepLastCheckpoint=True,
         )
+
+    def getOrDefault(self, param: Any) -> Any:
+        """Where `settings` speak of a parameter that is not set, they are what holds."""
+        setting = _SETTINGS.get(self._resolveParam(param).name)
+        if setting and not self.isSet(param):
+            section, key = setting.split(".")
+            own = resolve(self.given("settings")).model_dump(exclude_unset=True).get(section, {})
+            return own.get(key, super().getOrDefault(param))
+        return super().getOrDefault(param)
 
     def __getattr__(self, name: str) -> Any:
         """`getK`, `setK` and so on, for every parameter."""
@@ -57,25 +80,23 @@ class LDAParams(HasFeaturesCol, HasMaxIter, HasSeed, HasCheckpointInterval):
         return self.getOrDefault(name) if self.isDefined(name) else None
 
     def as_settings(self) -> Settings:
-        usual = {"events.repeats": "count", "model.topics": self.getK()}
-        asked = {
-            name: self.given(name) if self.isSet(name) else None
-            for name in ("k", "maxIter", "seed")
-        }
-        base, alphas = resolve(usual, self.given("settings")), self.given("docConcentration")
-        topics = base.model.topics if asked["k"] is None else asked["k"]
+        asked = {name: self.given(name) if self.isSet(name) else None for name in _SETTINGS}
+        base = resolve({"events.repeats": "count"}, self.given("settings"))
+        topics, alphas = self.getK(), self.given("docConcentration")
+        if topics == "auto" or base.topics.curation:
+            raise SettingsError("LDA has k topics, with no `auto` or curation. Use urnlda.train.")
         shift = 1 if self.given("optimizer").lower() == "em" else 0
         if alphas and (len(set(alphas)) > 1 or len(alphas) not in (1, topics)):
             raise SettingsError(
                 f"docConcentration cannot be {alphas}: give one value. For an alpha for each "
                 "topic, set optimizeDocConcentration."
             )
-        beta, interval = self.given("topicConcentration"), self.given("checkpointInterval")
+        beta, interval = self.given("topicConcentration"), asked["checkpointInterval"]
         values = {
             "model.topics": topics,
             "model.alpha_sum": (alphas[0] - shift) * topics if alphas else None,
             "model.beta": None if beta is None else beta - shift,
-            "model.learn_alpha": self.given("optimizeDocConcentration"),
+            "model.learn_alpha": asked["optimizeDocConcentration"],
             "training.sweeps": asked["maxIter"],
             "training.seed": asked["seed"] and asked["seed"] % 2**63,
             "training.checkpoint_every": min(interval, 100) if (interval or 0) > 0 else None,

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import pyarrow.fs
 import pyarrow.parquet as pq
 
 from urnlda.dataflow.files import has_scheme, is_passing
+from urnlda.dataflow.stores import arrow_file_system
 from urnlda.errors import InputError, ModelError
 from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.kernels.fold_in import Histories, profiles
@@ -330,7 +330,7 @@ def load(run: str | os.PathLike[str]) -> Model:
     location = os.fspath(run)
     if has_scheme(location):
         try:
-            files, location = pa.fs.FileSystem.from_uri(re.sub(r"^s3[an]:", "s3:", location))
+            files, location = arrow_file_system(location)
         except (pa.ArrowException, OSError) as error:
             if is_passing(error):
                 raise

@@ -68,6 +68,9 @@ def events_account(events: Events, counts: Counter[str]) -> EventsAccount:
         log.info("  As pairs of a user and an item: %s.", describe(pairs))
     if events.skipped_folders:
         log.info(f"  Folders outside the window, skipped unread: {events.skipped_folders:,}.")
+    if (skipped := events.skipped).rows:
+        files = f", with {skipped.files:,} whole files" if skipped.files else ""
+        log.info(f"  Of those rows, {skipped.rows:,} were counted and skipped unread{files}.")
     account: EventsAccount = {
         "rows_read": read,
         "rows_kept": kept,
@@ -75,6 +78,8 @@ def events_account(events: Events, counts: Counter[str]) -> EventsAccount:
         "pairs_dropped": pairs,
         "newest": None,
         "folders_skipped": events.skipped_folders,
+        "files_skipped": skipped.files,
+        "rows_skipped": skipped.rows,
     }
     if newest is not None:
         bulk = timeline.before_newest(timeline.rows.sum() / 10)

@@ -69,7 +69,8 @@ def backtest(
     )
     manifest.update(inputs.account)
     with _folder(engine, scratch) as folder:
-        made = make_model(engine, inputs, none, curation, manifest, before, Resuming(folder), stage)
+        resuming = Resuming(folder, by_driver=not scratch)
+        made = make_model(engine, inputs, none, curation, manifest, before, resuming, stage)
         with stage("score"):
             outcomes, allowed = _outcomes(inputs, made.assembled.model, future)
     if not outcomes["all_items"].sums["users",]:

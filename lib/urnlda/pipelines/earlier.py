@@ -119,7 +119,7 @@ def _history(staging: Staging, previous: Manifest | None) -> list[Manifest]:
     up_to = itertools.dropwhile(
         lambda run: not previous or run["run_id"] != previous["run_id"], runs
     )
-    return list(itertools.islice(filter(is_whole, up_to), HISTORY))
+    return list(itertools.islice(filter(is_whole, map(staging.folder.in_full, up_to)), HISTORY))
 
 
 def _run_to_start_from(

@@ -27,6 +27,7 @@ class Resuming(NamedTuple):
     """Where checkpoints go, and which of other attempts' may be taken up."""
 
     folder: str
+    by_driver: bool = False  # for a folder that the executors may not reach
     others: Sequence[str] = ()
     facts: Sequence[Any] = ()  # all but the settings that a checkpoint depends on
 
@@ -56,10 +57,11 @@ def fit(
         log.info("This sampler trains without the graph, which only places new items.")
     rules, edge_count = sweep_rules(settings), graph.observed_rows if graph else 0
     key = hashlib.sha256(json.dumps([*resuming.facts, settings.shaping(), rules]).encode())
-    plan = make_plan(settings, corpus.sizes, engine.cores, edge_count, len(corpus.pairs))
+    plan = make_plan(settings, corpus.sizes, engine, edge_count, len(corpus.pairs))
     checkpoints = Checkpoints(
         engine.files(resuming.folder), resuming.folder, plan, rules, key.hexdigest()
     )
+    checkpoints.through = engine.driver if resuming.by_driver else None
     checkpoints.adopt(resuming.others)
     plan, done = checkpoints.plan, checkpoints.saved.fit.sweeps if checkpoints.saved else None
     if done:
@@ -67,7 +69,7 @@ def fit(
     elif resuming.others:
         log.info("Starting afresh: no earlier attempt has a checkpoint of this input and settings.")
     log.info("Plan: %s.", describe_plan(plan, settings))
-    require_memory(engine.machines(), engine.cores, plan, settings, corpus.sizes, edge_count)
+    require_memory(engine, plan, settings, corpus.sizes, edge_count)
 
     bounds = bounds_with_cold(plan.bounds, len(inputs.catalogue.tokens))
     edges = edge_blocks(graph, bounds, home_of_items(engine, plan)) if graph else None

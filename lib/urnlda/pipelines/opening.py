@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from urnlda.dataflow.engine import Engine, Listing, Part
-from urnlda.dataflow.frames import ParquetFrame, list_lengths, plain, reading
+from urnlda.dataflow.frames import list_lengths, plain, reading
+from urnlda.dataflow.row_groups import ParquetFrame
 from urnlda.errors import InputError
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.ids import id_texts

@@ -89,7 +89,7 @@ def deal_pairs(
     home = engine.driver if settings.training.engine == "local" else engine
     events = events._replace(chunks=events.chunks.on(home))
     return sum_pairs(
-        events, settings.events, decay, count or count_user_blocks(settings, tokens, engine.cores)
+        events, settings.events, decay, count or count_user_blocks(settings, tokens, engine)
     )
 
 

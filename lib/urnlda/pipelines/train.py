@@ -48,7 +48,7 @@ def train(
         if run.must_build:
             earlier = _look_back(run, inputs, warm_start, curation)
             _pass_gate(run, earlier, None)  # on the input alone, so that a bad night fails early
-            resuming = Resuming(run.staging.checkpoints, run.staging.other_checkpoints())
+            resuming = Resuming(run.staging.checkpoints, others=run.staging.other_checkpoints())
             made = make_model(
                 engine, inputs, earlier, curation, run.manifest, settings, resuming, run.stage
             )

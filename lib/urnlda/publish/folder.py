@@ -5,13 +5,13 @@ The runs on disk determine `latest.json` and `_topic_ids.json`, which so can be 
 
 import logging
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any, cast
 
 from urnlda.contracts import TABLES
-from urnlda.dataflow.files import Entry, Files, is_passing
+from urnlda.dataflow.files import Entry, Files, LocalFiles, is_passing
 from urnlda.errors import ModelError, NewerFormatError, OutputError
 from urnlda.model.stored import (
     LATEST,
@@ -25,7 +25,7 @@ from urnlda.model.stored import (
 )
 from urnlda.model.summary import read_summary
 from urnlda.publish.failures import FAILED, STATUS
-from urnlda.publish.manifest import MAX_TOPIC_ID, Manifest, is_whole
+from urnlda.publish.manifest import MAX_TOPIC_ID, Manifest, checked_parts, is_whole
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,11 @@ STAGING, REFUSED = "_staging", "_refused"
 ATTEMPT = "attempt.json"
 UNFINISHED = "_unfinished.json"
 """Marks a run's folder while it is filled or emptied, so that what a crash leaves is known."""
+LOCKS = f"{STAGING}/_locks"
 _TOPIC_IDS = "_topic_ids.json"
+_INDEX = "_runs.json"
+"""On a remote store, what orders the runs, so that a night need not fetch every manifest."""
+_INDEXED = ("run_id", "order", "created", "next_topic_id")
 _RUN_PARTS = (*TABLES, MODEL_FOLDER, REPORT)
 EVIDENCE = ("topics", "topic_lineage", REPORT)
 """What is kept of a refused run, none of which is users' data."""
@@ -128,7 +132,8 @@ class Folder:
 
     def tidy(self, name: str) -> None:
         """Delete the folder `name`, and those above it, as far as they are empty."""
-        while name:
+        is_safe = self.files.keeps_full_folders
+        while name and (is_safe or name not in (STAGING, LOCKS)):  # All drivers write in those.
             self.files.delete_if_empty(f"{self.path}/{name}")
             name = name.rpartition("/")[0]
 
@@ -142,11 +147,12 @@ class Folder:
         return {each.name for each in entries if not each.name.startswith(".")}
 
     def runs(self) -> list[Manifest]:
-        """The published runs, from the oldest, some as `stand_in`. A renamed copy is not one."""
+        """The published runs, from the oldest, and not all `in_full`. A renamed copy is not one."""
         found: dict[str, Manifest | None] = {}
+        indexed = self._indexed()
         for name in (each for each in self.subfolders() if not each.startswith("_")):
             try:
-                found[name] = self.manifest(name)
+                found[name] = indexed.get(name) or self.manifest(name)
             except NewerFormatError:
                 self._warn_once(f"Passing over {self.path}/{name}, which a later urnlda wrote.")
         whole = [each for each in found.values() if each]
@@ -154,6 +160,24 @@ class Folder:
         return sorted(
             (run for name, run in runs.items() if run and run["run_id"] == name), key=age_of
         )
+
+    def in_full(self, run: Manifest) -> Manifest:
+        """One of `runs`, with its whole manifest if it has one."""
+        with suppress(NewerFormatError):
+            return run if "kind" in run else self.manifest(run["run_id"]) or run
+        return run
+
+    def _indexed(self) -> dict[str, Manifest]:
+        index = None if isinstance(self.files, LocalFiles) else self.read_if_ours(_INDEX)
+        return {run["run_id"]: run for run in checked_parts((index or {}).get("runs"), _INDEXED)}
+
+    def index_runs(self, runs: Iterable[Manifest] | None = None) -> None:
+        """The caller holds the folder's lock. A run that the index lacks is still found."""
+        if not isinstance(self.files, LocalFiles):
+            listed: Iterable[Mapping[str, Any]] = self.runs() if runs is None else runs
+            self.write(
+                _INDEX, {"runs": [{key: run.get(key, 0) for key in _INDEXED} for run in listed]}
+            )
 
     def _stored_topic_id(self) -> int | None:
         stored = (self.read_if_ours(_TOPIC_IDS) or {}).get("next_topic_id")
@@ -209,6 +233,8 @@ class Folder:
     def empty(self, run_id: str) -> None:
         """Delete what urnlda wrote in a run's folder, and leave UNFINISHED there."""
         run = self.manifest(run_id) or self.stand_in(run_id, []) or {}
+        if (indexed := self._indexed()).pop(run_id, None):
+            self.index_runs(indexed.values())
         self.write(f"{run_id}/{UNFINISHED}", {"run_id": run_id})
         self.remember_topic_ids(run.get("next_topic_id", 0))
         self.delete(f"{run_id}/{MANIFEST}")
@@ -231,7 +257,7 @@ class Folder:
         return manifest if manifest and manifest["run_id"] == pointer["run_id"] else None
 
     def _newest_whole(self) -> Manifest | None:
-        return next((run for run in reversed(self.runs()) if is_whole(run)), None)
+        return next(filter(is_whole, map(self.in_full, reversed(self.runs()))), None)
 
     def needs_repair(self) -> bool:
         latest = self.latest()

@@ -18,11 +18,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from urnlda.errors import TemporaryError
-from urnlda.publish.folder import STAGING, Folder
+from urnlda.publish.folder import LOCKS, Folder
 
 log = logging.getLogger(__name__)
 
-LOCKS = f"{STAGING}/_locks"
 LEASE_SECONDS = 30.0
 """A ticket with no sign of life for this long is a dead driver's."""
 _OWN_FILE = re.compile(r"[0-9a-f]+\.(json|\d+)")

@@ -1,7 +1,7 @@
 """`manifest.json`: the record of a run, of which each step returns its part."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from importlib.metadata import version
 from typing import Annotated, Any, NotRequired
@@ -42,6 +42,8 @@ class EventsAccount(RowsAccount):
     nine_in_ten_by: NotRequired[Time | None]
     rows_past_newest: NotRequired[int]
     folders_skipped: NotRequired[int]
+    files_skipped: NotRequired[int]
+    rows_skipped: NotRequired[int]
     title_column: NotRequired[str | None]
     users: NotRequired[int]
     capped_users: NotRequired[int]
@@ -169,6 +171,15 @@ def is_whole(document: Mapping[str, Any]) -> bool:
         and document["events"].keys() >= _TRAINED_EVENTS
         and document["metrics"].keys() >= _TRAINED_METRICS
     )
+
+
+def checked_parts(parts: Any, keys: Sequence[str]) -> list[Manifest]:
+    """Parts of manifests that each have just these keys, or else none of them."""
+    try:
+        checked = [_checker().validate_python(each, strict=True) for each in parts]
+    except (ValueError, TypeError):
+        return []
+    return checked if all(each.keys() == set(keys) for each in checked) else []
 
 
 def settings_of(manifest: Manifest) -> Settings:

@@ -100,7 +100,9 @@ class Staging:
             if run["run_id"] != self.run_id and (until is None or run["order"] <= until)
         }
         attempts = (f"{each}/{ATTEMPT}" for each in self.folder.subfolders(self._home))
-        choices: list[Mapping[str, Any]] = [run for run in runs if run["run_id"] == self.run_id]
+        choices: list[Mapping[str, Any]] = [
+            self.folder.in_full(run) for run in runs if run["run_id"] == self.run_id
+        ]
         choices += filter(None, map(self.folder.read_if_ours, attempts))
         chosen = next(reversed(earlier), None)
         for choice in choices:
@@ -110,7 +112,7 @@ class Staging:
                 break
         record = {"started": now(), "until": until, "previous_run_id": chosen}
         self.folder.write(f"{self._name}/{ATTEMPT}", record)
-        return earlier.get(chosen or "")
+        return self.folder.in_full(earlier[chosen]) if chosen else None
 
     def write_document(self, name: str, document: Mapping[str, Any]) -> None:
         self.folder.write(f"{self._name}/run/{name}", document)
@@ -152,6 +154,7 @@ class Staging:
         """All that follows the manifest. A retry does it again, in case that was cut short."""
         folder, run_id = self.folder, self.run_id
         folder.delete(f"{run_id}/{UNFINISHED}")
+        folder.index_runs()
         folder.remember_topic_ids(manifest.get("next_topic_id", 0))
         folder.point_latest(manifest)
         for name in folder.subfolders(self._home):

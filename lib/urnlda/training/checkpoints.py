@@ -47,6 +47,8 @@ class Checkpoints:
         self._files, self._folder, self._training, self._key = files, folder, training, key
         self.plan, self.are_on_a_disk = plan, isinstance(files, LocalFiles)
         self.saved: Saved | None = None
+        self.through: Runner | None = None
+        """What writes and reads the files, if not the blocks' own runner."""
 
     def adopt(self, folders: Iterable[str]) -> None:
         """Copy the furthest checkpoint of other attempts, which may still be running."""
@@ -94,12 +96,13 @@ class Checkpoints:
     def save(
         self, sweep: int, name: str, blocks: Blocks[Any], arrays: Callable[[Any], Arrays]
     ) -> None:
-        blocks.map(lambda block: _encode(arrays(block))).save(f"{self._folder}/{sweep}/{name}")
+        encoded = blocks.map(lambda block: _encode(arrays(block)))
+        encoded.on(self.through or blocks.runner).save(f"{self._folder}/{sweep}/{name}")
 
     def load(
         self, sweep: int, name: str, runner: Runner, count: int, build: Callable[..., Any]
     ) -> Blocks[Any]:
-        saved = runner.load(f"{self._folder}/{sweep}/{name}", count)
+        saved = (self.through or runner).load(f"{self._folder}/{sweep}/{name}", count).on(runner)
         return saved.map(lambda content: build(*_decode(content)))
 
 

@@ -76,14 +76,14 @@ class MemoryTrainer:
         self._items = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
         number = np.full(size, -1)
         number[self._items] = np.arange(len(self._items))
-        self._plan = plan = make_plan(settings, Sizes.of(totals))
+        here, edges = Threads(1), None
+        self._plan = plan = make_plan(settings, Sizes.of(totals), here)
         self._tokens = int(totals.sum())
         owner = tokens.users % plan.user_blocks
         self.user_blocks = [
             user_block(tokens.users[mine], number[tokens.items[mine]], tokens.counts[mine])
             for mine in (owner == block for block in range(plan.user_blocks))
         ]
-        here, edges = Threads(1), None
         if links and settings.lending.strength:
             usable = (totals[links.src] > 0) & (totals[links.dst] > 0) & (links.src != links.dst)
             graph, src, dst, weight = links.take(usable)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from urnlda.corpus.tokens import Sizes
-from urnlda.dataflow.engine import Machines
+from urnlda.dataflow.engine import Engine
 from urnlda.errors import SettingsError
 from urnlda.kernels.phi import DENSE_BYTES
 from urnlda.settings import Settings
@@ -62,10 +62,12 @@ def while_sweeping(plan: Plan, settings: Settings, sizes: Sizes, edges: int) -> 
 
 def while_writing(plan: Plan, settings: Settings, sizes: Sizes) -> Needs:
     tokens, items, recommend = sizes.total_tokens, sizes.total_items, settings.recommend
+    neighbours = recommend.neighbours * (4 if recommend.is_learnt else 1)
+    sample = min(tokens, settings.training.sample_tokens) * recommend.is_learnt
     block, cells = tokens / plan.user_blocks, _occupied(sizes, settings.model.count, 0.75)
-    model = 8 * (cells + min(tokens, recommend.max_tokens, items * recommend.neighbours))
+    model = 8 * (cells + min(tokens, recommend.max_tokens, items * neighbours))
     counting = 40 * min(tokens, recommend.max_tokens) if recommend.neighbours else 0
-    catalogue, task = _PAGE + 80 * items, max(80 * block + 40 * items, counting)
+    catalogue, task = _PAGE + 80 * items + 200 * sample, max(80 * block + 40 * items, counting)
     if settings.training.engine == "local":
         return Needs(_BARE_PYTHON + catalogue + 3 * model + 10 * tokens + plan.threads * task, 0, 0)
     if plan.is_partial:
@@ -84,15 +86,16 @@ def _machine_bytes() -> int:
 
 
 def require_memory(
-    machines: Machines, cores: int, plan: Plan, settings: Settings, sizes: Sizes, edges: int
+    engine: Engine, plan: Plan, settings: Settings, sizes: Sizes, edges: int
 ) -> None:
+    machines = engine.machines()
     phases = while_sweeping(plan, settings, sizes, edges), while_writing(plan, settings, sizes)
     needs, jvm, workers = Needs(*map(max, *phases)), 0.0, 0
     if machines.driver_heap is not None:
         # A JVM takes more of its heap than it needs, and all of it from about 20M rows.
         traffic = GIB * ((sizes.total_tokens + edges) / 2e6) ** 0.5 * machines.is_one_machine
         jvm = _BARE_JVM + min(machines.driver_heap, GIB / 2 + traffic)
-        workers = min(cores, plan.user_blocks) * machines.is_one_machine
+        workers = min(engine.cores, plan.user_blocks) * machines.is_one_machine
     here = jvm + max(each.driver + workers * each.worker for each in phases)
     parts = (
         f" Its Python needs {needs.driver / GIB:.1f}, each executor core's Python "
@@ -109,9 +112,14 @@ def require_memory(
             f"This run needs about {here / GIB:.1f} GiB on the driver's machine, which has "
             f"{room / GIB:.1f}. {cure}, or fewer --topics. If it has more, set training.memory_gib."
         )
+    if needs.worker > _MARGIN * engine.task_bytes:
+        log.warning(
+            f"  A task may need {needs.worker / GIB:.1f} GiB, and serverless gives it "
+            f"{engine.task_bytes / GIB:.0f}. There, raise --blocks and lower recommend.max_tokens."
+        )
     if (each := machines.python_per_core) and needs.worker > _MARGIN * each:
         raise SettingsError(
             f"Each executor core's Python needs about {needs.worker / GIB:.1f} GiB, and gets "
-            f"{each / GIB:.1f}. Raise spark.executor.pyspark.memory, or raise --blocks and "
-            "--set training.exchange=partial."
+            f"{each / GIB:.1f} beside its libraries. Leave out spark.executor.pyspark.memory, or "
+            "raise --blocks and --set training.exchange=partial."
         )

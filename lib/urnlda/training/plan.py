@@ -7,6 +7,7 @@ import numpy as np
 
 from urnlda.contracts import MAX_DENSE_CELLS, MAX_TOKENS_PER_BLOCK
 from urnlda.corpus.tokens import Sizes
+from urnlda.dataflow.blocks import Runner
 from urnlda.dataflow.threads import driver_threads
 from urnlda.errors import SettingsError
 from urnlda.kernels.arrays import Float64Array, Int64Array
@@ -16,6 +17,7 @@ _TOKENS_PER_BLOCK = 8_000_000
 _TOKENS_WORTH_A_THREAD, _TOKENS_WORTH_A_TASK = 50_000, 500_000
 _BROADCAST_BYTES = 512 << 20
 _MOST_BROADCAST_BYTES = 2 << 30
+_TASK_BYTES_PER_TOKEN, _TABLES_PER_TASK = 300, 5  # where a task's memory is limited
 _DRIVER_EDGES = 50_000_000
 _CELLS_PER_BLOCK = 5_000_000
 _EDGES_PER_BLOCK = 5_000_000
@@ -34,12 +36,15 @@ def _likely_cells(sizes: Sizes, topics: int) -> Float64Array:
     return np.minimum(sizes.tokens**0.75, topics) * sizes.items
 
 
-def _needs_partial_views(settings: Settings, sizes: Sizes, table: int, edges: int) -> bool:
+def _needs_partial_views(
+    settings: Settings, sizes: Sizes, table: int, edges: int, task_bytes: float
+) -> bool:
     training = settings.training
     if training.exchange != "auto" or not training.can_be_partial:
         return training.exchange == "partial"
     # A view saves little where each block of users has most of the items.
     most = _BROADCAST_BYTES if 2 * sizes.total_items > _TOKENS_PER_BLOCK else _MOST_BROADCAST_BYTES
+    most = int(min(most, task_bytes / _TABLES_PER_TASK))
     return bool(table > most or (settings.lending.strength and edges > _DRIVER_EDGES))
 
 
@@ -57,19 +62,20 @@ def _busy_cores(settings: Settings, tokens: int, executor_cores: int) -> int:
     return min(math.ceil(tokens / _TOKENS_WORTH_A_TASK), executor_cores) or 1
 
 
-def count_user_blocks(settings: Settings, tokens: int, executor_cores: int = 1) -> int:
-    cores, training = _busy_cores(settings, tokens, executor_cores), settings.training
-    blocks = training.blocks or cores * max(1, math.ceil(tokens / _TOKENS_PER_BLOCK / cores))
+def count_user_blocks(settings: Settings, tokens: int, runner: Runner) -> int:
+    cores, training = _busy_cores(settings, tokens, runner.cores), settings.training
+    per_block = min(_TOKENS_PER_BLOCK, runner.task_bytes / _TASK_BYTES_PER_TOKEN)
+    blocks = training.blocks or cores * max(1, math.ceil(tokens / per_block / cores))
     # For these two the blocks are part of the algorithm, so --blocks has no say.
     return {"collapsed": 1, "graph-mh": training.shards}.get(training.sampler, blocks)
 
 
 def make_plan(
-    settings: Settings, sizes: Sizes, executor_cores: int = 1, edges: int = 0, blocks: int = 0
+    settings: Settings, sizes: Sizes, runner: Runner, edges: int = 0, blocks: int = 0
 ) -> Plan:
     """`blocks` of users, if they have been dealt already."""
     tokens = sizes.total_tokens
-    blocks = blocks or count_user_blocks(settings, tokens, executor_cores)
+    blocks = blocks or count_user_blocks(settings, tokens, runner)
     sampler, cells = settings.training.sampler, sizes.total_items * settings.model.count
     if settings.training.is_dense and cells > MAX_DENSE_CELLS:
         raise SettingsError(
@@ -83,11 +89,12 @@ def make_plan(
             "per block. Raise --blocks (for graph-mh, training.shards), or use --sampler urn."
         )
     threads = min(driver_threads(settings), math.ceil(tokens / _TOKENS_WORTH_A_THREAD))
-    cores = _busy_cores(settings, tokens, executor_cores)
+    cores = _busy_cores(settings, tokens, runner.cores)
     for_edges = math.ceil(edges / _EDGES_PER_BLOCK) if settings.lending.strength else 0
     bounds = item_bounds(sizes, settings.model.count, max(threads, cores, for_edges))
     table = int(64 * sizes.total_items + 8 * _likely_cells(sizes, settings.model.count).sum())
-    return Plan(threads, blocks, bounds, _needs_partial_views(settings, sizes, table, edges), table)
+    is_partial = _needs_partial_views(settings, sizes, table, edges, runner.task_bytes)
+    return Plan(threads, blocks, bounds, is_partial, table)
 
 
 def describe_plan(plan: Plan, settings: Settings) -> str:

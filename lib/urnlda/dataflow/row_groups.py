@@ -1,0 +1,218 @@
+"""Parquet files that the tasks open themselves, a few row groups at a time."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from urnlda.dataflow.blocks import Blocks, Runner
+from urnlda.dataflow.engine import (
+    ColumnPath,
+    Frame,
+    Listing,
+    Outside,
+    Part,
+    Skipped,
+    rows_per_chunk,
+)
+from urnlda.dataflow.files import Files, LocalFiles
+from urnlda.dataflow.frames import field_at, field_names, plain, reading
+
+_REQUESTS_AT_ONCE = 16
+_SPARKS_TYPES = {
+    pa.timestamp("ns"): pa.timestamp("ns", "UTC"),
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20, 0),
+}
+
+
+class _Groups(NamedTuple):
+    """Some row groups of one file."""
+
+    part: Part
+    numbers: list[int]
+
+
+class _Layout(NamedTuple):
+    """What files of one schema share."""
+
+    stored: pq.ParquetSchema
+    kind: pa.StructType
+    places: dict[str, int]  # of the stored columns
+
+
+def _stored_ranges(outside: Outside, layout: _Layout, name: str) -> Sequence[tuple[Any, Any]]:
+    """As the statistics of that column hold them. Spark's INT96 times have none."""
+    if (
+        name not in layout.places
+        or layout.stored.column(layout.places[name]).physical_type == "INT96"
+    ):
+        return ()
+    kind = layout.kind.field(name).type
+
+    def stored(day: date) -> int:
+        if pa.types.is_date(kind):
+            return pa.scalar(day).value
+        return pa.scalar(datetime(day.year, day.month, day.day), pa.timestamp(kind.unit)).value
+
+    if pa.types.is_date32(kind) or (pa.types.is_timestamp(kind) and kind.unit != "s"):
+        return [(stored(low), stored(high)) for low, high in outside.days]
+    if kind in (pa.string(), pa.large_string()):
+        return [(low.encode(), high.encode()) for low, high in outside.texts]
+    return outside.numbers if pa.types.is_signed_integer(kind) else ()
+
+
+class ParquetFrame(Frame):
+    def __init__(self, runner: Runner, listing: Listing) -> None:
+        self._runner, self._files = runner, runner.files(listing.parts[0].path)
+        self._parts, self._layouts = listing.parts, list[_Layout]()
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as waiting:
+            each = map if isinstance(self._files, LocalFiles) else waiting.map
+            self._footers = list(each(self._footer, self._parts))  # type: ignore[operator]
+        self._layout_of = list(map(self._layout, self._parts, self._footers))
+        self._wanted = [list(range(footer.num_row_groups)) for footer in self._footers]
+
+    def _footer(self, part: Part) -> pq.FileMetaData:
+        with reading(part.path), self._files.open(part.path) as stream:
+            return pq.read_metadata(stream)
+
+    def _layout(self, part: Part, footer: pq.FileMetaData) -> _Layout:
+        stored = footer.schema
+        if found := next((each for each in self._layouts if each.stored.equals(stored)), None):
+            return found
+        with reading(part.path):
+            places = {leaf.path: at for at, leaf in enumerate(stored)}
+            self._layouts.append(_Layout(stored, pa.struct(stored.to_arrow_schema()), places))
+        return self._layouts[-1]
+
+    def names(self, inside: ColumnPath = ()) -> list[str]:
+        kinds = sorted((each.kind for each in self._layouts), key=str)
+        found = [name for kind in kinds for name in field_names(kind, inside)]
+        return list(dict.fromkeys([*found, *(() if inside else self._parts[0].partitions)]))
+
+    def skip(self, name: str, outside: Outside, ids: Sequence[ColumnPath]) -> Skipped:
+        ranges = {id(each): _stored_ranges(outside, each, name) for each in self._layouts}
+        files = rows = nulls = 0
+        for footer, layout, wanted in zip(
+            self._footers, self._layout_of, self._wanted, strict=True
+        ):
+            if not (wanted and (own := ranges[id(layout)])):
+                continue
+            others = [layout.places[path] for path in map(".".join, ids) if path in layout.places]
+            for number in wanted.copy():
+                group = footer.row_group(number)
+                if (
+                    count := _nulls_if_outside(group, layout.places[name], own, others)
+                ) is not None:
+                    wanted.remove(number)
+                    rows, nulls = rows + group.num_rows, nulls + count
+            files += not wanted
+        return Skipped(files, rows, nulls)
+
+    def scan(self, columns: Mapping[str, ColumnPath]) -> Blocks[pa.Table]:
+        sizes = [
+            (part, number, rows)
+            for part, footer, wanted in zip(self._parts, self._footers, self._wanted, strict=True)
+            for number in wanted
+            if (rows := footer.row_group(number).num_rows)
+        ]
+        files, most, total = self._files, rows_per_chunk(self._runner), sum(s[2] for s in sizes)
+        per_task = min(most, max(math.ceil(total / self._runner.cores), most // 10))
+        tasks: dict[int, dict[str, _Groups]] = {}
+        before = 0
+        for part, number, rows in sizes:
+            task = tasks.setdefault(before // per_task, {})
+            task.setdefault(part.path, _Groups(part, [])).numbers.append(number)
+            before += rows
+        shares = [list(each.values()) for each in tasks.values()] or [[_Groups(self._parts[0], [])]]
+        return self._runner.blocks(shares).flat_map(
+            lambda share: _joined((t for g in share for t in _read(files, *g, columns, most)), most)
+        )
+
+
+def _nulls_if_outside(
+    group: pq.RowGroupMetaData, place: int, ranges: Sequence[tuple[Any, Any]], ids: Sequence[int]
+) -> int | None:
+    """None if the row group has to be read."""
+    times = group.column(place).statistics
+    if not (times and times.has_min_max and times.has_null_count):
+        return None
+    least, most = times.min_raw, times.max_raw
+    if not any(low <= least and most < high for low, high in ranges):
+        return None
+    others = (group.column(at).statistics for at in ids)
+    is_sure = not times.null_count or any(each and each.null_count == 0 for each in others)
+    return times.null_count if is_sure else None
+
+
+def _joined(tables: Iterator[pa.Table], most: int) -> Iterator[pa.Table]:
+    """Small files make one chunk, where their columns are alike."""
+    for _, alike in itertools.groupby(tables, lambda table: table.schema):
+        held: list[pa.Table] = []
+        rows = 0
+        for table in alike:
+            held, rows = [*held, table], rows + len(table)
+            if rows >= most // 2:
+                yield pa.concat_tables(held)
+                held, rows = [], 0
+        if held:
+            yield pa.concat_tables(held)
+
+
+def _selected(rows: pa.Table, size: int, columns: Mapping[str, ColumnPath]) -> pa.Table:
+    return pa.table(
+        {
+            name: field_at(plain(rows[top]), tuple(rest))
+            if top in rows.column_names
+            else pa.nulls(size)
+            for name, (top, *rest) in columns.items()
+        }
+    )
+
+
+def _leaves(file: pq.ParquetFile, columns: Mapping[str, ColumnPath]) -> list[Any]:
+    """The stored columns under these paths. Parquet puts levels of its own inside each list."""
+    paths = (r"(\.[^.]+)*\.".join(map(re.escape, path)) for path in columns.values())
+    is_wanted = re.compile(rf"({'|'.join(paths)})(\.|$)").match
+    return [leaf for leaf in file.schema if is_wanted(leaf.path)]
+
+
+def _read(
+    files: Files, part: Part, groups: list[int], columns: Mapping[str, ColumnPath], most: int
+) -> Iterator[pa.Table]:
+    with reading(part.path), files.open(part.path) as stream:
+        file = pq.ParquetFile(
+            stream,
+            page_checksum_verification=True,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",  # As nanoseconds, the year 9999 would wrap around.
+        )
+        leaves, types = _leaves(file, columns), _SPARKS_TYPES
+        if any(leaf.physical_type == "INT96" for leaf in leaves):
+            types = types | {pa.timestamp("us"): pa.timestamp("us", "UTC")}
+        paths = [leaf.path for leaf in leaves]
+        batches = file.iter_batches(2 * most, groups, paths, use_threads=False)
+        found = 0
+        for batch in batches if groups else [file.schema_arrow.empty_table()]:
+            batch.validate(full=True)
+            rows, size = dict(zip(batch.schema.names, batch.columns, strict=True)), batch.num_rows
+            for name, value in part.partitions.items():
+                rows.setdefault(name, pa.repeat(pa.scalar(value, pa.string()), size))
+            chosen = _selected(pa.table(rows), size, columns)
+            found += size
+            cast = [
+                each.cast(types[each.type]) if each.type in types else each
+                for each in chosen.columns
+            ]
+            yield pa.table(cast, chosen.column_names)
+        expected = sum(file.metadata.row_group(at).num_rows for at in groups)
+        if found != expected:
+            raise OSError(f"it gave {found:,} of its {expected:,} rows")

@@ -1,0 +1,227 @@
+"""The engines on Spark Connect. They cache nothing in Spark, and change none of its settings."""
+
+import contextlib
+import pickle
+import secrets
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import version
+from typing import IO, Any
+
+import pyarrow as pa
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from urnlda.dataflow.blocks import Blocks, Result
+from urnlda.dataflow.engine import Catalog, Engine, Frame, Listing, Machines, Part, rows_per_chunk
+from urnlda.dataflow.files import Files, LocalFiles, has_scheme, is_passing
+from urnlda.dataflow.frames import MemoryFrame, first_line, library_of
+from urnlda.dataflow.parquet import read_table
+from urnlda.dataflow.row_groups import ParquetFrame
+from urnlda.dataflow.stores import store_of
+from urnlda.dataflow.threads import Threads, driver_threads
+from urnlda.engines.local import LocalEngine, local_frame_reader, read_each
+from urnlda.engines.scratch import Packed, Scratch, ScratchRunner
+from urnlda.engines.spark_catalog import SparkCatalog
+from urnlda.engines.spark_errors import is_from_spark, own_errors
+from urnlda.engines.spark_tables import (
+    SparkFrame,
+    arrow_schema,
+    in_chunks,
+    literal,
+    read_spark_table,
+)
+from urnlda.engines.workers import freeze_libraries
+from urnlda.errors import PlatformError
+from urnlda.publish.folder import ATTEMPT, STAGING, Folder, writing
+from urnlda.settings import Settings
+
+_IN_THE_CLIENT = "--engine local (training.engine) to sweep in the client"
+
+
+def _files(path: str) -> Files:
+    return store_of(path) if has_scheme(path) and not path.startswith("file:") else LocalFiles()
+
+
+@contextlib.contextmanager
+def _scratch(home: str) -> Iterator[Scratch]:
+    """It is laid out as an attempt, so that retention removes what a killed job leaves."""
+    folder, name = Folder(_files(home), home), f"{STAGING}/_scratch/{secrets.token_hex(4)}"
+    with writing(folder.path):
+        is_new = not folder.files.exists(folder.path)
+        folder.write(f"{name}/{ATTEMPT}", {})
+    try:
+        yield Scratch(folder.files, f"{folder.path}/{name}/tables")
+    finally:
+        folder.remove_attempt(name)
+        if is_new:
+            folder.files.delete_if_empty(folder.path)
+
+
+class _Session(Engine):
+    """What both engines ask of the server."""
+
+    spark: SparkSession
+    scratch: Scratch
+
+    def _scan(self, frame: DataFrame) -> Blocks[pa.Table]:
+        with own_errors():
+            rows = frame.toArrow()
+        columns = {name: (name,) for name in rows.column_names}
+        return MemoryFrame(self, rows, "A DataFrame").scan(columns)
+
+    def open_frame(self, frame: Any, name: str) -> Frame:
+        if library_of(frame) != "pyspark":
+            return MemoryFrame(self, frame, name)
+        return SparkFrame(frame, self._scan, is_stored=False)
+
+    def open_table(self, location: str, *, is_delta: bool = False) -> Frame:
+        return SparkFrame(read_spark_table(self.spark, location, is_delta=is_delta), self._scan)
+
+    def catalog(self, schema: str) -> Catalog:
+        catalog, path = SparkCatalog(self.spark, schema), self.scratch.new_path()
+        self.scratch.files.write(path, b"")
+        try:
+            self.spark.read.text(literal(path)).collect()
+        except Exception as error:
+            if is_passing(error) or not is_from_spark(error):
+                raise
+            raise PlatformError(
+                f"--output-table is copied from the run's files, and Spark cannot read {path}: "
+                f"{first_line(error)}. Give --output a path that the client and Spark both reach."
+            ) from None
+        return catalog
+
+    def frame_reader(self, like: object) -> Callable[[str], Any]:
+        if library_of(like) != "pyspark":
+            return local_frame_reader(_files, like)
+
+        def read(path: str) -> DataFrame:
+            try:
+                frame = self.spark.read.parquet(literal(path))
+                return frame.toDF(*frame.columns)
+            except AnalysisException:  # The run is on the client's own disk.
+                return self.spark.createDataFrame(read_table(_files(path), path))
+
+        return read
+
+
+class ClientEngine(_Session, LocalEngine):
+    """The server only hands over the rows of tables and DataFrames, and needs no urnlda."""
+
+    def __init__(self, spark: SparkSession, scratch: Scratch, threads: int) -> None:
+        LocalEngine.__init__(self, threads, _files)
+        self.spark, self.scratch = spark, scratch
+
+
+class ServerEngine(_Session, ScratchRunner):
+    """Each task is one call of a `mapInArrow` function."""
+
+    task_bytes = 1 << 30  # What serverless gives a function.
+
+    def __init__(self, spark: SparkSession, scratch: Scratch, driver: Threads) -> None:
+        self.spark, self.scratch, self.driver = spark, scratch, driver
+        self._done = self._asked = 0
+        self._require_urnlda()
+        self._require_reach(scratch.folder.rpartition("/")[0], "--output (or training.scratch)")
+        parts = spark.range(100_000).select(F.max(F.spark_partition_id()))
+        self.cores = parts.collect()[0][0] + 1
+
+    def _require_urnlda(self) -> None:
+        def installed(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            from importlib.metadata import version
+
+            return (pa.record_batch({"version": [version("urnlda")]}) for _ in batches)
+
+        try:
+            theirs = self.spark.range(0, 1, 1, 1).mapInArrow(installed, "version string")
+            found = f"it has urnlda {theirs.collect()[0][0]}"
+        except Exception as error:
+            if is_passing(error):
+                raise
+            causes = [line for line in str(error).splitlines() if "Error: " in line]
+            found = first_line(causes[-1] if causes else error)
+        if found != f"it has urnlda {version('urnlda')}":
+            raise PlatformError(
+                f"The Spark Connect server cannot run urnlda {version('urnlda')}: {found}. Install "
+                f"that in its Python, of this client's minor version, or use {_IN_THE_CLIENT}."
+            )
+
+    def _require_reach(self, path: str, what: str) -> None:
+        files = _files(path)
+
+        def why_not(_: int) -> str:
+            try:
+                return "" if files.exists(path) else "it is not there"
+            except OSError as error:
+                if is_passing(error):
+                    raise
+                return first_line(error)
+
+        if cause := self.run(1, why_not)[0]:
+            raise PlatformError(
+                f"The Spark Connect server's Python cannot reach {path}: {cause}. Put {what} on a "
+                f"mounted disk or an object store that both it and the client reach, or use "
+                f"{_IN_THE_CLIENT}."
+            )
+
+    def _mapped(
+        self, frame: DataFrame, work: Callable[[Iterable[pa.RecordBatch]], Iterable[Any]]
+    ) -> Iterator[Any]:
+        """What `work` makes of each partition. It has to be small."""
+
+        def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            freeze_libraries()
+            for result in work(batches):
+                yield pa.record_batch({"result": [pickle.dumps(result)]})
+
+        with own_errors():
+            for row in frame.mapInArrow(task, "result binary").toLocalIterator():
+                self._done += 1
+                yield pickle.loads(row[0])
+
+    def launch(self, count: int, task: Callable[[int], Packed[Any]]) -> Iterable[Packed[Any]]:
+        self._done, self._asked = 0, count
+        return self._mapped(
+            self.spark.range(0, count, 1, max(count, 1)),
+            lambda batches: (task(at) for batch in batches for at in batch[0].to_pylist()),
+        )
+
+    def _scan(self, frame: DataFrame) -> Blocks[pa.Table]:
+        scratch, rows, none = self.scratch, rows_per_chunk(self), arrow_schema(frame).empty_table()
+        chunks = self._mapped(
+            frame, lambda batches: (Packed(scratch, each) for each in in_chunks(batches, rows))
+        )
+        return self.unpacked(list(chunks) or [Packed(scratch, none)])
+
+    def files(self, path: str) -> Files:
+        return _files(path)
+
+    def progress(self) -> tuple[int, int]:
+        return self._done, self._asked
+
+    def open_parquet(self, listing: Listing) -> Frame:
+        self._require_reach(listing.parts[0].path, "the inputs")
+        return ParquetFrame(self, listing)
+
+    def scan_files(
+        self, listing: Listing, read: Callable[[Part, IO[bytes]], Iterable[Result]]
+    ) -> Blocks[Result]:
+        self._require_reach(listing.parts[0].path, "the inputs")
+        return read_each(self, listing, read)
+
+    def machines(self) -> Machines:
+        return Machines(is_one_machine=False)
+
+
+@contextlib.contextmanager
+def connect_engine(spark: SparkSession, settings: Settings, output: str | None) -> Iterator[Engine]:
+    threads, home = driver_threads(settings), settings.training.scratch or output
+    with _scratch(home or tempfile.gettempdir()) as scratch:
+        if settings.training.engine == "local":
+            with ClientEngine(spark, scratch, threads) as client:
+                yield client
+        else:
+            with Threads(threads, _files) as driver:
+                yield ServerEngine(spark, scratch, driver)
