@@ -57,7 +57,8 @@ def tokens(logs, work):
 
 def largest(logs, work):
     log = planted(logs / "largest", M, 1000, 500 * M, every_item=True)
-    return markdown(HEADER, [train("500M tokens, 1M items", log, work, 1000, 20)[0]])
+    row, _ = train("500M tokens, 1M items", log, work, 1000, 20, "--set=recommend.count=0")
+    return markdown(HEADER, [row])
 
 
 def items(logs, work):

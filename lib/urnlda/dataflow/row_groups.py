@@ -76,7 +76,7 @@ class ParquetFrame(Frame):
         self._parts, self._layouts = listing.parts, list[_Layout]()
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as waiting:
             each = map if isinstance(self._files, LocalFiles) else waiting.map
-            self._footers = list(each(self._footer, self._parts))  # type: ignore[operator]
+            self._footers = list(each(self._footer, self._parts))
         self._layout_of = list(map(self._layout, self._parts, self._footers))
         self._wanted = [list(range(footer.num_row_groups)) for footer in self._footers]
 

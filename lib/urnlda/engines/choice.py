@@ -11,7 +11,7 @@ from urnlda.dataflow.files import LocalFiles, has_scheme
 from urnlda.dataflow.frames import library_of
 from urnlda.dataflow.threads import driver_threads
 from urnlda.engines.local import LocalEngine
-from urnlda.engines.remote import is_connect, is_remote
+from urnlda.engines.remote import is_connect, is_remote, remote_session
 from urnlda.errors import InputError
 from urnlda.settings import Settings
 

@@ -48,7 +48,7 @@ class Packed(Shared[Block]):
         return {name: each for name, each in vars(self).items() if name != "value"}
 
     @functools.cached_property
-    def value(self) -> Block:  # type: ignore[override]
+    def value(self) -> Block:
         if not self._path:
             return pickle.loads(self._content)
         with self._files.open(self._path) as stream:

@@ -99,7 +99,7 @@ class LDAParams(HasFeaturesCol, HasMaxIter, HasSeed, HasCheckpointInterval):
             "model.learn_alpha": asked["optimizeDocConcentration"],
             "training.sweeps": asked["maxIter"],
             "training.seed": asked["seed"] and asked["seed"] % 2**63,
-            "training.checkpoint_every": min(interval, 100) if (interval or 0) > 0 else None,
+            "training.checkpoint_every": min(interval, 100) if interval and interval > 0 else None,
         }
         own = {name: value for name, value in values.items() if value is not None}
         return resolve(base, own)
