@@ -13,7 +13,7 @@ from urnlda.training.in_memory import Fitted, Tokens
 _MOST_CELLS = 40_000_000  # held-out pairs by topics
 _ALIKE_BY_ITEMS, _ALIKE_BY_USERS = 4, 2
 _PASSES = 4
-_NATS_PER_TOKEN, _NATS_PER_TOPIC = 0.01, 100.0
+_NATS_PER_TOKEN, _NATS_PER_TOPIC = 0.01, 50.0
 """What a difference must gain: for each token of the smaller topic, and for being one more."""
 
 Doubt = Callable[[int, int], float | None]

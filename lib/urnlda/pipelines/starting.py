@@ -58,61 +58,46 @@ def begin(
     summary = origin.run.summary if origin else None
     curation = curation.with_ids_of(summary.seeded if summary else ())
     ids = summary.trained.topic_ids if summary else []
+    was_seeded = {each.topic_id for each in summary.seeded} if summary else set()
     pinned = [at for at, each in enumerate(ids) if each in curation.ids]
-    is_rerun = (
-        origin and origin.run.manifest.get("input_fingerprint") == manifest["input_fingerprint"]
-    )
+    then = origin.run.manifest.get("input_fingerprint") if origin else None
+    is_rerun = not earlier.start and then == manifest["input_fingerprint"]
     is_steady = bool(earlier.start or is_rerun)
+
     into, start, last = np.arange(len(ids)), warm.Start(), []
     if settings.model.topics == "auto":
         assert sampled
         settings, chosen = _choose_topics(inputs, sampled, origin, pinned, settings)
-        into, arrays = chosen.into, chosen.fitted.topics.arrays
+        into, arrays, count = chosen.into, chosen.fitted.topics.arrays, settings.model.count
         start = warm.Start(arrays, blended=chosen.carried * is_steady, background=chosen.background)
         last = [_new_topics(driver, chosen, len(catalogue.tokens), sampled.share)]
-    elif summary:
-        has_challengers = bool(
-            earlier.start or not is_rerun or len(ids) != _width(summary, curation, settings)
-        )
-        start = warm.Start(summary.trained.arrays, has_challengers, len(ids) * is_steady)
+    else:
+        # Seeded topics come on top of those that were asked for.
+        count = settings.model.count + len(was_seeded & {*ids} & {*curation.ids})
+        if summary:
+            has_challengers = not is_rerun or len(ids) != count
+            start = warm.Start(summary.trained.arrays, has_challengers, len(ids) * is_steady)
     if origin:
         last.append(LastModel(origin.parts.items.blocks, origin.numbers, into))
 
-    place_of = {each: int(at) for each, at in zip(ids, into, strict=True) if at >= 0}
     seeds = [_seed_items(entry, catalogue, curation.path, settings) for entry in curation.entries]
-    was_seeded = {each.topic_id for each in summary.seeded} if summary else set()
-    kept = {
-        place_of[e.id]: at
-        for at, e in enumerate(curation.entries)
-        if e.id in was_seeded and e.id in place_of
-    }
     fresh = [at for at, entry in enumerate(curation.entries) if entry.id is None and len(seeds[at])]
     start = start._replace(fresh=len(fresh), pinned=tuple(into[pinned].tolist()))
-    settings = _sized(
-        settings,
-        len(fresh) + len(kept) * (manifest["settings"]["model"]["topics"] != "auto"),
-        start,
-    )
-    width = start.width(settings.model.count)
-    seeded = kept | dict(enumerate(fresh, width - len(fresh)))
-    places = {
-        place_of[e.id]: at for at, e in enumerate(curation.entries) if e.id in place_of
-    } | seeded
-    balls = _seed_balls({place: seeds[at] for place, at in places.items()}, catalogue)
-    settings = warm.shortened(settings) if earlier.start else settings
-    return Beginning(Opening(settings, start, last, balls), curation, seeded, origin)
-
-
-def _width(summary: Any, curation: Curation, settings: Settings) -> int:
-    return settings.model.count + sum(each.topic_id in curation.ids for each in summary.seeded)
-
-
-def _sized(settings: Settings, seeded: int, start: warm.Start) -> Settings:
-    """Seeded topics come on top of those that were asked for."""
     sweeps = max(settings.training.sweeps, MIN_WARM_SWEEPS if start.last else 1)
-    return resolve(
-        settings, {"model.topics": settings.model.count + seeded, "training.sweeps": sweeps}
-    )
+    settings = resolve(settings, {"model.topics": count + len(fresh), "training.sweeps": sweeps})
+    carried = _entries_by_place(curation, ids, into)
+    started = dict(enumerate(fresh, start.width(settings.model.count) - len(fresh)))
+    kept = {place: at for place, at in carried.items() if curation.entries[at].id in was_seeded}
+    balls = _seed_balls({place: seeds[at] for place, at in (carried | started).items()}, catalogue)
+    settings = warm.shortened(settings) if earlier.start else settings
+    return Beginning(Opening(settings, start, last, balls), curation, kept | started, origin)
+
+
+def _entries_by_place(curation: Curation, ids: Sequence[int], into: Int64Array) -> dict[int, int]:
+    """For each topic of the sweeps that carries on one with an entry, that entry's place."""
+    place_of = {each: int(at) for each, at in zip(ids, into, strict=True) if at >= 0}
+    entries = enumerate(curation.entries)
+    return {place_of[each.id]: at for at, each in entries if each.id in place_of}
 
 
 def _guide(
@@ -125,22 +110,20 @@ def _guide(
     model = earlier.replaced or earlier.before
     if not (model and curation.entries) or overlap(model, catalogue) < LEAST_OVERLAP:
         return None
-    then = model.run.manifest
-    if is_whole(then) and not any(entry.seeds for entry in curation.entries):
-        was_cold = not (
-            then["warm_start_run_id"] or then.get("guided_by_run_id") or model.run.summary.seeded
-        )
-        rules = (
-            settings_of(each).shaping() | {"topics": None, "recommend": None}
-            for each in (then, manifest)
-        )
-        is_same = then["input_fingerprint"] == manifest["input_fingerprint"] and next(
-            rules
-        ) == next(rules)
-        if was_cold and is_same and then["urnlda_version"] == manifest["urnlda_version"]:
-            return None
+    has_seeds = model.run.summary.seeded or any(entry.seeds for entry in curation.entries)
+    if not has_seeds and _would_repeat(model.run.manifest, manifest):
+        return None
     log.info(f"Starting from the topics of {model.run.summary.run_id}, so that the curation holds.")
     return model
+
+
+def _would_repeat(then: Manifest, now: Manifest) -> bool:
+    def facts(run: Manifest) -> tuple[object, ...]:
+        rules = settings_of(run).shaping() | {"topics": None, "recommend": None}
+        return run["input_fingerprint"], run["urnlda_version"], rules
+
+    was_warm = then.get("warm_start_run_id") or then.get("guided_by_run_id")
+    return is_whole(then) and not was_warm and facts(then) == facts(now)
 
 
 def _choose_topics(

@@ -282,6 +282,6 @@ class Folder:
                 return
             manifest, path = rival, None
         window = {"since": manifest["since"], "until": manifest["until"]}
-        self.write(
-            LATEST, {"run_id": manifest["run_id"], "path": path or manifest["run_id"], **window}
-        )
+        pointer = {"run_id": manifest["run_id"], "path": path or manifest["run_id"], **window}
+        if not pointer.items() <= (self.read_if_ours(LATEST) or {}).items():
+            self.write(LATEST, pointer)

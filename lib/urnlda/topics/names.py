@@ -14,14 +14,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from urnlda.contracts import MAX_NAME_LENGTH
-from urnlda.model.rankings import TopLists
+from urnlda.model.rankings import TopLists, heads
 
 BACKGROUND_NAME = "Everything else"
 _ITEMS_READ, _ITEMS_PER_TOPIC = 200_000, (10, 50)
 _LONGEST_TEXT, _LONGEST_TERM, _TERMS_PER_NAME, _TERMS_TRIED = 400, 3, 3, 12
 _NEARLY, _WORTH_ADDING, _STILL_FITS = 0.7, 0.25, 0.4  # of another score
+_JOINED_SHARE = 0.1
 _BREAKS = re.compile(r"""[|;,\n()\[\]{}"、，]|\s[-/–:+]\s|:\s""")
 _FILLERS = {"a", "an", "and", "by", "for", "in", "of", "on", "or", "set", "the", "to", "with", "x"}
 
@@ -45,20 +47,35 @@ def _is_telling(word: str) -> bool:
     return word not in _FILLERS and any(map(str.isalpha, word))
 
 
-def _terms(text: str) -> dict[_Term, str]:
-    """Each run of a few words, and each whole phrase, with its spelling."""
+def _phrases(text: str, *, is_tags: bool) -> list[str]:
+    if len(text) > _LONGEST_TEXT:
+        text = re.sub(r"\s\S*$", "", text[: _LONGEST_TEXT + 1])
+    phrases = _BREAKS.split(text.lower() if text.isupper() and len(text) > 3 else text)
+    return [word for each in phrases for word in each.split()] if is_tags else phrases
+
+
+def _terms(text: str, *, is_tags: bool) -> dict[_Term, str]:
+    """Each run of a few different words, and each whole phrase, with its spelling."""
     found: dict[_Term, str] = {}
-    for phrase in _BREAKS.split(text[:_LONGEST_TEXT]):
+    for phrase in _phrases(text, is_tags=is_tags):
         words = [word for each in phrase.split() if (word := each.strip("'.!?*"))]
         keys = tuple(map(name_key, words))
         spans = itertools.product(range(len(words)), range(1, _LONGEST_TERM + 1))
         for first, length in (*spans, (0, len(words))):
             term, spelt = keys[first : first + length], " ".join(words[first : first + length])
             is_whole = length == len(words) and any(map(_is_telling, term))
-            if is_whole or (term and _is_telling(term[0]) and _is_telling(term[-1])):
+            has_ends = term and _is_telling(term[0]) and _is_telling(term[-1])
+            if (is_whole or has_ends) and len({*term}) == len(term):
                 spelt = spelt.lower() if phrase.isupper() and len(phrase) > 5 else spelt
-                found.setdefault(term, "".join(filter(str.isprintable, spelt.replace("_", " "))))
+                spelt = "".join(filter(str.isprintable, spelt.replace("_", " "))).strip()
+                found.setdefault(term, spelt)
     return {term: spelt for term, spelt in found.items() if 0 < len(spelt) <= MAX_NAME_LENGTH}
+
+
+def _are_tags(texts: pa.Array) -> bool:
+    """Where words are joined as in `new_wave synthpop`, a space parts one tag from the next."""
+    joined = pc.match_substring_regex(texts, r"\pL_\pL.*\s|\s.*\pL_\pL")
+    return (pc.mean(joined).as_py() or 0) > _JOINED_SHARE
 
 
 class _Vocabulary(NamedTuple):
@@ -81,15 +98,15 @@ class _Vocabulary(NamedTuple):
 def _vocabularies(lists: TopLists, texts: pa.Array) -> Iterator[_Vocabulary]:
     topics = len(lists.starts) - 1
     depth, known = int(np.clip(_ITEMS_READ // topics, *_ITEMS_PER_TOPIC)), {}
+    leading = heads(lists, depth)
+    is_tags = _are_tags(texts.take(np.unique(leading[leading >= 0])))
     for start, end in itertools.pairwise(lists.starts.tolist()):
-        own, found = (
-            slice(start, min(end, start + depth)),
-            _Vocabulary(defaultdict(float), Counter(), {}),
-        )
+        own = slice(start, min(end, start + depth))
+        found = _Vocabulary(defaultdict(float), Counter(), {})
         shares = lists.probabilities[own] / lists.probabilities[own].sum()
         for item, share in zip(lists.items[own].tolist(), shares.tolist(), strict=True):
             if item not in known:
-                known[item] = _terms(texts[item].as_py() or "")
+                known[item] = _terms(texts[item].as_py() or "", is_tags=is_tags)
             for term, spelt in known[item].items():
                 found.shares[term] += share
                 found.items[term] += 1

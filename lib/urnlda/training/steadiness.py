@@ -10,9 +10,8 @@ from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.kernels.cells import SUM_UNIT, Cells
 from urnlda.training.step import Step
 
-_UNIT = (
-    16  # Mean counts are multiplied as whole multiples of 1 / _UNIT, so that blocks add exactly.
-)
+_UNIT = 16
+"""Mean counts are multiplied as whole multiples of 1 / _UNIT, so that blocks add exactly."""
 _NEGLIGIBLE = 0.1  # tokens
 
 
