@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 import urnlda
-from helpers import planted, ring
+from helpers import grocer, planted, ring
 from urnlda.engines.local import LocalEngine
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -78,3 +78,14 @@ def run(shop, tmp_path_factory):
     output = tmp_path_factory.mktemp("runs [a b]") / "out [1]"
     paths = (shop.folder / f"{name}.parquet" for name in ("events", "edges", "items"))
     return urnlda.train(*paths, output=output, settings=settings, run_id="first")
+
+
+@pytest.fixture(scope="session")
+def timed(tmp_path_factory):
+    """A run with `auto` on a log with times, whose ranking is learnt."""
+    folder, (events, items) = tmp_path_factory.mktemp("timed"), grocer()
+    events.to_parquet(folder / "events.parquet", index=False)
+    items.to_parquet(folder / "items.parquet", index=False)
+    settings = {"model.topics": "auto", "training.sweeps": 60, "recommend.allow_repeats": True}
+    run = urnlda.train(events, None, items, output=folder / "out", settings=settings, run_id="a")
+    return SimpleNamespace(folder=folder, events=events, items=items, settings=settings, run=run)

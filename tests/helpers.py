@@ -1,11 +1,13 @@
 """Small logs with known topics, and ways to compare results."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from urnlda.contracts import TABLES
 from urnlda.graph.matching import Edges
 from urnlda.settings import resolve
 from urnlda.training.in_memory import MemoryTrainer, Tokens
@@ -69,3 +71,49 @@ def assert_same_tables(one, other):
     assert len(names) >= 4
     for name in names:
         pd.testing.assert_frame_equal(table(one, name), table(other, name), check_exact=True)
+
+
+def tables_of(run):
+    """The columns of each table that the run has."""
+    return {name: TABLES[name] for name in manifest_of(run)["tables"]}
+
+
+def manifest_of(run):
+    return json.loads(Path(run, "manifest.json").read_text())
+
+
+def flags_of(settings):
+    return [f"--set={name}={value}" for name, value in settings.items()]
+
+
+AISLES = "bakery", "camping", "garden", "coffee", "painting", "puppy"
+
+
+def grocer(users=700, days=120, seed=0):
+    """Events and items. Users keep to two aisles of 25, and buy their first item again and again.
+
+    Item 150 is in half of all histories, and the last aisle is bought only in the last month.
+    """
+    rng, log = np.random.default_rng(seed), planted(len(AISLES), users=users, length=20, seed=seed)
+    order = rng.permutation(len(log.users))
+    habits = np.repeat(order[np.unique(log.users[order], return_index=True)[1]], 6)
+    pairs, everyone = np.append(order, habits), np.arange(0, users, 2)
+    items = np.append(log.items[pairs], np.full(len(everyone), 150))
+    ages = rng.uniform(0, np.where(items // 25 == len(AISLES) - 1, 30, days))
+    events = {
+        "user_id": np.append(log.users[pairs], everyone),
+        "item_id": items,
+        "timestamp": pd.Timestamp(2024, 7, 1) - pd.to_timedelta(ages, "D").ceil("s"),
+    }
+    titles = [f"{AISLES[n // 25].upper()} NO.{n}" for n in range(150)]
+    return pd.DataFrame(events), pd.DataFrame(
+        {"item_id": range(151), "title": [*titles, "BANANAS"]}
+    )
+
+
+def aisle_topics(run):
+    """For each aisle, the topic that has most of its items."""
+    homes = table(run, "item_topics").query("source == 'observed'").astype({"item_id": int})
+    homes = homes[homes.item_id < 150]
+    sums = homes.groupby([homes.item_id // 25, "topic_id"]).weight.sum()
+    return [topic for _, topic in sums.groupby(level=0).idxmax()]

@@ -1,6 +1,7 @@
 import itertools
 import math
 import tomllib
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from urnlda.evaluation import coherence
 from urnlda.evaluation.diagnostics import diagnose
 from urnlda.evaluation.search import Search
 from urnlda.evaluation.validation import Scores, Validation
+from urnlda.evaluation.withheld import Measures
+from urnlda.kernels.cells import FIXED_POINT
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
 from urnlda.kernels.shared_users import shared_users
 from urnlda.model.rankings import ListedCells, heads, ranked, top_lists
@@ -41,7 +44,11 @@ def test_coherence_follows_its_definitions():
     assert coherence.diversity(np.array([[1, 2, -1], [2, 3, 4]])) == 4 / 5
 
 
-def test_spare_junk_and_duplicate_topics_are_flagged():
+@pytest.mark.parametrize(
+    ("gains", "flags"),
+    [(0, [None, "duplicate", "junk", "spare"]), (9, [None, "duplicate", None, None])],
+)
+def test_noise_is_flagged_unless_it_predicts_withheld_pairs_however_small_it_is(gains, flags):
     # Topics 0 and 1 list items 0 and 1; topic 2's items have no user in common; 3 is tiny.
     topics = np.array([0, 1, 0, 1, 2, 2, 3], np.int32)
     rows = ItemRows(np.array([0, 2, 4, 5, 6, 7]), topics, np.ones(7, np.float32))
@@ -50,8 +57,9 @@ def test_spare_junk_and_duplicate_topics_are_flagged():
     )
     shared = count_shared(np.array([0, 0, 1, 2, 3]), np.arange(5), heads(lists, 20))
     summary = Summary.model_construct(topic_ids=[10, 11, 12, 13], share=[0.5, 0.3, 0.19, 0.01])
-    found = diagnose(summary, lists, shared, 4)
-    assert found["flag"] == [None, "duplicate", "junk", "spare"]
+    measures = Measures(shared, Counter(), np.array([[gains] * 4, [4] * 4]) * FIXED_POINT)
+    found = diagnose(summary, lists, np.array([1, 1, 1, 0.2]), measures, 4)
+    assert found["flag"] == flags
     assert found["nearest_topic_id"] == [11, 10, None, None]
     assert found["npmi"] == [1, 1, -1, None]
 

@@ -180,7 +180,8 @@ def test_a_bad_night_exits_3_and_leaves_latest_until_its_input_is_fixed(nights, 
     assert night(spoil(nights.events), output, 22) == 3
     assert failed_checks(output / "_refused/day22") == checks
     has_trained = checks[0] in ("held_out_gain", "topics_kept")
-    assert (output / "_refused/day22/report.html").exists() == has_trained
+    assert (output / "_refused/day22/topics").exists() == has_trained
+    assert "Refused." in (output / "_refused/day22/report.html").read_text()
     status = document(output / "_failed/day22/status.json")
     assert (status["exit_status"], status["retry"]) == (3, False)
     assert document(output / "latest.json")["run_id"] == "day21"
@@ -234,7 +235,8 @@ def test_topics_that_are_mostly_noise_need_not_survive(nights, topics, blend, ke
     """Those that pass are what good nights of 74,000 tokens of Last.fm kept."""
     previous, run = (document(nights.output / f"day{day}/manifest.json") for day in (21, 22))
     for each in (previous, run):
-        each["settings"]["model"]["topics"], each["events"]["tokens"] = topics, 74_000
+        each["settings"]["model"]["topics"] = topics
+        each["metrics"]["topics"], each["events"]["tokens"] = topics, 74_000
         each["settings"]["training"]["warm_blend"] = blend
     run["metrics"]["topic_changes"] = {"kept": kept, "retired": topics - kept}
     check = run_checks(run, [previous], GateSettings())[-1]

@@ -16,7 +16,6 @@ import pytest
 from reading import read_log, saved
 from urnlda import InputError, UrnldaError
 from urnlda.cli import main
-from urnlda.dataflow import frames
 from urnlda.inputs.faults import Origin
 from urnlda.inputs.weights import read_weights
 
@@ -208,7 +207,7 @@ def test_no_part_is_missed_whatever_the_folders(tmp_path, pattern, folders):
 
 
 def test_every_row_group_and_every_slice_of_a_frame_is_read_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(frames, "ROWS_PER_CHUNK", 7)
+    monkeypatch.setattr("urnlda.dataflow.engine.ROWS_PER_CHUNK", 7)
     table = pa.table({"user_id": range(100), "item_id": ["mug"] * 100})
     for size in (3, 40):
         pq.write_table(table, tmp_path / f"{size}.parquet", row_group_size=size)

@@ -30,9 +30,9 @@ def test_a_loaded_model_gives_the_published_recommendations(run, shop):
         assert [each[:3] for each in found] == list(
             zip(rows.item_id, rows.score, rows.source, strict=True)
         )
-        assert [each.topic_id for each in found if each.source == "topic"] == list(
-            rows.topic_id.dropna()
-        )
+        for name in ("topic_id", "because_item_id"):
+            expected = [None if pd.isna(each) else each for each in rows[name]]
+            assert [getattr(each, name) for each in found] == expected
         assert not set(rows.item_id) & set(events.item_id)
     assert set(rows_of(published, 999).source) == {"popular"}
     assert set(published.source) == {"topic", "graph", "cooccurrence", "popular"}

@@ -37,7 +37,7 @@ def test_flags_win_over_set_which_wins_over_the_file(tmp_path):
         (["--set", "model.topics"], "has no value"),
         (["--topics", "0"], "model.topics cannot be '0'"),
         (["--topics", "many"], "model.topics cannot be 'many'"),
-        (["--topics", "20001"], "20000"),
+        (["--topics", "20001"], "20,000"),
         (["--set", "model.beta=nan"], "model.beta"),
         (["--engine", "local", "--set", "training.exchange=partial"], "need the spark engine"),
         (["--engine", "gpu"], "'spark' or 'local'"),

@@ -18,7 +18,7 @@ from urnlda.dataflow.files import LocalFiles
 from urnlda.engines.local import LocalEngine
 from urnlda.pipelines.attempts import FINGERPRINT_MARK, Target, attempt
 from urnlda.publish import lock
-from urnlda.publish.folder import Folder, writing
+from urnlda.publish.folder import LOCKS, Folder, writing
 from urnlda.settings import resolve
 
 PARTS, PART = ("topics", "user_topics"), "part-00000.parquet"
@@ -243,7 +243,7 @@ def test_an_outage_is_not_blamed_on_the_path():
 
 
 def tickets(folder):
-    return list(folder.glob(f"{lock.LOCKS}/*.json"))
+    return list(folder.glob(f"{LOCKS}/*.json"))
 
 
 def test_a_live_holder_keeps_the_lock_past_its_lease(tmp_path, monkeypatch):

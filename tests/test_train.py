@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import urnlda
-from helpers import assert_same_tables, table
+from helpers import assert_same_tables, table, tables_of
 from urnlda.cli import main
-from urnlda.contracts import ID, TABLES
+from urnlda.contracts import ID
 from urnlda.graph import related
 from urnlda.pipelines import opening
 from urnlda.training import plan
@@ -25,7 +25,8 @@ from urnlda.training import plan
 
 def test_tables_have_their_published_columns_and_the_ids_types(run):
     types = {"int": "int32", "bigint": "int64", "user_id": "int64", "item_id": "int32"}
-    for name, columns in TABLES.items():
+    types |= {"because_item_id": "int32", "similar_item_id": "int32", "boolean": "bool"}
+    for name, columns in tables_of(run).items():
         kinds = [each.name if each.type == ID else each.type for each in columns]
         schema = pq.read_table(Path(run) / name).schema
         assert schema.names == [each.name for each in columns] == list(getattr(run, name))
@@ -36,7 +37,7 @@ def test_tables_have_their_published_columns_and_the_ids_types(run):
 
 def test_polars_opens_every_table_by_its_folder(run, tmp_path):
     folder = shutil.copytree(run.path, tmp_path / "run")  # Its own path would be taken for a glob.
-    for name in TABLES:
+    for name in tables_of(run):
         assert pl.read_parquet(folder / name).shape == getattr(run, name).shape
 
 
@@ -55,6 +56,7 @@ def test_weights_and_probabilities_add_up_as_documented(run):
         ("user_topics", "user_id", "weight", "topic_id"),
         ("topic_items", "topic_id", "probability", "item_id"),
         ("recommendations", "user_id", "score", "item_id"),
+        ("similar_items", "item_id", "score", "similar_item_id"),
     ],
 )
 def test_ranks_start_at_one_and_ties_break_by_id(run, name, group, value, tie):
@@ -81,7 +83,7 @@ def test_an_item_with_only_edges_takes_its_neighbours_topics(run):
 def test_the_manifest_and_latest_describe_the_run(run, shop):
     output = Path(run.path).parent
     pointer = {
-        "format_version": 1,
+        "format_version": 2,
         "run_id": "first",
         "path": "first",
         "since": None,
@@ -203,7 +205,7 @@ def test_tables_come_back_as_the_kind_that_was_given(run, shop, tmp_path, read, 
     trained = urnlda.train(*given, output=tmp_path / "runs", settings=shop.settings)
     scored = urnlda.score(given[0], trained, output=tmp_path / "scores")
     assert_same_tables(run, trained)
-    assert {type(getattr(trained, name)) for name in TABLES} == {kind}
+    assert {type(getattr(trained, name)) for name in tables_of(run)} == {kind}
     assert type(scored.user_topics) is kind
     assert len(scored.recommendations) == len(run.recommendations)
 
@@ -223,19 +225,21 @@ for job in (
     "train --events EVENTS --output out --sweeps 4",
     "score --events EVENTS --model out --output scores",
     "evaluate --events EVENTS --model out",
+    "backtest --events TIMED --cut 2024-06-03 --sweeps 4 --topics 4",
     "report --model out",
     "build-graph --from events --events EVENTS --output shared",
     "build-graph --from text --items ITEMS --feature-col title --output alike",
     "tune --events EVENTS --output tuned.toml --topics 4 --sweeps 4 --set tune.trials=6",
 ):
-    flags = [{"EVENTS": events, "ITEMS": items}.get(each, each) for each in job.split()]
+    paths = {"EVENTS": events, "ITEMS": items, "TIMED": sys.argv[2]}
+    flags = [paths.get(each, each) for each in job.split()]
     assert main([*flags, "--engine", "local"]) == 0, job
 assert not {"pyspark", "py4j"} & set(sys.modules)
 """
 
 
-def test_no_local_job_imports_spark(shop, tmp_path):
-    command = [sys.executable, "-c", EVERY_JOB, shop.folder]
+def test_no_local_job_imports_spark(shop, timed, tmp_path):
+    command = [sys.executable, "-c", EVERY_JOB, shop.folder, timed.folder / "events.parquet"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
 
@@ -245,9 +249,10 @@ def test_the_manifest_times_each_phase_and_each_stage(run):
     assert list(timings) == ["read", "train", "write"]
     within = {
         "read": ["open", "scan_events", "deal_users", "scan_edges"],
-        "write": ["assemble_model", "item_tables", "user_tables", "page"],
+        "train": ["choose_topics", "sweeps"],
+        "write": ["assemble_model", "learn_ranking", "item_tables", "user_tables", "page"],
     }
-    assert set(stages) == {*within["read"], "earlier_runs", *within["write"]}
+    assert set(stages) == {*within["read"], "earlier_runs", *within["train"], *within["write"]}
     for phase, names in within.items():
         assert 0 < sum(stages[name] for name in names) <= timings[phase] + 0.03  # for rounding
 

@@ -11,6 +11,7 @@ from scipy.special import gammaln
 from helpers import ROOT, dense_phi, fit, planted, ring
 from urnlda import SettingsError
 from urnlda.corpus.tokens import Sizes
+from urnlda.dataflow.threads import Threads
 from urnlda.graph.matching import Edges
 from urnlda.kernels import cells
 from urnlda.settings import resolve
@@ -105,12 +106,15 @@ def test_blocks_threads_and_row_order_change_nothing(topics):
 )
 def test_partial_views_are_chosen_by_size(items, edges, training, is_partial):
     sizes = Sizes(np.array([5]), np.array([items]))
-    assert make_plan(resolve({"training": training}), sizes, 2, edges).is_partial == is_partial
+    assert (
+        make_plan(resolve({"training": training}), sizes, Threads(2), edges).is_partial
+        == is_partial
+    )
 
 
 def test_a_dense_graph_is_cut_into_blocks_that_fit_a_record():
     sizes = Sizes(np.array([5]), np.array([1_000_000]))
-    bounds = make_plan(resolve(), sizes, 2, edges=500 * sizes.total_items).bounds
+    bounds = make_plan(resolve(), sizes, Threads(2), edges=500 * sizes.total_items).bounds
     assert np.diff(bounds).max() * 500 <= 5_000_000
 
 
@@ -158,4 +162,4 @@ def test_a_short_run_publishes_no_cell_that_it_saw_only_once_but_an_items_best()
 def test_a_block_past_the_limit_is_refused():
     sizes = Sizes(np.array([1000]), np.array([100_001]))
     with pytest.raises(SettingsError, match=r"limit of 100,000,000 per block\. Raise --blocks"):
-        make_plan(resolve({"training.blocks": 1}), sizes)
+        make_plan(resolve({"training.blocks": 1}), sizes, Threads(1))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from helpers import dense_phi, planted
 from urnlda.kernels.fold_in import TopicArrays
 from urnlda.model.rankings import ListedCells, top_lists
-from urnlda.publish.lineage import Named, trace
+from urnlda.publish.lineage import Named, carry_ids, trace
 from urnlda.settings import resolve
 from urnlda.training.in_memory import MemoryTrainer, Tokens
 
@@ -14,7 +14,7 @@ from urnlda.training.in_memory import MemoryTrainer, Tokens
 def trained(log, topics, last=None, seed=0):
     model = {"topics": topics, "alpha_sum": 1}
     settings = resolve({"model": model, "training": {"sweeps": 200, "seed": seed}})
-    return MemoryTrainer(log, None, settings, last).fit()
+    return MemoryTrainer(log, None, settings, last and last.as_last).fit()
 
 
 def aisles(fitted):
@@ -58,10 +58,15 @@ def lists(*topics):
     return top_lists(ListedCells(k, items, counts), TopicArrays(ones, ones, 0 * ones, 0.0), 100)
 
 
+def follow(now, before, next_id, *others):
+    ids = carry_ids(now, [before, *others], {}, next_id, 0.5)
+    return ids, trace(Named(now, ids.tolist()), before, {}, 0.5)
+
+
 def test_lineage_tells_kept_born_split_merged_and_retired():
     before = Named(lists([0, 1], [2, 3, 4, 5, 6], [7, 8, 9], [10, 11], [12]), [3, 4, 5, 6, 7])
     now = lists([20], [2, 3, 4], [5, 6], [7, 8, 9, 10, 11], [1, 0])
-    ids, links = trace(now, before, None, 50, 0.5)
+    ids, links = follow(now, before, 50)
     assert ids.tolist() == [50, 4, 51, 5, 3]
     assert {(link.change, link.topic_id, link.previous_topic_id) for link in links} == {
         ("kept", 3, 3),
@@ -76,13 +81,13 @@ def test_lineage_tells_kept_born_split_merged_and_retired():
 
 def test_comparing_topics_leaves_their_lists_as_they_were():
     now = lists([5, 1, 3])
-    trace(now, Named(lists([3, 5]), [0]), None, 1, 0.5)
+    follow(now, Named(lists([3, 5]), [0]), 1)
     np.testing.assert_equal(now, lists([5, 1, 3]))
 
 
 def test_a_replacement_gives_its_new_topics_the_ids_that_they_had():
     before, replaced = Named(lists([0]), [0]), Named(lists([0], [1]), [0, 9])
-    assert trace(lists([1], [2], [0]), before, replaced, 10, 0.5).topic_ids.tolist() == [9, 10, 0]
+    assert follow(lists([1], [2], [0]), before, 10, replaced)[0].tolist() == [9, 10, 0]
 
 
 topics = st.lists(st.sets(st.integers(0, 8), min_size=1), min_size=1, max_size=6)
@@ -91,7 +96,7 @@ topics = st.lists(st.sets(st.integers(0, 8), min_size=1), min_size=1, max_size=6
 @given(topics, topics)
 def test_every_topic_of_both_runs_has_a_link_and_no_id_is_used_twice(now, before):
     old = list(range(len(before)))
-    ids, links = trace(lists(*now), Named(lists(*before), old), None, 100, 0.5)
+    ids, links = follow(lists(*now), Named(lists(*before), old), 100)
     assert len(set(ids)) == len(now)
     assert {link.topic_id for link in links} - {None} == set(ids)
     assert {link.previous_topic_id for link in links} - {None} == set(old)

@@ -5,9 +5,12 @@ from helpers import dense_phi, fit, planted, ring
 from urnlda.corpus.numbered import user_block
 from urnlda.kernels.cooccurrence import shared_user_neighbours
 from urnlda.kernels.fold_in import histories, profiles
-from urnlda.kernels.recommend import SOURCES, Mix, NeighbourRows, Users, recommend
+from urnlda.kernels.reasons import SOURCES
+from urnlda.kernels.recommend import recommend
+from urnlda.kernels.shortlist import Mix, NeighbourRows, Users
 from urnlda.model.item_blocks import ModelRows
-from urnlda.model.rankings import ItemStats, ListedCells, make_candidates, mix_of, top_lists
+from urnlda.model.ranker import Ranking
+from urnlda.model.rankings import ItemStats, ListedCells, make_candidates, top_lists
 from urnlda.settings import resolve
 
 ITEMS = np.arange(100)
@@ -35,7 +38,7 @@ def test_the_best_items_and_their_reasons_are_those_of_the_dense_product(allow_r
     disliked = rng.integers(20, size=30)
     mix = Mix(10, 0.3, 0.5, allow_repeats, 0.0)
     found = recommend(
-        Users(users, np.arange(31), disliked),
+        Users.untimed(users)._replace(unwanted_starts=np.arange(31), unwanted=disliked),
         ModelRows(ITEMS, fitted.rows, graph, shared),
         model,
         1e9,
@@ -43,7 +46,8 @@ def test_the_best_items_and_their_reasons_are_those_of_the_dense_product(allow_r
         mix,
     )
     for user, has in enumerate(owned):
-        by_topic = profiles(users, fitted.rows, model, 1e9)[user, :, None] * gains
+        theta = profiles(users, fitted.rows, model, 1e9)[user, :, None]
+        by_topic = theta * gains
         discount = stats.tokens[has].clip(1) ** -0.2
         near = [np.average(each[has], 0, discount) for each in (0.3 * by_graph, 0.5 * by_users)]
         parts = np.array([by_topic.sum(0), *near])
@@ -54,8 +58,18 @@ def test_the_best_items_and_their_reasons_are_those_of_the_dense_product(allow_r
         best = np.argsort(-scores)[:10]
         np.testing.assert_equal(found.items[user], best)
         np.testing.assert_allclose(found.scores[user], scores[best], rtol=1e-4)
-        np.testing.assert_equal(found.sources[user], parts[:, best].argmax(axis=0))
-        led = found.sources[user] == SOURCES.index("topic")
+        sources = np.where(np.isin(best, has), SOURCES.index("repeat"), parts[:, best].argmax(0))
+        np.testing.assert_equal(found.sources[user], sources)
+        joint = theta * dense_phi(fitted)[:, has]
+        adds = {  # (the user's items, the list)
+            "topic": (joint / joint.sum(axis=0)).T @ by_topic[:, best],
+            "graph": discount[:, None] * by_graph[has][:, best],
+            "cooccurrence": discount[:, None] * by_users[has][:, best],
+            "repeat": has[:, None] == best,
+        }
+        because = [has[adds[SOURCES[each]][:, at].argmax()] for at, each in enumerate(sources)]
+        np.testing.assert_equal(found.because[user], because)
+        led = sources == SOURCES.index("topic")
         np.testing.assert_equal(found.leaders[user][led], by_topic[:, best[led]].argmax(axis=0))
 
 
@@ -72,7 +86,7 @@ def test_the_most_popular_allowed_items_are_offered_with_ties_in_the_order_of_th
 def test_items_cooccur_only_where_two_users_have_both():
     has = np.array([[1, 1, 1, 0], [1, 1, 0, 1], [1, 0, 1, 0], [1, 1, 0, 0]])
     block = user_block(*has.nonzero(), np.ones(has.sum(), int))
-    starts, items, weights = shared_user_neighbours(block, np.array([0, 3]), 5, 2)
+    starts, items, weights = shared_user_neighbours(block, np.array([0, 3]), 5, 2).neighbours
     assert (starts.tolist(), items.tolist()) == ([0, 2, 2], [1, 2])
     three, two = 3**-0.5, 2**-0.5  # what a user with so many items counts for
     pull = np.array([(three + three + two) / 3**0.3, (three + two) / 2**0.3])
@@ -88,7 +102,7 @@ def test_at_the_real_cut_off_lists_end_early_and_nearly_all_of_the_best_items_st
     known = histories(log.users[some], row_of[log.items[some]], np.ones(some.sum()), 200)
     stats = ItemStats(np.arange(size), np.ones(size, int), np.ones(size, bool))
     candidates = make_candidates(top_lists(ListedCells.of(fitted.rows), model, size), stats, model)
-    users, mix = Users(known, np.zeros(201, int), np.empty(0, int)), mix_of(resolve().recommend)
+    users, mix = Users.untimed(known), Ranking.fixed(resolve().recommend).mix
     cut, whole = (
         recommend(
             users, ModelRows.of_topics(np.arange(size), fitted.rows), model, 1e9, candidates, each

@@ -3,7 +3,7 @@
 import pytest
 
 import urnlda
-from helpers import table
+from helpers import ROOT, table
 from urnlda.cli import main
 
 
@@ -47,3 +47,15 @@ def test_scores_do_not_overwrite_a_trained_run(spark, run, shop_frames, tmp_path
     settings = {"output.table": "trained"}
     with pytest.raises(urnlda.OutputError, match="holds the trained run first"):
         urnlda.score(shop_frames[0], run, output=tmp_path, run_id="first", settings=settings)
+
+
+def test_a_table_of_format_1_gains_the_new_columns_and_keeps_its_rows(spark, tmp_path):
+    stored = ROOT / "tests/format-1"
+    spark.sql("CREATE SCHEMA upgraded")
+    old = spark.read.parquet(f"{stored}/runs/one/recommendations")
+    old.write.partitionBy("run_id").saveAsTable("upgraded.recommendations")
+    settings = {"output.table": "upgraded"}
+    new = urnlda.score(stored / "events.csv", stored / "runs", output=tmp_path, settings=settings)
+    rows = spark.table("upgraded.recommendations").toPandas()
+    assert len(rows.query("run_id == 'one'")) == old.count()
+    assert rows.because_item_id.count() == new.recommendations.because_item_id.count() > 0

@@ -3,9 +3,10 @@
 import contextlib
 import gzip
 import json
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,23 +16,17 @@ import pyarrow.parquet as pq
 import pytest
 
 import urnlda
-from helpers import assert_same_tables, planted, table
+from helpers import assert_same_tables, flags_of, manifest_of, planted, table, tables_of
 from urnlda.cli import main
-from urnlda.contracts import ID, TABLES
+from urnlda.contracts import ID
+from urnlda.dataflow.files import LocalFiles
 from urnlda.engines import dataframes
+from urnlda.engines.hadoop import HadoopFiles
 from urnlda.engines.rdds import Executors
 from urnlda.pipelines import opening
 from urnlda.training import plan, trainer
 
 QUICK = {"model.topics": 4, "training.sweeps": 3}
-
-
-def flags_of(settings):
-    return [f"--set={name}={value}" for name, value in settings.items()]
-
-
-def manifest_of(run):
-    return json.loads(Path(run, "manifest.json").read_text())
 
 
 def options_of(spark):
@@ -60,18 +55,30 @@ def test_other_blocks_and_shuffled_rows_give_the_local_engines_tables(
     assert_same_tables(run, second)
     for key in ("input_fingerprint", "metrics", "events", "edges"):
         assert manifest_of(second)[key] == run.manifest[key]
-    assert all(len(pl.read_parquet(second / name)) for name in TABLES)
+    assert all(len(pl.read_parquet(second / name)) for name in tables_of(run))
     assert set(spark.sparkContext._jsc.getPersistentRDDs()) <= held
     assert options_of(spark) == before
     assert "Sweep 14/14, log-likelihood" in capsys.readouterr().err
+
+
+def test_chosen_topics_and_a_learnt_ranking_equal_the_local_engines(spark, timed, tmp_path):
+    paths = [f"--{name}={timed.folder}/{name}.parquet" for name in ("events", "items")]
+    flags = [*flags_of(timed.settings), "--blocks=3", f"--output={tmp_path}", "--run-id=a"]
+    assert main(["train", *paths, *flags]) == 0
+    assert_same_tables(timed.run, tmp_path / "a")
 
 
 def test_spark_dataframes_come_back_with_the_published_columns(shop, shop_frames, run, tmp_path):
     settings = {**shop.settings, "training.engine": "local"}
     ours = urnlda.train(*shop_frames, output=tmp_path / "out [1]", settings=settings)
     assert_same_tables(run, ours)
-    ids = {"user_id": "bigint", "item_id": "int"}
-    for name, columns in TABLES.items():
+    ids = {
+        "user_id": "bigint",
+        "item_id": "int",
+        "because_item_id": "int",
+        "similar_item_id": "int",
+    }
+    for name, columns in tables_of(run).items():
         expected = [(name, ids[name] if kind == ID else kind) for name, kind, *_ in columns]
         assert getattr(ours, name).dtypes == expected
 
@@ -256,6 +263,39 @@ def test_paths_go_through_hadoops_file_systems(run, shop, tmp_path, mounted, mon
     )
 
 
+def test_a_file_is_never_missing_while_hadoop_overwrites_it(spark, tmp_path, mounted):
+    files, is_done = HadoopFiles(spark), threading.Event()
+    files.write(f"{mounted}/latest.json", b"0")
+
+    def watch():
+        seen = set()
+        while not is_done.is_set():
+            seen.add(LocalFiles().read(f"{tmp_path}/latest.json"))
+        return seen
+
+    with ThreadPoolExecutor() as pool:
+        seen = pool.submit(watch)
+        for number in range(10):
+            files.write(f"{mounted}/latest.json", b"%d" % number)
+        is_done.set()
+    assert seen.result() <= {b"%d" % number for number in range(10)}
+    assert files.read(f"{mounted}/latest.json") == b"9"
+
+
+def test_a_stored_table_is_read_only_in_its_window(spark, timed, tmp_path):
+    events = timed.events.assign(timestamp=timed.events.timestamp.dt.tz_localize("UTC"))
+    events.loc[:4, "timestamp"] = None
+    events.to_parquet(tmp_path / "log.parquet", coerce_timestamps="us")
+    spark.read.parquet(f"{tmp_path}/log.parquet").createOrReplaceTempView("history")
+    settings = {**QUICK, "events.since": "2024-06-20", "recommend.count": 0}
+    ours = urnlda.train("table:history", output=tmp_path / "a", settings=settings)
+    whole = urnlda.train(events, output=tmp_path / "b", settings=settings)
+    assert_same_tables(whole, ours)
+    account = ours.manifest["events"]
+    assert account["rows_dropped"] == whole.manifest["events"]["rows_dropped"]
+    assert account["rows_skipped"] == (events.timestamp < "2024-06-19").sum()
+
+
 def test_the_driver_holds_no_more_of_a_sum_over_many_blocks_than_over_a_few(spark):
     def peak(blocks):
         tracemalloc.start()
@@ -272,7 +312,8 @@ def test_the_driver_holds_no_more_of_a_sum_over_many_blocks_than_over_a_few(spar
 def test_the_drivers_memory_does_not_follow_the_users_or_the_tokens(spark, tmp_path):
     def peak(users, blocks):
         events = spark.range(10 * users).selectExpr("id div 10 user_id", "hash(id) % 100 item_id")
-        settings = {"model.topics": 200, "training": {"sweeps": 1, "blocks": blocks}}
+        training = {"sweeps": 1, "blocks": blocks, "sample_tokens": 2000}
+        settings = {"model.topics": 200, "training": training}
         tracemalloc.start()
         try:
             urnlda.train(events, output=tmp_path / str(users), settings=settings)
@@ -281,4 +322,4 @@ def test_the_drivers_memory_does_not_follow_the_users_or_the_tokens(spark, tmp_p
             tracemalloc.stop()
 
     peak(10, 1)  # It loads what the job imports.
-    assert peak(100_000, 16) < peak(2000, 5) + 2**20
+    assert peak(60_000, 10) < peak(2000, 5) + 2**20

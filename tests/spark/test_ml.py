@@ -44,6 +44,8 @@ def test_the_outputs_have_the_shapes_of_mllibs(fitted, baskets):
     theirs = clustering.LDA(k=4, maxIter=1, featuresCol="counts").fit(counts)
     assert ours.describeTopics().dtypes == theirs.describeTopics().dtypes
     assert ours.transform(counts).dtypes == theirs.transform(counts).dtypes
+    sizes = (each.transform(counts).schema["topicDistribution"].metadata for each in (ours, theirs))
+    assert next(sizes) == next(sizes)
     assert ours.vocabSize() == theirs.vocabSize()
     assert 0 < ours.logPerplexity(counts) < theirs.logPerplexity(counts)
     assert {param.name for param in clustering.LDA().params} <= {p.name for p in LDA().params}
@@ -58,6 +60,13 @@ def test_cross_validation_picks_the_planted_number_of_topics(fitted, baskets, tm
     chosen = CrossValidator.load(str(tmp_path / "cv")).fit(fitted.stages[0].transform(baskets))
     assert chosen.bestModel.getK() == 4
     assert chosen.avgMetrics[1] < 0.9 * chosen.avgMetrics[0]
+
+
+def test_every_getter_that_has_a_default_in_mllib_has_one(spark):
+    theirs = clustering.LDA()
+    for param in filter(theirs.hasDefault, theirs.params):
+        value = getattr(LDA(), f"get{param.name[0].upper()}{param.name[1:]}")()
+        assert type(value) is type(theirs.getOrDefault(param)), param.name
 
 
 def test_a_wrong_parameter_is_refused():
@@ -78,6 +87,7 @@ def test_settings_win_over_defaults_and_parameters_over_settings():
     settings = {"model.topics": 50, "training.sweeps": 1000, "training.seed": 7}
     for params, expected in (({}, (50, 1000, 7)), ({"k": 3, "maxIter": 9, "seed": 0}, (3, 9, 0))):
         chosen = LDA(settings=settings, **params).as_settings()
+        assert LDA(settings=settings, **params).getK() == expected[0]
         assert (chosen.model.topics, chosen.training.sweeps, chosen.training.seed) == expected
 
 

@@ -18,6 +18,7 @@ def test_the_demo_runs_on_spark_with_none_of_its_noise(tmp_path):
         "Events",
         "Edges",
         "  ",
+        "Choosing",
         "Plan",
         "Sweep",
         "Writing",

@@ -1,6 +1,6 @@
 """A name for each topic, from the words, tags or categories that set its items apart.
 
-A term scores p·log(p/q), where p is the share of the topic's leading items that has it, and q that
+A term scores p·log(1 + p/q), where p is the share of the topic's leading items that has it, and q that
 of all topics' together. A term that few items have counts for less.
 """
 
@@ -23,6 +23,7 @@ BACKGROUND_NAME = "Everything else"
 _ITEMS_READ, _ITEMS_PER_TOPIC = 200_000, (10, 50)
 _LONGEST_TEXT, _LONGEST_TERM, _TERMS_PER_NAME, _TERMS_TRIED = 400, 3, 3, 12
 _NEARLY, _WORTH_ADDING, _STILL_FITS = 0.7, 0.25, 0.4  # of another score
+_APART, _COMMON = 1.3, 0.1  # A term with less than this lift keeps this much of its score.
 _JOINED_SHARE = 0.1
 _BREAKS = re.compile(r"""[|;,\n()\[\]{}"、，]|\s[-/–:+]\s|:\s""")
 _FILLERS = {"a", "an", "and", "by", "for", "in", "of", "on", "or", "set", "the", "to", "with", "x"}
@@ -86,13 +87,11 @@ class _Vocabulary(NamedTuple):
     spellings: dict[_Term, str]
 
     def scores(self, usual: Mapping[_Term, float]) -> dict[_Term, float]:
-        return {
-            term: share
-            * math.log1p(share / usual[term])
-            * self.items[term]
-            / (self.items[term] + 1)
-            for term, share in self.shares.items()
-        }
+        found = {}
+        for term, share in self.shares.items():
+            lift, support = share / usual[term], self.items[term] / (self.items[term] + 1)
+            found[term] = share * math.log1p(lift) * support * (1 if lift > _APART else _COMMON)
+        return found
 
 
 def _vocabularies(lists: TopLists, texts: pa.Array) -> Iterator[_Vocabulary]:

@@ -1,0 +1,104 @@
+"""The learnt ranking, repeats, reasons and similar items."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+import urnlda
+from helpers import table
+from urnlda.kernels.forest import DEPTH, sum_trees
+from urnlda.ranking.boosting import as_forest
+
+
+def test_the_stored_trees_sum_to_what_the_library_gives():
+    rng = np.random.default_rng(0)
+    features = rng.integers(20, size=(640, 3)).astype(np.float32) / np.float32(7)
+    is_taken = features[:, 0] * features[:, 1] > rng.random(640) * 5
+    learner = HistGradientBoostingClassifier(max_iter=20, max_depth=DEPTH).fit(features, is_taken)
+    sums, room = np.empty(704, np.float32), np.pad(features.T, ((0, 0), (0, 64)))
+    sum_trees(as_forest(learner), room.ravel(), 0, 640, sums)
+    np.testing.assert_allclose(sums[:640], learner.decision_function(features), atol=1e-5)
+
+
+def test_a_log_with_times_is_ranked_as_learnt_from_its_newest_days(timed):
+    ranking = timed.run.manifest["ranking"]
+    assert (ranking["method"], ranking["split"]) == ("learnt", "time")
+    for trial in ranking["recall_at_20"].values():
+        assert trial["learnt"] > trial["fixed"]
+
+
+def test_one_list_leads_with_the_habit_and_holds_new_items_too(timed):
+    habits = timed.events.groupby("user_id").item_id.agg(lambda items: items.mode()[0])
+    offers = timed.run.recommendations
+    assert (
+        offers.query("rank == 1").set_index("user_id").item_id.sort_index() == habits
+    ).mean() > 0.9
+    assert (offers.source != "repeat").mean() > 0.5
+
+
+def test_a_reason_is_one_of_the_users_own_items(timed, run, shop):
+    for offers, events in (
+        (timed.run.recommendations, timed.events),
+        (run.recommendations, shop.events),
+    ):
+        had = pd.MultiIndex.from_frame(events[["user_id", "item_id"]])
+        is_own, has_reason = (
+            pd.MultiIndex.from_frame(offers[["user_id", name]]).isin(had)
+            for name in ("item_id", "because_item_id")
+        )
+        assert (is_own == (offers.source == "repeat")).all()
+        assert (has_reason == (offers.source != "popular")).all()
+        assert (offers.because_item_id == offers.item_id)[is_own].all()
+
+
+def test_load_and_score_equal_the_table_given_the_same_timestamps(timed, tmp_path):
+    model, offers = urnlda.load(timed.run), table(timed.run, "recommendations")
+    for user, own in timed.events.query("user_id < 60").groupby("user_id"):
+        found = model.recommend(own.item_id, timestamps=own.timestamp, allow_repeats=True)
+        rows = offers[offers.user_id == user].sort_values("rank")
+        assert [each[:3] for each in found] == list(
+            zip(rows.item_id, rows.score, rows.source, strict=True)
+        )
+        assert not {each.item_id for each in model.recommend(own.item_id)} & set(own.item_id)
+    scored = urnlda.score(timed.events, timed.run, output=tmp_path)
+    pd.testing.assert_frame_equal(table(scored, "recommendations"), offers, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("users", "settings", "reason"),
+    [(100, {}, "too small"), (700, {"recommend.graph_weight": 0.3}, "they were given")],
+)
+def test_fixed_weights_are_used_and_owned_up_to(timed, tmp_path, users, settings, reason):
+    events, quick = timed.events.query("user_id < @users"), {"training.sweeps": 10}
+    run = urnlda.train(events, output=tmp_path, settings=quick | settings)
+    assert run.manifest["ranking"]["method"] == "fixed"
+    assert reason in run.manifest["ranking"]["reason"]
+
+
+def test_trees_that_would_read_past_their_inputs_are_refused(timed, tmp_path):
+    path = shutil.copytree(timed.run.path, tmp_path / "run") / "_model/model.json"
+    stored = json.loads(path.read_text())
+    stored["ranker"]["new"]["features"][0] = 99
+    path.write_text(json.dumps(stored))
+    with pytest.raises(urnlda.ModelError, match="damaged"):
+        urnlda.load(tmp_path / "run")
+
+
+def test_similar_items_keep_to_the_aisle_though_everyone_buys_bananas(timed):
+    similar = timed.run.similar_items.query("item_id < 150 and rank <= 10")
+    assert similar.item_id.nunique() == 150
+    assert (similar.item_id // 25 == similar.similar_item_id // 25).mean() > 0.98
+    assert 150 not in set(similar.similar_item_id)
+
+
+def test_a_new_item_has_similar_ones_and_load_gives_the_tables(run):
+    model, similar = urnlda.load(run), run.similar_items.sort_values("rank")
+    for item, rows in similar.groupby("item_id"):
+        assert model.similar(item) == list(zip(rows.similar_item_id, rows.score, strict=True))
+        assert item not in set(rows.similar_item_id)
+    assert {each.item_id for each in model.similar("500", count=2)} == {0, 1}
+    assert model.similar("unknown") == []

@@ -1,0 +1,115 @@
+"""`--topics auto`, flags, names from a catalogue, audiences and trends."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import urnlda
+from helpers import AISLES, aisle_topics, assert_same_tables, grocer, planted, table
+from urnlda.cli import main
+
+AUTO = {"model.topics": "auto", "training.sweeps": 60, "recommend.count": 0}
+
+
+def real_topics(run):
+    return table(run, "topics").query("flag != 'background'").set_index("topic_id")
+
+
+def test_auto_finds_each_aisle_once_and_names_it(timed):
+    topics, ids = real_topics(timed.run), aisle_topics(timed.run)
+    assert sorted(ids) == list(topics.index)
+    assert [name.split(",")[0].lower() for name in topics.name[ids]] == list(AISLES)
+    assert topics.flag.isna().all()
+    assert topics.steadiness.min() > 0.9
+    assert urnlda.load(timed.run).topic_names.items() >= topics.name.to_dict().items()
+
+
+def test_auto_and_the_ranking_do_not_depend_on_blocks_threads_or_the_order_of_rows(timed, tmp_path):
+    settings = {**timed.settings, "training": {"blocks": 5, "threads": 3}}
+    events = timed.events.sample(frac=1, random_state=0)
+    other = urnlda.train(events, None, timed.items, output=tmp_path, settings=settings)
+    assert_same_tables(timed.run, other)
+
+
+def test_a_warm_night_keeps_ids_and_names_while_the_number_grows_and_shrinks(tmp_path):
+    events, items = grocer()
+    aisle, runs = events.item_id // 25, []
+    for absent in (5, 9, 0):
+        options = {"settings": AUTO, "warm_start": "latest", "force_publish": True}
+        runs.append(urnlda.train(events[aisle != absent], None, items, output=tmp_path, **options))
+    five, six, last = (real_topics(run).name.to_dict() for run in runs)
+    assert (len(five), len(six), len(last)) == (5, 6, 5)
+    assert five.items() < six.items() > last.items()
+    ended = runs[2].topic_lineage.query("change == 'retired'").previous_topic_id
+    assert [six[each].split(",")[0] for each in ended] == ["Bakery"]
+
+
+def test_noise_is_flagged_and_a_small_real_niche_is_not(tmp_path):
+    rng, log = np.random.default_rng(0), planted(users=1500)
+    niche = [(2000 + n, 5000 + i) for n in range(25) for i in rng.choice(8, 6, replace=False)]
+    noise = zip(rng.integers(1500, size=3000), rng.integers(200, 4000, 3000), strict=True)
+    rows = [*zip(log.users, log.items, strict=True), *niche, *noise]
+    settings = {"model": {"topics": 12, "alpha_sum": 1}, "recommend.count": 0}
+    run = urnlda.train(
+        pd.DataFrame(rows, columns=["user_id", "item_id"]), output=tmp_path, settings=settings
+    )
+    leaders = run.topic_items.query("rank == 1").set_index("topic_id").item_id
+    topics = run.topics.set_index("topic_id")
+    assert topics.share[leaders >= 5000].item() < 0.3 / 12
+    assert topics.flag[leaders >= 5000].isna().all()
+    assert set(topics.flag[leaders.between(200, 4000)]) in ({"junk"}, {"junk", "spare"})
+
+
+def test_names_come_from_lists_of_tags_and_a_label_never_repeats_a_title(timed, tmp_path, capsys):
+    tags = [["all", f"Line {AISLES[n // 25 % 6]}"] for n in range(151)]
+    timed.items.assign(tags=tags, title=["MAGAZINE", "magazine ", "TEA"] * 50 + ["JAM"]).to_parquet(
+        tmp_path / "items.parquet"
+    )
+    flags = [f"--events={timed.folder}/events.parquet", f"--items={tmp_path}/items.parquet"]
+    flags += [f"--output={tmp_path}", "--topics=6", "--set=model.alpha_sum=1", "--engine=local"]
+    assert main(["train", *flags, "--name-col=tgs"]) == 2
+    assert "no column 'tgs'" in capsys.readouterr().err
+    assert main(["train", *flags, "--name-col=Tags", "--run-id=a", "--set=recommend.count=0"]) == 0
+    topics = table(tmp_path / "a", "topics")
+    assert sorted(topics.name) == sorted(f"Line {each}" for each in AISLES)
+    for label in topics.label:
+        titles = [each.strip().lower() for each in label.split(" · ")]
+        assert len(set(titles)) == len(titles)
+
+
+def test_an_audience_is_the_users_with_a_tenth_or_more(timed):
+    counted = timed.run.user_topics.query("weight >= 0.1").groupby("topic_id").size()
+    users = timed.run.topics.set_index("topic_id").n_users
+    assert users[users > 0].to_dict() == counted.to_dict()
+
+
+def test_the_topics_of_a_profile_are_a_setting(run, shop, tmp_path):
+    settings = {**shop.settings, "topics.per_profile": 12}
+    wide = urnlda.train(shop.events, output=tmp_path / "a", settings=settings)
+    scored = urnlda.score(shop.events, wide, output=tmp_path / "b")
+    for each, topics in ((run, 10), (wide, 12), (scored, 12)):
+        assert set(each.user_topics.groupby("user_id").size()) == {topics}
+    assert len(urnlda.load(wide).profile([1])) == 12
+
+
+def test_trends_follow_the_weeks_in_which_an_aisle_sold(timed, run):
+    trends, events = timed.run.topic_trends, timed.events
+    np.testing.assert_allclose(trends.groupby("period_start").share.sum(), 1)
+    late = trends[trends.topic_id == aisle_topics(timed.run)[-1]].set_index("period_start")
+    weeks = events.timestamp.dt.to_period("W").dt.start_time.dt.date
+    is_late = events.item_id // 25 == 5
+    np.testing.assert_allclose(late.share, is_late.groupby(weeks).mean(), atol=0.04)
+    buyers = events.user_id.where(is_late).groupby(weeks).nunique()
+    np.testing.assert_allclose(late.n_users, buyers, atol=12)
+    with pytest.raises(urnlda.ModelError, match="no table topic_trends"):
+        _ = run.topic_trends
+
+
+def test_auto_takes_over_from_a_fixed_number(run, shop, tmp_path):
+    output = shutil.copytree(run.path + "/..", tmp_path / "out")
+    settings = {**shop.settings, **AUTO}
+    later = urnlda.train(shop.events, output=output, settings=settings, warm_start="latest")
+    assert set(aisle_topics(later)) <= set(run.topics.topic_id)
+    assert len(later.topics) < len(run.topics)
