@@ -14,7 +14,7 @@ import numpy as np
 from common import fill_in, machine, markdown
 from measure import URNLDA, measured
 from planted import Catalogue
-from standalone import standalone
+from servers import standalone
 
 M = 1_000_000
 HEADER = ["", "minutes to read, train, write", "seconds per sweep", "peak GiB", "estimate"]

@@ -24,9 +24,18 @@ fetch_java_if_missing() {
     has_java && return
     echo "Spark needs Java 17, and there is none. Fetching conda-forge's openjdk into .venv/java, about 230 MB." >&2
     require_environment java
-    "$ROOT/.venv/bin/python" "$ROOT/scripts/fetch_java.py" "$ROOT/.venv/java" ||
+    "$ROOT/.venv/bin/python" "$ROOT/scripts/fetch_conda.py" "$ROOT/.venv/java" "openjdk 17.*" ||
         fail "Could not fetch Java. Install one, as with: sudo apt-get install openjdk-17-jre-headless"
     use_fetched_java
+}
+
+# For the tests and benchmarks on S3: MinIO, and Hadoop's connector from Amazon's own package.
+fetch_s3_tools() {
+    local home=$ROOT/.venv-s3
+    require_environment java
+    [ -d "$home/minio" ] || "$ROOT/.venv/bin/python" "$ROOT/scripts/fetch_conda.py" "$home/minio" minio-server
+    [ -d "$home/jars" ] || "$ROOT/.venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+        --no-deps --use-pep517 --target "$home/jars" -r "$ROOT/requirements/s3.txt"
 }
 
 find_python() {

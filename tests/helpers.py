@@ -1,10 +1,13 @@
 """Small logs with known topics, and ways to compare results."""
 
 import json
+import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 from scipy import stats
 
 from urnlda.contracts import TABLES
@@ -117,3 +120,26 @@ def aisle_topics(run):
     homes = homes[homes.item_id < 150]
     sums = homes.groupby([homes.item_id // 25, "topic_id"]).weight.sum()
     return [topic for _, topic in sums.groupby(level=0).idxmax()]
+
+
+def launch(*words, spark=(), **environment):
+    """Start `spark-submit.sh`. `spark` are Spark's options."""
+    command = [ROOT / "spark-submit.sh", *([*spark, "--"] if spark else []), *words]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return psutil.Popen(command, env={**os.environ, **environment}, **pipes)
+
+
+def finish(job, status=0):
+    """What it said on stderr."""
+    said = job.communicate()[1]
+    assert job.returncode == status, said[-3000:]
+    return said
+
+
+def wait_for(job, words):
+    said = []
+    for line in job.stderr:
+        if line.startswith(words):
+            return
+        said.append(line)
+    raise AssertionError("".join(said)[-3000:])

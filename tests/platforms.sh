@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: tests/platforms.sh cluster | airflow | spark3.5 | bounds [PYTEST OPTIONS]
+# usage: tests/platforms.sh connect | s3 | hosts | cluster | airflow | spark3.5 | bounds [PYTEST OPTIONS]
 # The tests that need an environment of their own, and take too long for every change.
 set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -9,6 +9,19 @@ cd "$ROOT"
 pip=(.venv/bin/python -m pip --quiet --disable-pip-version-check)
 
 case ${1:-} in
+connect)
+    fetch_s3_tools
+    exec tests/run.sh tests/platforms/test_connect.py -n0 "${@:2}"
+    ;;
+s3)
+    fetch_s3_tools
+    exec tests/run.sh tests/platforms/test_s3.py -n0 "${@:2}"
+    ;;
+hosts) # As root, with iproute2. The whole network is private, and ends with the tests.
+    fetch_s3_tools
+    fetch_java_if_missing
+    exec unshare --net tests/run.sh tests/platforms/test_hosts.py -n0 "${@:2}"
+    ;;
 cluster)
     scripts/pack.sh
     exec tests/run.sh tests/platforms/test_cluster.py "${@:2}"
@@ -26,5 +39,5 @@ spark3.5)
 bounds)
     NUMBA_BOUNDSCHECK=1 exec tests/run.sh --ignore tests/spark "${@:2}"
     ;;
-*) fail "Name a platform: cluster, airflow, spark3.5 or bounds." ;;
+*) fail "Name a platform: connect, s3, hosts, cluster, airflow, spark3.5 or bounds." ;;
 esac

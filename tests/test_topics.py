@@ -59,7 +59,9 @@ def test_noise_is_flagged_and_a_small_real_niche_is_not(tmp_path):
     topics = run.topics.set_index("topic_id")
     assert topics.share[leaders >= 5000].item() < 0.3 / 12
     assert topics.flag[leaders >= 5000].isna().all()
-    assert set(topics.flag[leaders.between(200, 4000)]) in ({"junk"}, {"junk", "spare"})
+    listed = run.topic_items
+    real = (listed.probability * ~listed.item_id.between(200, 4000)).groupby(listed.topic_id).sum()
+    assert set(topics.flag[real < 0.5]) in ({"junk"}, {"junk", "spare"})
 
 
 def test_names_come_from_lists_of_tags_and_a_label_never_repeats_a_title(timed, tmp_path, capsys):

@@ -62,7 +62,7 @@ def test_the_best_items_and_their_reasons_are_those_of_the_dense_product(allow_r
         np.testing.assert_equal(found.sources[user], sources)
         joint = theta * dense_phi(fitted)[:, has]
         adds = {  # (the user's items, the list)
-            "topic": (joint / joint.sum(axis=0)).T @ by_topic[:, best],
+            "topic": (joint / joint.sum(axis=0)).T @ gains[:, best],
             "graph": discount[:, None] * by_graph[has][:, best],
             "cooccurrence": discount[:, None] * by_users[has][:, best],
             "repeat": has[:, None] == best,

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from helpers import ROOT, assert_same_tables
-from standalone import kill_tree, standalone
+from servers import kill_tree, standalone
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 """A name for each topic, from the words, tags or categories that set its items apart.
 
-A term scores p·log(1 + p/q), where p is the share of the topic's leading items that has it, and q that
-of all topics' together. A term that few items have counts for less.
+A term scores p·log(1 + p/q), where p is the share of the topic's leading items that has it, and q
+that of all topics' together. A term counts for less if few items have it, or if all topics do.
 """
 
 import itertools

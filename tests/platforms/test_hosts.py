@@ -1,0 +1,47 @@
+"""A master and two workers on hosts of their own, with only MinIO between them."""
+
+import pytest
+
+from helpers import assert_same_tables, finish, flags_of, launch, wait_for
+from network import HUB, bytes_carried, cluster, plug
+
+
+@pytest.fixture(scope="module")
+def hosts(tmp_path_factory, shop):
+    with cluster(tmp_path_factory.mktemp("hosts"), tmp_path_factory.getbasetemp()) as (options, s3):
+        shop.events.to_csv(shop.folder / "events.csv", index=False)
+        s3.copy(shop.folder, "data/shop")
+        yield options, s3
+
+
+@pytest.fixture
+def train(hosts, shop):
+    def start(output, *flags):
+        paths = [f"--{n}=s3a://data/shop/{n}.parquet" for n in ("events", "edges", "items")]
+        words = [*paths, *flags_of(shop.settings), "--blocks=4", f"--output={output}", "--run-id=a"]
+        own = {"SPARK_LOCAL_IP": HUB, **hosts[1].environment}
+        return launch("train", *words, *flags, spark=hosts[0], **own)
+
+    return start
+
+
+@pytest.mark.parametrize("is_cut", [False, True], ids=["whole", "a host is cut off"])
+@pytest.mark.parametrize(("exchange", "log"), [("broadcast", "parquet"), ("partial", "csv")])
+def test_both_exchanges_give_the_local_tables(hosts, train, run, tmp_path, exchange, log, is_cut):
+    key, before = f"data/{exchange}-{is_cut}", bytes_carried()
+    flags = [f"--set=training.exchange={exchange}", "--set=training.checkpoint_every=6"]
+    job = train(f"s3a://{key}", *flags, f"--events=s3a://data/shop/events.{log}")
+    wait_for(job, "Sweep 8/")
+    plug(1, is_in=not is_cut)
+    try:
+        finish(job)
+    finally:
+        plug(1, is_in=True)
+    assert bytes_carried()[0] > before[0] + 100_000
+    assert_same_tables(run, hosts[1].copy(f"{key}/a", tmp_path / "a"))
+
+
+def test_a_folder_that_only_the_driver_has_is_refused_before_the_sweeps(train, tmp_path):
+    said = finish(train(tmp_path), 2)
+    assert "executors" in said
+    assert "Sweep" not in said
