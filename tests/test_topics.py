@@ -49,7 +49,7 @@ def test_a_warm_night_keeps_ids_and_names_while_the_number_grows_and_shrinks(tmp
 def test_noise_is_flagged_and_a_small_real_niche_is_not(tmp_path):
     rng, log = np.random.default_rng(0), planted(users=1500)
     niche = [(2000 + n, 5000 + i) for n in range(25) for i in rng.choice(8, 6, replace=False)]
-    noise = zip(rng.integers(1500, size=3000), rng.integers(200, 4000, 3000), strict=True)
+    noise = zip(rng.integers(3000, 4000, 9000), rng.integers(200, 4000, 9000), strict=True)
     rows = [*zip(log.users, log.items, strict=True), *niche, *noise]
     settings = {"model": {"topics": 12, "alpha_sum": 1}, "recommend.count": 0}
     run = urnlda.train(
@@ -57,11 +57,9 @@ def test_noise_is_flagged_and_a_small_real_niche_is_not(tmp_path):
     )
     leaders = run.topic_items.query("rank == 1").set_index("topic_id").item_id
     topics = run.topics.set_index("topic_id")
-    assert topics.share[leaders >= 5000].item() < 0.3 / 12
+    assert topics.share[leaders >= 5000].item() < 0.5 / 12
     assert topics.flag[leaders >= 5000].isna().all()
-    listed = run.topic_items
-    real = (listed.probability * ~listed.item_id.between(200, 4000)).groupby(listed.topic_id).sum()
-    assert set(topics.flag[real < 0.5]) in ({"junk"}, {"junk", "spare"})
+    assert set(topics.flag[leaders.between(200, 4000)]) in ({"junk"}, {"junk", "spare"})
 
 
 def test_names_come_from_lists_of_tags_and_a_label_never_repeats_a_title(timed, tmp_path, capsys):

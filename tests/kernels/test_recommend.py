@@ -60,7 +60,7 @@ def test_the_best_items_and_their_reasons_are_those_of_the_dense_product(allow_r
         np.testing.assert_allclose(found.scores[user], scores[best], rtol=1e-4)
         sources = np.where(np.isin(best, has), SOURCES.index("repeat"), parts[:, best].argmax(0))
         np.testing.assert_equal(found.sources[user], sources)
-        joint = theta * dense_phi(fitted)[:, has]
+        joint = theta * dense_phi(fitted)[:, fitted.items[has]]
         adds = {  # (the user's items, the list)
             "topic": (joint / joint.sum(axis=0)).T @ gains[:, best],
             "graph": discount[:, None] * by_graph[has][:, best],

@@ -125,8 +125,8 @@ class ServerEngine(_Session, ScratchRunner):
         self._done = self._asked = 0
         self._require_urnlda()
         self._require_reach(scratch.folder.rpartition("/")[0], "--output (or training.scratch)")
-        parts = spark.range(100_000).select(F.max(F.spark_partition_id()))
-        self.cores = parts.collect()[0][0] + 1
+        parts = spark.range(100_000).select(F.spark_partition_id().alias("part"))
+        self.cores = parts.agg(F.max("part")).collect()[0][0] + 1
 
     def _require_urnlda(self) -> None:
         def installed(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
