@@ -4,10 +4,9 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from common import fill_in, machine, markdown
+from common import SCRIPT, fill_in, machine, markdown, seconds
 from scale import M, planted
 
 ROOT = Path(__file__).parent.parent
@@ -16,19 +15,13 @@ RELEASE = "a61bc9e"
 LOGS = {"retail/train.parquet": 400, "gowalla/train.parquet": 400, "reviews/events.parquet": 100}
 
 
-def seconds(*command):
-    began = time.perf_counter()
-    subprocess.run(list(map(str, command)), check=True, capture_output=True)
-    return time.perf_counter() - began
-
-
 def row(name, theirs, ours):
     print(name, f"{theirs:.1f} {ours:.1f}", flush=True)
     return [name, f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.1f}×"]
 
 
 def local(asked, work):
-    ours, rows = ROOT / "spark-submit.sh", []
+    ours, rows = SCRIPT, []
     seconds(ours, "demo", "--engine=local")  # Compiles.
     for number, (name, sweeps) in enumerate(LOGS.items()):
         events, out = asked.data / name, work / str(number)
@@ -51,7 +44,7 @@ def spark(asked, work):
     shop = [f"--events={retail}/raw.csv.gz", *columns, "--title-col=Description"]
     jobs = {
         "`demo`": ["demo"],
-        "The README's retail command": [
+        "The README's retail command, at 50 topics": [
             "train",
             *shop,
             f"--edges={retail}/edges.parquet",

@@ -5,6 +5,8 @@ import io
 import os
 import platform
 import re
+import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +26,7 @@ from urnlda.training.in_memory import Tokens
 
 FOLD_IN_ALPHA = 0.1
 BETA = 0.01
+SCRIPT = Path(__file__).parent.parent / "spark-submit.sh"
 PLOTS = Path(__file__).parent.parent / "docs" / "plots"
 DEPTHS = (5, 10, 20, 30)
 
@@ -53,6 +56,13 @@ def job(*words, expect=0):
         if (status := cli.main([str(word) for word in words])) != expect:
             raise SystemExit(f"{words[0]} exited with {status}")
     return said.getvalue()
+
+
+def seconds(*command):
+    """By the wall clock."""
+    began = time.perf_counter()
+    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+    return time.perf_counter() - began
 
 
 def by_user(tokens):

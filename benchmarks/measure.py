@@ -25,7 +25,7 @@ class Measured(NamedTuple):
     seconds: float
     peak: float  # GiB, resident in all processes at once
     driver_peak: float  # GiB, in the command and the JVM that it starts
-    sweeps: np.ndarray  # (sweeps, 3) at the end of each: the time, GiB, and what `probe` gave
+    sweeps: np.ndarray  # (sweeps, any) at the end of each: the time, GiB, and what `probe` gave
     said: str
 
 
@@ -80,7 +80,7 @@ def measured(command, others=(), probe=lambda: 0, **options):
     for line in process.stderr:
         now = time.perf_counter() - began
         if re.match(r"Swept \d", line):
-            sweeps.append((now, samples[-1][0], probe()))
+            sweeps.append((now, samples[-1][0], *np.ravel(probe())))
         else:
             said.append(line)
             print(f"{now:6.0f} s {samples[-1][0]:4.1f} {samples[-1][1]:4.1f} GiB {line}", end="")

@@ -11,7 +11,6 @@ import pandas as pd
 
 import contenders
 from common import Split, fill_in, job, markdown
-from urnlda.engines.session import job_session
 
 DAY, WINDOW = pd.Timedelta(days=1), pd.Timedelta(days=180)
 STEPS = [1] * 14 + [7] * 20
@@ -27,8 +26,9 @@ def flags(events, edges, output, until):
     path = output.with_suffix(".parquet")
     within(events, until).to_parquet(path, index=False)
     files = [f"--events={path}", f"--edges={edges}", f"--output={output}"]
+    files.append(f"--items={edges.with_name('items.parquet')}")
     window = [f"--since={until - WINDOW}", f"--until={until}", f"--run-id={until.date()}"]
-    return ["train", *files, *window, "--topics=50", "--warm-start=latest", "--engine=local"]
+    return ["train", *files, *window, "--topics=auto", "--warm-start=latest", "--engine=local"]
 
 
 def night(events, edges, output, until, expect=0):
@@ -38,7 +38,7 @@ def night(events, edges, output, until, expect=0):
 
 
 def stability(events, runs, ends):
-    """Between two runs: the shares of ids kept, of top items kept, and of leading topics kept."""
+    """Between two runs: the shares of ids, names, top items and leading topics that are kept."""
     tops, leads, baskets = [], [], []
     for run, until in zip(runs, ends, strict=True):
         listed = pd.read_parquet(run / "topic_items").query("rank <= 20")
@@ -51,11 +51,13 @@ def stability(events, runs, ends):
     same = baskets[0].index.intersection(baskets[1].index)
     same = same[baskets[0][same] == baskets[1][same]]
     overlap = np.mean([len(tops[0][k] & tops[1][k]) / 20 for k in kept])
-    return len(kept) / len(tops[0]), overlap, (leads[0][same] == leads[1][same]).mean()
+    names = [pd.read_parquet(run / "topics").set_index("topic_id").name for run in runs]
+    named = (names[1].reindex(names[0].index) == names[0]).mean()
+    return len(kept) / len(tops[0]), named, overlap, (leads[0][same] == leads[1][same]).mean()
 
 
 def against_cold(events, edges, run, until):
-    """The warm run's perplexity on the next week, over that of a cold fit."""
+    """The warm run's perplexity on the next week, over that of a cold fit of 50 topics."""
     pairs = (within(events, until), within(events, until + 7 * DAY, 7 * DAY))
     distinct = (each[["user_id", "item_id"]].drop_duplicates() for each in pairs)
     split = Split(*distinct, pd.read_parquet(edges))
@@ -94,7 +96,7 @@ def bad_nights(events, edges, output, until):
 def read_shop(description):
     """The events, the path of the edges, and the end of the first window."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="holds events.parquet and edges.parquet")
+    parser.add_argument("data", type=Path, help="holds events, edges and items, as Parquet")
     data = parser.parse_args().data
     events = pd.read_parquet(data / "events.parquet")[["user_id", "item_id", "timestamp"]]
     events["timestamp"] = pd.to_datetime(events.timestamp, utc=True)
@@ -104,7 +106,7 @@ def read_shop(description):
 def main():
     events, edges, first = read_shop(__doc__)
     ends = [first + days * DAY for days in np.cumsum([0, *STEPS])]
-    with job_session(), tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory() as temporary:
         output, runs, figures = Path(temporary, "out"), [], []
         for number, until in enumerate(ends):
             runs.append(night(events, edges, output, until))
@@ -116,16 +118,17 @@ def main():
                 branch = shutil.copytree(output, Path(temporary, "branch"))
                 planted = planted_interest(events, edges, branch, until)
         sweeps = json.loads((runs[-1] / "manifest.json").read_text())["metrics"]["sweeps"]
+        counts = [len(pd.read_parquet(run / "topics")) for run in runs]
         refused = "; ".join(bad_nights(events, edges, output, ends[-1] + DAY))
     rows = []
     for step, name in ((1, "a day"), (7, "a week")):
         some = np.array(figures)[np.array(STEPS) == step]
-        shares = [f"{each.mean():.1%} (least {each.min():.1%})" for each in some.T[:3]]
-        rows.append([name, len(some), *shares, f"{some[:, 3].mean():+.2%}"])
-    header = ["step", "runs", "ids kept", "top 20 items kept", "leading topic kept"]
-    table = markdown([*header, "perplexity against cold"], rows)
+        shares = [f"{each.mean():.1%} (least {each.min():.1%})" for each in some.T[:4]]
+        rows.append([name, len(some), *shares, f"{some[:, 4].mean():+.2%}"])
+    header = ["step", "runs", "ids kept", "names kept", "top 20 items kept", "leading topic kept"]
+    table = markdown([*header, "perplexity against 50 cold"], rows)
     gate = f"The gate passed all {len(STEPS)} warm runs. It refused: {refused}."
-    notes = f"- A warm run took {sweeps} sweeps.\n- {planted}\n- {gate}"
+    notes = f"- The topics went from {counts[0]} to {counts[-1]}. A warm run took {sweeps} sweeps.\n- {planted}\n- {gate}"
     fill_in("results.md", "nightly", f"{table}\n\n{notes}")
 
 

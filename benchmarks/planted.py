@@ -34,6 +34,15 @@ class Catalogue:
         self._firsts = np.searchsorted(topic[order], np.arange(topics + 1))
         self._topic_ends = np.concatenate([[0], self._ends])[self._firsts]
 
+    def phi(self):
+        """(topics, items)"""
+        phi, topic = (
+            np.zeros((self.topics, self.items)),
+            np.repeat(np.arange(self.topics), np.diff(self._firsts)),
+        )
+        np.add.at(phi, (topic, self._item), np.diff(self._ends, prepend=0))
+        return phi / phi.sum(axis=1, keepdims=True)
+
     def edges(self, degree, first=0, end=None):
         """src and dst, for the items [first, end): each borrows from items of one of its topics."""
         rng, home = np.random.default_rng([1, first]), np.zeros(self.items, int)

@@ -1,4 +1,4 @@
-"""What follows training: scoring a million users, a loaded model's answers, and a large page."""
+"""What follows training: scoring many users, a loaded model's answers, and a large page."""
 
 import json
 import tempfile
@@ -9,13 +9,11 @@ import numpy as np
 
 import urnlda
 from browser import chromium
-from common import fill_in, job, machine
+from common import SCRIPT, fill_in, job, machine, seconds
 from planted import Catalogue
-from scale import sweep_seconds
-from urnlda.engines.session import job_session
 
 
-def trained(work, topics, sweeps):
+def trained(work, topics, sweeps, *flags):
     """A model of 3M tokens, whose items have titles of ordinary length."""
     catalogue = Catalogue(50_000, topics)
     catalogue.write(work, 3_000_000, degree=10)
@@ -23,7 +21,7 @@ def trained(work, topics, sweeps):
     (work / "items.csv").write_text("item_id,title\n" + "".join(titles))
     files = [f"--{name}={work}/{name}" for name in ("events", "edges", "output")]
     sizes = [f"--topics={topics}", f"--sweeps={sweeps}", "--engine=local", "--run-id=a"]
-    job("train", *files, f"--items={work}/items.csv", *sizes, "--set=recommend.count=0")
+    job("train", *files, f"--items={work}/items.csv", *sizes, *flags)
     return catalogue, work / "output/a"
 
 
@@ -48,36 +46,30 @@ def answers(run, catalogue):
 
 
 def scoring(run, catalogue, work):
-    catalogue.write(work, 20_000_000, mean_length=22)
-    sweep = sweep_seconds(work, work / "sweeps", catalogue.topics, 50)
+    catalogue.write(work, 4_000_000, mean_length=22)
     files = [f"--model={run}", f"--events={work}/events", f"--output={work}/out"]
-    job("score", *files, "--run-id=a", "--set=recommend.count=20")
-    manifest = json.loads((work / "out/a/manifest.json").read_text())
-    read, write = (manifest["timings"][name] for name in ("read", "write"))
-    return (
-        f"- `score` for {manifest['metrics']['profiles']:,} users (20M events) at 1,000 topics: "
-        f"{read:.0f} s to read the log, then\n  {write:.0f} s to score and write both tables. "
-        f"That is {read / sweep:.0f} and {write / sweep:.0f} Spark sweeps over the same users."
-    )
+    taken = seconds(SCRIPT, "score", *files, "--run-id=a", "--engine=local")
+    users = json.loads((work / "out/a/manifest.json").read_text())["metrics"]["profiles"]
+    return f"- `score --engine local` takes {taken:.0f} s for {users:,} users and both tables."
 
 
 def page(run):
     with chromium() as browser:
         tab, began = browser.new_page(), time.perf_counter()
         tab.goto((run / "report.html").as_uri())
-        tab.wait_for_selector("#map .point")
+        tab.wait_for_selector("#map circle")
         tab.fill("#search", "number 7 ")
-        tab.wait_for_selector("#items .match")
-        seconds = time.perf_counter() - began
+        tab.wait_for_selector("#products li")
+        taken = time.perf_counter() - began
     size = (run / "report.html").stat().st_size / 1e6
-    return f"- The page for 2,000 topics is {size:.1f} MB. It draws and answers in {seconds:.1f} s."
+    return f"- The page for 2,000 topics is {size:.1f} MB. It draws and answers in {taken:.1f} s."
 
 
 def main():
-    with job_session(), tempfile.TemporaryDirectory() as work:
-        catalogue, run = trained(Path(work, "model"), 1000, 200)
-        lines = [answers(run, catalogue), scoring(run, catalogue, Path(work, "users"))]
-        lines.append(page(trained(Path(work, "page"), 2000, 100)[1]))
+    with tempfile.TemporaryDirectory() as work:
+        catalogue, run = trained(Path(work, "model"), 1000, 100)
+        large = trained(Path(work, "page"), 2000, 40, "--set=recommend.count=0")[1]
+        lines = [answers(run, catalogue), scoring(run, catalogue, Path(work, "users")), page(large)]
     fill_in("speed.md", "serving", "\n".join([*lines, "", f"{machine()}."]))
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -15,6 +16,7 @@ import pytest
 from urnlda import OutputError, TemporaryError
 from urnlda.dataflow.engine import Catalog
 from urnlda.dataflow.files import LocalFiles
+from urnlda.dataflow.frames import reading
 from urnlda.engines.local import LocalEngine
 from urnlda.pipelines.attempts import FINGERPRINT_MARK, Target, attempt
 from urnlda.publish import lock
@@ -235,11 +237,23 @@ def test_an_attempt_whose_files_were_cleared_replaces_nothing(tmp_path):
     assert not (tmp_path / "_staging").exists()
 
 
-def test_an_outage_is_not_blamed_on_the_path():
+OUTAGES = [
+    "org.apache.hadoop.ipc.StandbyException",
+    "GoogleJsonResponseException: 503 Service Unavailable",
+    'Operation failed: "The server is busy.", 503, PUT, https://a.example/b',
+    "java.net.SocketException: Connection reset",
+    "java.net.UnknownHostException: bucket.example",
+    "AWS Error NETWORK_CONNECTION during HeadObject operation: curlCode: 7",
+]
+
+
+@pytest.mark.parametrize("said", OUTAGES)
+def test_an_outage_is_not_blamed_on_the_path(said):
     with pytest.raises(OutputError), writing("out"):
-        raise OSError("org.apache.hadoop.security.AccessControlException")
-    with pytest.raises(OSError, match="Standby"), writing("out"):
-        raise OSError("org.apache.hadoop.ipc.StandbyException")
+        raise OSError("org.apache.hadoop.security.AccessControlException: /runs/503")
+    for guard in (writing, reading):
+        with pytest.raises(OSError, match=re.escape(said)), guard("out"):
+            raise OSError(said)
 
 
 def tickets(folder):

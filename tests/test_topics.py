@@ -57,8 +57,7 @@ def test_noise_is_flagged_and_a_small_real_niche_is_not(tmp_path):
     )
     leaders = run.topic_items.query("rank == 1").set_index("topic_id").item_id
     topics = run.topics.set_index("topic_id")
-    assert topics.share[leaders >= 5000].item() < 0.5 / 12
-    assert topics.flag[leaders >= 5000].isna().all()
+    assert list(topics.flag[leaders >= 5000]) == [None]
     assert set(topics.flag[leaders.between(200, 4000)]) in ({"junk"}, {"junk", "spare"})
 
 

@@ -60,7 +60,8 @@ def test_a_killed_client_resumes_with_only_a_store_between_it_and_the_server(
 def test_the_other_jobs_answer_as_the_local_engine_does(job, timed, tmp_path):
     timed.events.to_csv(tmp_path / "log.csv", index=False)
     events, model = f"--events={tmp_path}/log.csv", f"--model={timed.run.path}"
-    finish(job("score", events, model, f"--output={tmp_path}/scores", "--run-id=a"))
+    typed = f"--events={timed.folder}/events.parquet"
+    finish(job("score", typed, model, f"--output={tmp_path}/scores", "--run-id=a"))
     scored = table(tmp_path / "scores/a", "recommendations")
     assert scored.equals(table(timed.run, "recommendations"))
     for words in (

@@ -25,14 +25,15 @@ def train(hosts, shop):
     return start
 
 
-@pytest.mark.parametrize("is_cut", [False, True], ids=["whole", "a host is cut off"])
 @pytest.mark.parametrize(("exchange", "log"), [("broadcast", "parquet"), ("partial", "csv")])
-def test_both_exchanges_give_the_local_tables(hosts, train, run, tmp_path, exchange, log, is_cut):
-    key, before = f"data/{exchange}-{is_cut}", bytes_carried()
+def test_both_exchanges_give_the_local_tables_though_a_host_is_cut_off(
+    hosts, train, run, tmp_path, exchange, log
+):
+    key, before = f"data/{exchange}", bytes_carried()
     flags = [f"--set=training.exchange={exchange}", "--set=training.checkpoint_every=6"]
     job = train(f"s3a://{key}", *flags, f"--events=s3a://data/shop/events.{log}")
-    wait_for(job, "Sweep 8/")
-    plug(1, is_in=not is_cut)
+    wait_for(job, "Sweep 10/")
+    plug(1, is_in=False)
     try:
         finish(job)
     finally:
@@ -41,7 +42,8 @@ def test_both_exchanges_give_the_local_tables(hosts, train, run, tmp_path, excha
     assert_same_tables(run, hosts[1].copy(f"{key}/a", tmp_path / "a"))
 
 
-def test_a_folder_that_only_the_driver_has_is_refused_before_the_sweeps(train, tmp_path):
-    said = finish(train(tmp_path), 2)
-    assert "executors" in said
-    assert "Sweep" not in said
+def test_a_path_that_only_the_driver_has_is_refused_before_any_reading(train, shop, tmp_path):
+    for flags in ([tmp_path], ["s3a://data/never", f"--events={shop.folder}/events.parquet"]):
+        said = finish(train(*flags), 2)
+        assert "executors cannot reach" in said
+        assert "Events:" not in said

@@ -92,7 +92,7 @@ def test_requests_do_not_grow_with_the_runs_that_are_kept_and_retention_deletes(
 def test_a_killed_driver_resumes(spark, s3, local, tmp_path):
     words = night(10, "s3a://data/killed", "--set=training.checkpoint_every=3")
     first = driver(s3, words)
-    wait_for(first, "Sweep 8/")
+    wait_for(first, "Sweep 10/")
     kill_tree(first)
     assert "latest.json" not in names_in(s3, "data/killed")
     assert main(words) == 0

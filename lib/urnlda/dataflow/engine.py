@@ -118,6 +118,9 @@ class Engine(Runner):
     ) -> Blocks[Result]:
         """What `read` makes of each file's bytes."""
 
+    def require_reach(self, path: str, what: str) -> None:
+        """Refuse a path that the driver has and the tasks lack. `what` is how users name it."""
+
     @abstractmethod
     def catalog(self, schema: str) -> Catalog: ...
 

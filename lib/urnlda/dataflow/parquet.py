@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from urnlda.dataflow.blocks import Block, Blocks, Written, add_totals
 from urnlda.dataflow.files import Files
+from urnlda.errors import PlatformError
 
 SUCCESS = "_SUCCESS"
 
@@ -34,35 +35,40 @@ def write_tables(
 ) -> Any:
     """`Blocks.write`, where every task can reach `files`."""
     parts = blocks.enumerated().map(lambda each: _write_part(files, folder, each[0], work(each[1])))
-    names, totals = parts.reduce(add_parts)
-    for name in names:  # As Spark does, for the readers that wait for it.
-        files.write(f"{folder}/{name}/{SUCCESS}", b"")
+    written, totals = parts.reduce(add_parts)
+    for name in {name for name, _ in written}:
+        found = {(name, entry.name) for entry in files.entries(f"{folder}/{name}")}
+        if any(each[0] == name for each in written - found):
+            raise PlatformError(
+                f"A task wrote to a {folder} that the driver does not see. Put --output on HDFS, "
+                "an object store or a disk that every host has mounted."
+            )
+        files.write(f"{folder}/{name}/{SUCCESS}", b"")  # For the readers that wait for it.
     return totals
 
 
 def _write_part(
     files: Files, folder: str, part: int, slices: Iterable[Written]
-) -> tuple[set[str], Any]:
+) -> tuple[set[tuple[str, str]], Any]:
     """One file for each table. A task that is run again replaces its own.
 
-    Returns the tables' names, and the sum of the totals.
+    Returns each table's name with its file's, and the sum of the totals.
     """
     writers: dict[str, pq.ParquetWriter] = {}
-    summed = None
+    summed, file = None, f"part-{part:05}.parquet"
     with ExitStack() as opened:
         for tables, totals in slices:
             summed = add_totals(summed, totals)
             for name, table in tables.items():
                 if name not in writers:
-                    path = f"{folder}/{name}/part-{part:05}.parquet"
-                    sink = opened.enter_context(files.create(path))
+                    sink = opened.enter_context(files.create(f"{folder}/{name}/{file}"))
                     writers[name] = opened.enter_context(parquet_writer(sink, table.schema))
                 writers[name].write_table(table)
-    return set(writers), summed
+    return {(name, file) for name in writers}, summed
 
 
 def add_parts(left: tuple[Any, Any], right: tuple[Any, Any]) -> tuple[Any, Any]:
-    """Each is a set or dict of tables' names, and totals."""
+    """Each is a set or dict of what was written, and totals."""
     return left[0] | right[0], add_totals(left[1], right[1])
 
 

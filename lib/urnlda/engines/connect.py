@@ -22,6 +22,7 @@ from urnlda.dataflow.row_groups import ParquetFrame
 from urnlda.dataflow.stores import store_of
 from urnlda.dataflow.threads import Threads, driver_threads
 from urnlda.engines.local import LocalEngine, local_frame_reader, read_each
+from urnlda.engines.reach import why_unreachable
 from urnlda.engines.scratch import Packed, Scratch, ScratchRunner
 from urnlda.engines.spark_catalog import SparkCatalog
 from urnlda.engines.spark_errors import is_from_spark, own_errors
@@ -124,9 +125,9 @@ class ServerEngine(_Session, ScratchRunner):
         self.spark, self.scratch, self.driver = spark, scratch, driver
         self._done = self._asked = 0
         self._require_urnlda()
-        self._require_reach(scratch.folder.rpartition("/")[0], "--output (or training.scratch)")
         parts = spark.range(100_000).select(F.spark_partition_id().alias("part"))
         self.cores = parts.agg(F.max("part")).collect()[0][0] + 1
+        self.require_reach(scratch.folder.rpartition("/")[0], "--output (or training.scratch)")
 
     def _require_urnlda(self) -> None:
         def installed(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -148,18 +149,8 @@ class ServerEngine(_Session, ScratchRunner):
                 f"that in its Python, of this client's minor version, or use {_IN_THE_CLIENT}."
             )
 
-    def _require_reach(self, path: str, what: str) -> None:
-        files = _files(path)
-
-        def why_not(_: int) -> str:
-            try:
-                return "" if files.exists(path) else "it is not there"
-            except OSError as error:
-                if is_passing(error):
-                    raise
-                return first_line(error)
-
-        if cause := self.run(1, why_not)[0]:
+    def require_reach(self, path: str, what: str) -> None:
+        if cause := why_unreachable(self, path):
             raise PlatformError(
                 f"The Spark Connect server's Python cannot reach {path}: {cause}. Put {what} on a "
                 f"mounted disk or an object store that both it and the client reach, or use "
@@ -202,13 +193,13 @@ class ServerEngine(_Session, ScratchRunner):
         return self._done, self._asked
 
     def open_parquet(self, listing: Listing) -> Frame:
-        self._require_reach(listing.parts[0].path, "the inputs")
+        self.require_reach(listing.parts[0].path, "the inputs")
         return ParquetFrame(self, listing)
 
     def scan_files(
         self, listing: Listing, read: Callable[[Part, IO[bytes]], Iterable[Result]]
     ) -> Blocks[Result]:
-        self._require_reach(listing.parts[0].path, "the inputs")
+        self.require_reach(listing.parts[0].path, "the inputs")
         return read_each(self, listing, read)
 
     def machines(self) -> Machines:

@@ -15,6 +15,7 @@ from urnlda.dataflow.threads import Threads
 from urnlda.engines.dataframes import arrow_chunks, scan_remote_files
 from urnlda.engines.local import local_frame_reader, read_each
 from urnlda.engines.rdds import Executors
+from urnlda.engines.reach import why_unreachable
 from urnlda.engines.spark_catalog import SparkCatalog
 from urnlda.engines.spark_errors import planning
 from urnlda.engines.spark_tables import SparkFrame, literal, read_spark_table
@@ -42,7 +43,16 @@ class SparkEngine(Executors, Engine):
             return MemoryFrame(self, frame, name)
         return SparkFrame(frame, self._scan, is_stored=False)
 
+    def require_reach(self, path: str, what: str) -> None:
+        is_own_disk = isinstance(self.files(path), LocalFiles) and not self.is_one_machine
+        if is_own_disk and why_unreachable(self, path):
+            raise PlatformError(
+                f"Spark's executors cannot reach {path}, which is on the driver's own disk. Put "
+                f"{what} on HDFS, an object store or a disk that every host has mounted."
+            )
+
     def open_parquet(self, listing: Listing) -> Frame:
+        self.require_reach(listing.parts[0].path, "the inputs")
         is_local = isinstance(self.files(listing.tops[0]), LocalFiles)
         # Spark would open each file of all history three times, and Hadoop takes a colon for the
         # end of a scheme.
@@ -73,6 +83,7 @@ class SparkEngine(Executors, Engine):
     def scan_files(
         self, listing: Listing, read: Callable[[Part, IO[bytes]], Iterable[Result]]
     ) -> Blocks[Result]:
+        self.require_reach(listing.parts[0].path, "the inputs")
         if isinstance(self.files(listing.tops[0]), LocalFiles):
             return read_each(self, listing, read)
         return scan_remote_files(self, listing, read)

@@ -151,6 +151,8 @@ def attempt(engine: Engine, target: Target, kind: str, settings: Settings) -> It
     run = Attempt(engine, target, kind, settings)
     try:
         with run.staging.running():
+            if settings.training.engine == "spark":
+                engine.require_reach(run.staging.record_path, "--output")
             run.repair_folder()
             yield run
     except Exception as error:

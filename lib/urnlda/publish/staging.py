@@ -37,6 +37,7 @@ class Staging:
         self._home = f"{STAGING}/{run_id}"
         self._name = f"{self._home}/{secrets.token_hex(4)}"
         self.run_path = f"{folder.path}/{run_id}"
+        self.record_path = f"{folder.path}/{self._name}/{ATTEMPT}"
         self.draft_path = f"{folder.path}/{self._name}/run"
         self.checkpoints = f"{folder.path}/{self._name}/checkpoints"
         self.replaced_path = f"{folder.path}/{self._home}/_replaced"

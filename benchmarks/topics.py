@@ -1,0 +1,113 @@
+"""`--topics auto` beside fixed numbers and HDP, on planted logs, and a topic from seeds."""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import tomotopy
+
+from common import SCRIPT, Split, by_user, fill_in, job, machine, markdown, seconds
+from planted import Catalogue
+
+FIGURES = {"perplexity": ".0f", "npmi": ".3f", "diversity": ".2f"}
+
+
+def train_words(folder, output, *flags):
+    paths = [f"--events={folder}/train.parquet", f"--edges={folder}/edges.parquet"]
+    paths += [f"--items={folder}/items.parquet", f"--output={output}", "--run-id=a"]
+    return ["train", *paths, "--engine=local", "--set=recommend.count=0", *flags]
+
+
+def hdp(split):
+    began, model = time.perf_counter(), tomotopy.HDPModel(initial_k=50, seed=0)
+    for items in by_user(split.train):
+        model.add_doc(items.astype(str).tolist())
+    model.train(400, workers=2)
+    taken, alive = time.perf_counter() - began, list(filter(model.is_live_topic, range(model.k)))
+    phi = np.empty((len(alive), split.items))
+    phi[:, np.array(model.used_vocabs, int)] = [model.get_topic_word_dist(k) for k in alive]
+    return len(alive), split.score_dense(phi), taken
+
+
+def auto(data, work):
+    rows, pages = [], []
+    for name in ("lastfm", "retail"):
+        split = Split.read(data / name)
+
+        def ours(topics, name=name, split=split):
+            output = work / f"{name}-{topics}"
+            taken = seconds(SCRIPT, *train_words(data / name, output, f"--topics={topics}"))
+            flags = pd.read_parquet(output / "a/topics").flag
+            noise = flags.isin(["junk", "spare"]).sum()
+            return f"{len(flags)} ({noise})", split.score_run(output / "a"), taken
+
+        cases = {"**`auto`**": ours("auto")}
+        found = int(cases["**`auto`**"][0].split()[0])
+        cases |= {f"`--topics {count}`": ours(count) for count in sorted({25, 50, 100, 200, found})}
+        for label, (count, scores, taken) in {**cases, "tomotopy's HDP": hdp(split)}.items():
+            figures = [format(scores[each], style) for each, style in FIGURES.items()]
+            rows.append([name, label, count, *figures, f"{taken:.0f}"])
+        pages.append(
+            f"{(work / f'{name}-auto/a/report.html').stat().st_size / 1e6:.2f} MB for {name}"
+        )
+    header = ["data", "", "topics (noise)", "perplexity", "NPMI", "diversity", "seconds"]
+    return (
+        f"{markdown(header, rows)}\n\nWith `auto`, the page is {' and '.join(pages)}. {machine()}."
+    )
+
+
+def planted(data, work):
+    rows = []
+    for count in (15, 60, 120):
+        catalogue, folder = Catalogue(10_000, count), work / str(count)
+        catalogue.write(folder, 1_000_000)
+        paths = f"--events={folder}/events", f"--output={folder}", "--run-id=a"
+        job("train", *paths, "--topics=auto", "--engine=local", "--set=recommend.count=0")
+        listed = pd.read_parquet(folder / "a/topic_items")
+        found = listed.pivot(index="topic_id", columns="item_id", values="probability")
+        found = found.reindex(columns=range(catalogue.items)).fillna(0).to_numpy()
+        ours, true = (
+            each / np.linalg.norm(each, axis=1)[:, None] for each in (found, catalogue.phi())
+        )
+        rows.append([count, len(found), f"{((true @ ours.T).max(axis=1) >= 0.9).mean():.0%}"])
+    return markdown(["planted", "found", "recovered"], rows)
+
+
+def seeds(data, work):
+    folder, shares = data / "retail", []
+    items = pd.read_parquet(folder / "items.parquet")
+    sold = items[items.item_id.isin(pd.read_parquet(folder / "train.parquet").item_id)]
+    umbrellas = sold.item_id[sold.title.str.contains("UMBRELLA")]
+    for draw in range(3):
+        given, file = umbrellas.sample(frac=0.25, random_state=draw), work / f"{draw}.toml"
+        file.write_text(f"[[topic]]\nname = 'Umbrellas'\nseeds = {list(given)}")
+        for topics in ("auto", 50):
+            output = work / f"{draw}-{topics}"
+            job(*train_words(folder, output, f"--topics={topics}", f"--curation={file}"))
+            own = pd.read_parquet(output / "a/topics").query("name == 'Umbrellas'")[["topic_id"]]
+            top = pd.read_parquet(output / "a/topic_items").merge(own).query("rank <= 30").item_id
+            shares.append(f"{umbrellas.drop(given.index).isin(top).mean():.0%}")
+    return (
+        f"Seeded with {len(given)} of retail's {len(umbrellas)} umbrellas, a topic's top 30 had "
+        f"{', '.join(shares[::2])} of the others\nwith `auto`, and {', '.join(shares[1::2])} at 50 "
+        "topics, in three draws of the seeds."
+    )
+
+
+def main():
+    cases = {case.__name__: case for case in (auto, planted, seeds)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds a folder for each data set")
+    parser.add_argument("--only", choices=cases)
+    asked = parser.parse_args()
+    job("demo", "--engine=local")  # Compiles.
+    for name in [asked.only] if asked.only else cases:
+        with tempfile.TemporaryDirectory() as work:
+            fill_in("results.md", name, cases[name](asked.data, Path(work)))
+
+
+if __name__ == "__main__":
+    main()
