@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from common import FOLD_IN_ALPHA, fill_in, job, markdown
-from urnlda.engines.session import job_session
 from urnlda.settings import resolve
 
 
@@ -58,7 +57,7 @@ def main():
     parser.add_argument("--keep", type=Path, help="keep the runs here, and reuse its tunings")
     args = parser.parse_args()
     rows = []
-    with job_session(), tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory() as temporary:
         work = args.keep or Path(temporary)
         work.mkdir(exist_ok=True)
         for name in args.sets:

@@ -12,12 +12,11 @@ from collections import Counter
 from pathlib import Path
 
 import psutil
+from standalone import kill_tree
 
 from common import fill_in, job
 from helpers import assert_same_tables
 from nightly import DAY, flags, read_shop
-from standalone import kill_tree
-from urnlda.engines.session import job_session
 
 STAGES = ["reading"] * 3 + ["sweeping"] * 7 + ["writing"] * 4 + ["publishing"] * 6
 BEGINS = {"reading": "Events:", "sweeping": "Sweep ", "writing": "Writing the", "publishing": None}
@@ -47,7 +46,7 @@ def attempt(command, output, stage=None, delay=0):
 def main():
     events, edges, first = read_shop(__doc__)
     rng, resumed, named = random.Random(0), 0, Counter()
-    with job_session(), tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory() as temporary:
         before, night = Path(temporary, "before"), str((first + DAY).date())
         job(*flags(events, edges, before, first))
 

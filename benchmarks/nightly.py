@@ -128,7 +128,8 @@ def main():
     header = ["step", "runs", "ids kept", "names kept", "top 20 items kept", "leading topic kept"]
     table = markdown([*header, "perplexity against 50 cold"], rows)
     gate = f"The gate passed all {len(STEPS)} warm runs. It refused: {refused}."
-    notes = f"- The topics went from {counts[0]} to {counts[-1]}. A warm run took {sweeps} sweeps.\n- {planted}\n- {gate}"
+    sizes = f"The topics went from {counts[0]} to {counts[-1]}. A warm run took {sweeps} sweeps."
+    notes = f"- {sizes}\n- {planted}\n- {gate}"
     fill_in("results.md", "nightly", f"{table}\n\n{notes}")
 
 

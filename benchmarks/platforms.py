@@ -38,9 +38,9 @@ def connect(logs, work):
             status = Path(f"/proc/{worker.pid}/status").read_text()
             largest.append(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024)
     return (
-        f"A sweep took {classic:.2f} s on classic Spark and {remote:.2f} s through Connect, which so "
-        f"ran at {classic / remote:.0%} of its rate.\nThe largest of the server's Python workers "
-        f"peaked at {max(largest) / 1e9:.2f} GB."
+        f"A sweep took {classic:.2f} s on classic Spark and {remote:.2f} s through Connect, "
+        f"which so ran at {classic / remote:.0%} of its rate.\nThe largest of its Python "
+        f"workers peaked at {max(largest) / 1e9:.2f} GB."
     )
 
 

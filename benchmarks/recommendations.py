@@ -108,8 +108,8 @@ def gowalla(data, work):
     found = pd.Series(gains[hits["rank"] - 1]).groupby(hits.user_id).sum()
     ndcg = (found / sizes.map(lambda size: gains[:size].sum())).fillna(0).mean()
     return (
-        f"Recall@20 is {recall(offered, wanted):.4f} and NDCG@20 {ndcg:.4f}. The whole command took "
-        f"{taken / 60:.1f} minutes. {machine()}."
+        f"Recall@20 is {recall(offered, wanted):.4f} and NDCG@20 {ndcg:.4f}. The whole command "
+        f"took {taken / 60:.1f} minutes. {machine()}."
     )
 
 

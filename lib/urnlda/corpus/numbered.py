@@ -83,8 +83,10 @@ def user_block(users: np.ndarray, items: np.ndarray, tokens: np.ndarray) -> User
     return compact_block(keys.astype(np.uint64), starts, row[order], distinct, tokens[order])
 
 
-def training_blocks(corpus: Corpus) -> Blocks[UserBlock]:
-    shared = corpus.pairs.runner.share((corpus.catalogue, corpus.withheld > 0))
+def training_blocks(corpus: Corpus, *, with_withheld: bool = False) -> Blocks[UserBlock]:
+    shared = corpus.pairs.runner.share(
+        (corpus.catalogue, (corpus.withheld > 0) & (not with_withheld))
+    )
 
     def block(pairs: Pairs) -> UserBlock:
         catalogue, withholds = shared.value

@@ -17,6 +17,7 @@ BY_GRAPH, BY_CLOSE, OWN = range(3)
 BARRED = -2  # as OWN, for an item that may not be offered to this user
 MOST_BOOST = 1.6
 _RECENT_HALF_LIFE = 30.0  # days
+_USUAL_NEIGHBOURS = 200
 _AHEAD = 12
 
 
@@ -192,9 +193,13 @@ def add_neighbours(
             np.uint64(near.starts[row + 1] - near.starts[row]),
         )
         roots, plain, lately = tallies.roots, np.float32(0), np.float32(0)
-        if mix.shortlist:  # The stored weights are fourth powers.
-            for at in range(edges):
-                roots[at] = np.sqrt(np.sqrt(near.weights[first + at]))
+        if mix.shortlist:
+            # A rare item has a few chance neighbours, which would each get a large share.
+            trust = math.sqrt(edges / _USUAL_NEIGHBOURS)
+            size, weight = size * trust, weight * trust
+            for at in range(edges):  # The stored weights are fourth powers, and these are 1.5th.
+                root = np.sqrt(np.sqrt(near.weights[first + at]))
+                roots[at] = root * np.sqrt(root)
             for at in range(edges):
                 plain += roots[at]
                 lanes.prefetch(tallies.slots, near.items[first + at])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urnlda.corpus.numbered import sample_share
+from urnlda.corpus.numbered import sample_share, training_blocks
 from urnlda.dataflow.blocks import Blocks
 from urnlda.dataflow.threads import Threads
 from urnlda.graph.cold import with_cold_rows
@@ -72,9 +72,8 @@ def assemble(
     if own.neighbours:
         share = sample_share(tokens, own.max_tokens, "recommend.max_tokens")
         counts = _cooccurrence_count(inputs, own, learns=learns), 2 * own.similar
-        shared = cooccurrence_neighbours(
-            fitted.users, tokens, share, bounds, counts, LEAST_SHARED_USERS
-        )
+        users = training_blocks(inputs.corpus, with_withheld=True)  # The gate scores topics alone.
+        shared = cooccurrence_neighbours(users, tokens, share, bounds, counts, LEAST_SHARED_USERS)
         shared = shared.on(blocks.runner).cached()
         by_users = shared.map(lambda each: each.similar)
         blocks = blocks.map(

@@ -12,7 +12,6 @@ from urnlda.dataflow.engine import Engine
 from urnlda.graph.cold import bounds_with_cold
 from urnlda.graph.matching import Edges, edge_blocks
 from urnlda.kernels.arrays import Int64Array
-from urnlda.kernels.users import UserBlock
 from urnlda.pipelines.reading import Inputs
 from urnlda.settings import Settings
 from urnlda.training.checkpoints import Checkpoints
@@ -34,7 +33,6 @@ class Resuming(NamedTuple):
 
 class Fitted(NamedTuple):
     trained: Trained
-    users: Blocks[UserBlock]
     edges: Blocks[Edges] | None
     bounds: Int64Array  # of `edges`: the ranges of all items, with or without tokens
     resumed_from_sweep: int | None
@@ -75,6 +73,7 @@ def fit(
     edges = edge_blocks(graph, bounds, home_of_items(engine, plan)) if graph else None
     users = training_blocks(corpus).cached()
     trained = fit_model(engine, corpus, users, edges, opening, checkpoints)
+    users.release()
     for chunks in graph.chunks if graph else ():
         chunks.release()
-    return Fitted(trained, users, edges, bounds, done)
+    return Fitted(trained, edges, bounds, done)

@@ -62,7 +62,6 @@ def make_model(
             built = assemble(
                 inputs, fitted, settled, manifest["run_id"], settings, learns=bool(split)
             )
-        fitted.users.release()
         with stage("learn_ranking"):
             swept = began.opening.settings
             model, ranking = with_ranking(built.model, inputs, sampled, split, swept, engine.driver)
