@@ -14,7 +14,7 @@ from urnlda.kernels.shortlist import Mix, Users
 from urnlda.model.days import PairDays
 from urnlda.settings import RecommendSettings
 
-SHORTLIST = 150
+SHORTLIST = 100
 FACTS = ("popularity", "sales_2", "sales_7", "sales_30", "trend", "repeat_share")
 """Of each item. A ranking that knows no times has the first alone."""
 _NEGLIGIBLE = 0.02

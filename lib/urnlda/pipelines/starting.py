@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 
 _HELD_OUT = 0.1
 _AUTO_BETA, _AUTO_ALPHA, _TOKENS_PER_ALPHA = 0.001, 0.1, 4
-_SEED_BALLS = 1.0  # for each token that the seed has
+_SEED_BALLS = 16
+"""For each token of a seed that started its topic. With fewer, an unrelated niche takes it over."""
 _LEAST_SEED_BALLS = 5
 
 
@@ -88,7 +89,8 @@ def begin(
     carried = _entries_by_place(curation, ids, into)
     started = dict(enumerate(fresh, start.width(settings.model.count) - len(fresh)))
     kept = {place: at for place, at in carried.items() if curation.entries[at].id in was_seeded}
-    balls = _seed_balls({place: seeds[at] for place, at in (carried | started).items()}, catalogue)
+    by_place = {place: seeds[at] for place, at in (carried | started).items()}
+    balls = _seed_balls(by_place, {*kept, *started}, catalogue)
     settings = warm.shortened(settings) if earlier.start else settings
     return Beginning(Opening(settings, start, last, balls), curation, kept | started, origin)
 
@@ -189,9 +191,11 @@ def _seed_items(entry: Entry, catalogue: Catalogue, path: str, settings: Setting
     return np.unique(found[found >= 0])
 
 
-def _seed_balls(seeds: dict[int, Int64Array], catalogue: Catalogue) -> Cells:
+def _seed_balls(seeds: dict[int, Int64Array], seeded: set[int], catalogue: Catalogue) -> Cells:
     summed = cells.no_cells()
     for place, items in seeds.items():
-        balls = np.maximum(_SEED_BALLS * catalogue.tokens[items], _LEAST_SEED_BALLS)
+        balls = catalogue.tokens[items].clip(_LEAST_SEED_BALLS) * (
+            _SEED_BALLS if place in seeded else 1
+        )
         summed = cells.add(summed, Cells(items << TOPIC_BITS | place, balls.astype(np.int64)))
     return summed
