@@ -107,9 +107,10 @@ def main():
     events, edges, first = read_shop(__doc__)
     ends = [first + days * DAY for days in np.cumsum([0, *STEPS])]
     with tempfile.TemporaryDirectory() as temporary:
-        output, runs, figures = Path(temporary, "out"), [], []
+        output, runs, figures, counts = Path(temporary, "out"), [], [], []
         for number, until in enumerate(ends):
             runs.append(night(events, edges, output, until))
+            counts.append(len(pd.read_parquet(runs[-1] / "topics")))
             if number:
                 lasting = stability(events, runs[-2:], ends[number - 1 : number + 1])
                 figures.append([*lasting, against_cold(events, edges, runs[-1], until) - 1])
@@ -118,7 +119,6 @@ def main():
                 branch = shutil.copytree(output, Path(temporary, "branch"))
                 planted = planted_interest(events, edges, branch, until)
         sweeps = json.loads((runs[-1] / "manifest.json").read_text())["metrics"]["sweeps"]
-        counts = [len(pd.read_parquet(run / "topics")) for run in runs]
         refused = "; ".join(bad_nights(events, edges, output, ends[-1] + DAY))
     rows = []
     for step, name in ((1, "a day"), (7, "a week")):
