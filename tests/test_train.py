@@ -294,3 +294,8 @@ def test_bad_input_exits_2_and_publishes_nothing(shop, tmp_path, capsys, flags, 
     assert message in said
     assert said.count("\n") == 1
     assert not os.listdir(tmp_path)
+
+
+def test_a_place_that_load_cannot_open_names_the_cure():
+    with pytest.raises(urnlda.ModelError, match="/dbfs/"):
+        urnlda.load("dbfs:/topics")

@@ -19,6 +19,8 @@ from airflow.models.asset import AssetEvent
 from airflow.utils.session import create_session
 
 day = datetime.fromisoformat(sys.argv[1] + "T02:00Z")
+for task in dag.tasks if sys.argv[2:] else ():
+    task.retries = 0
 tasks = dag.test(logical_date=day, run_after=day).get_task_instances()
 with create_session() as session:
     assets = session.query(AssetEvent).count()
@@ -58,9 +60,9 @@ def run_dag(folder):
     }
     subprocess.run([AIRFLOW / "airflow", "db", "migrate"], env=environment, check=True)
 
-    def run(day):
-        command = [AIRFLOW / "python", "-c", RUN_DAG, day]
-        said = subprocess.check_output(command, env=environment, text=True, timeout=500)
+    def run(*words, **own):
+        command = [AIRFLOW / "python", "-c", RUN_DAG, *words]
+        said = subprocess.check_output(command, env=environment | own, text=True, timeout=500)
         print(said)
         return json.loads(said.rpartition("RESULT")[2].splitlines()[0])
 
@@ -83,3 +85,14 @@ def test_a_refusal_is_neither_retried_nor_announced(first_night, run_dag, folder
     assert run_dag(day) == [{"build_graph": ["success", 1], "train": ["failed", 1]}, 1]
     failure = json.loads((folder / f"out/_failed/{day}/status.json").read_text())
     assert failure["exit_status"] == status
+
+
+def test_exit_2_is_not_retried_on_a_store_whose_provider_is_missing(run_dag):
+    tasks, _ = run_dag("2025-03-03", URNLDA_OUTPUT="s3a://data/out", URNLDA_ITEMS="absent.parquet")
+    assert tasks["build_graph"] == ["failed", 1]
+
+
+def test_in_yarns_cluster_mode_it_gets_as_far_as_spark(run_dag, capsys):
+    yarn = {"conn_type": "spark", "host": "yarn", "extra": {"deploy-mode": "cluster"}}
+    run_dag("2025-03-04", "no retries", AIRFLOW_CONN_SPARK_DEFAULT=json.dumps(yarn))
+    assert "either HADOOP_CONF_DIR or YARN_CONF_DIR must be set" in capsys.readouterr().out

@@ -322,4 +322,25 @@ def test_the_drivers_memory_does_not_follow_the_users_or_the_tokens(spark, tmp_p
             tracemalloc.stop()
 
     peak(10, 1)  # It loads what the job imports.
-    assert peak(60_000, 10) < peak(2000, 5) + 2**20
+    assert peak(130_000, 10) < peak(30_000, 5) + 2**20
+
+
+def test_too_little_address_space_is_refused_before_any_reading(spark, shop, tmp_path, capsys):
+    conf = spark.sparkContext._conf.set("spark.executor.pyspark.memory", "512m")
+    try:
+        assert (
+            main(["train", f"--events={shop.folder}/events.parquet", f"--output={tmp_path}"]) == 2
+        )
+    finally:
+        conf._jconf.remove("spark.executor.pyspark.memory")
+    (said,) = capsys.readouterr().err.splitlines()
+    assert "spark.executor.memoryOverhead" in said
+
+
+def test_under_dynamic_allocation_the_cores_are_those_that_may_come(spark, monkeypatch):
+    options = {"dynamicAllocation.enabled": "true", "dynamicAllocation.maxExecutors": "10"}
+    conf = spark.sparkContext.getConf().set("spark.executor.cores", "4")
+    conf.setAll([(f"spark.{name}", value) for name, value in options.items()])
+    monkeypatch.setattr(spark.sparkContext, "getConf", lambda: conf)
+    monkeypatch.setattr(spark.sparkContext, "master", "yarn")
+    assert Executors(spark).cores == 40

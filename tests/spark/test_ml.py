@@ -45,7 +45,7 @@ def test_the_outputs_have_the_shapes_of_mllibs(fitted, baskets):
     assert ours.describeTopics().dtypes == theirs.describeTopics().dtypes
     assert ours.transform(counts).dtypes == theirs.transform(counts).dtypes
     sizes = (each.transform(counts).schema["topicDistribution"].metadata for each in (ours, theirs))
-    assert next(sizes) == next(sizes)
+    assert [each["ml_attr"] for each in sizes] == [{"num_attrs": 4}] * 2
     assert ours.vocabSize() == theirs.vocabSize()
     assert 0 < ours.logPerplexity(counts) < theirs.logPerplexity(counts)
     assert {param.name for param in clustering.LDA().params} <= {p.name for p in LDA().params}

@@ -1,10 +1,14 @@
 """`spark-submit.sh`, as a newcomer runs it."""
 
 import os
+import shutil
 import subprocess
 import sys
 
-from helpers import ROOT
+import pyspark
+import pytest
+
+from helpers import ROOT, finish, launch
 
 
 def test_the_demo_runs_on_spark_with_none_of_its_noise(tmp_path):
@@ -37,3 +41,22 @@ def test_without_java_a_job_names_the_command_that_installs_it_and_fetches_nothi
     assert "Java 17" in done.stderr
     assert " install " in done.stderr
     assert not os.listdir(tmp_path)
+
+
+@pytest.mark.skipif(pyspark.__version__ >= "4", reason="It is for a Spark that is not .venv's.")
+def test_spark_home_brings_its_own_pyspark():
+    finish(launch("demo", "--sweeps=2", SPARK_HOME=pyspark.__path__[0], PYTHONPATH=""))
+
+
+def test_cluster_mode_gets_the_defaults_unless_the_site_has_its_own(tmp_path):
+    for name in ("bin", "conf"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "bin/spark-submit").symlink_to(shutil.which("echo"))
+
+    def words():
+        own = {"SPARK_HOME": str(tmp_path), "SPARK_CONF_DIR": ""}
+        return launch("train", spark=["--deploy-mode", "cluster"], **own).communicate()[0]
+
+    assert words().startswith(f"--properties-file {ROOT}/conf/spark-defaults.conf")
+    (tmp_path / "conf/spark-defaults.conf").touch()
+    assert words().startswith("--conf spark.driver.maxResultSize=0 --deploy-mode")

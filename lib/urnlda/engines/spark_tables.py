@@ -1,6 +1,7 @@
 """Spark's DataFrames as frames, by the calls that classic and Connect sessions share."""
 
 import functools
+import inspect
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -49,6 +50,8 @@ def read_spark_table(spark: SparkSession, location: str, *, is_delta: bool) -> D
 
 
 def arrow_schema(frame: DataFrame, **options: Any) -> pa.Schema:
+    if "timezone" in inspect.signature(to_arrow_schema).parameters:  # Earlier Sparks assume it.
+        options["timezone"] = "UTC"
     try:
         return to_arrow_schema(frame.schema, **options)
     except TypeError as error:

@@ -1,4 +1,4 @@
-"""What a release stored, every later one must open. Never write tests/format-1 again."""
+"""What a release stored, every later one must open. Never write tests/format-* again."""
 
 import json
 import shutil
@@ -11,10 +11,10 @@ from helpers import ROOT, table
 from urnlda.cli import main
 from urnlda.publish.folder import Folder
 
-STORED = ROOT / "tests/format-1"
+STORED, SECOND = ROOT / "tests/format-1", ROOT / "tests/format-2"
 
 
-def test_its_model_gives_its_own_profiles_and_recommendations():
+def test_a_model_of_format_1_gives_its_own_profiles_and_recommendations():
     model, events = urnlda.load(STORED / "runs"), pd.read_csv(STORED / "events.csv", dtype=str)
     profiles, offers = (table(STORED / "runs/one", n) for n in ("user_topics", "recommendations"))
     for user, items in events.groupby("user_id").item_id:
@@ -91,3 +91,27 @@ def test_a_replacement_that_is_cut_short_still_keeps_its_topic_ids(tmp_path, mon
     assert urnlda.load(output).run_id == "one"
     assert main(command) == 0
     assert list(table(output / "one", "topics").topic_id) == [0, 1, 2]
+
+
+def test_a_curated_model_of_format_2_gives_its_own_tables():
+    model, events = urnlda.load(SECOND / "runs"), pd.read_parquet(SECOND / "events.parquet")
+    names = "topics", "user_topics", "recommendations", "similar_items"
+    topics, profiles, offers, similar = (table(SECOND / "runs/two", name) for name in names)
+    assert model.topic_names == topics.set_index("topic_id").name.to_dict()
+    assert model.similar(0)[0].item_id == similar.query("rank == 1").similar_item_id.iloc[0]
+    for user, own in events.query("user_id < 50").groupby("user_id"):
+        expected = profiles[profiles.user_id == user].set_index("topic_id").weight.to_dict()
+        assert model.profile(own.item_id) == pytest.approx(expected, rel=1e-4)
+        found = model.recommend(own.item_id, timestamps=own.timestamp, count=3, allow_repeats=True)
+        rows = offers[offers.user_id == user].sort_values("rank")
+        assert [each.score for each in found] == pytest.approx(list(rows.score), rel=1e-4)
+
+
+def test_a_folder_of_format_2_takes_a_warm_night_and_keeps_its_curation(tmp_path):
+    output = shutil.copytree(SECOND / "runs", tmp_path / "runs")
+    assert main(["report", f"--model={output}", "--engine=local"]) == 0
+    options = {"warm_start": "latest", "curation": SECOND / "topics.toml"}
+    settings = {"model": {"topics": 6, "alpha_sum": 1}}
+    later = urnlda.train(SECOND / "events.parquet", output=output, settings=settings, **options)
+    assert set(later.topic_lineage.change) == {"kept"}
+    assert {"Outdoors", "Fruit"} < set(later.topics.name)
