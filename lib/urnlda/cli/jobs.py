@@ -86,9 +86,11 @@ def _demo(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) 
         folder = args.output or cleanup.enter_context(
             tempfile.TemporaryDirectory(prefix="urnlda-demo-")
         )
-        target = Target(folder, args.run_id, args.replace)
-        _print_topics(engine, train(engine, demo.shop(), target, resolve(demo.SETTINGS, *layers)))
-    if not args.output:
+        shop, target = demo.shop(), Target(folder, args.run_id, args.replace)
+        _print_topics(engine, train(engine, shop, target, resolve(demo.SETTINGS, *layers)))
+    if args.output:
+        print(f"\nThe shop's own tables are in {demo.save(shop, engine.files(folder), folder)}")
+    else:
         print("\nThat run was temporary. Add --output DIR to keep its tables and its report.")
 
 
@@ -111,10 +113,8 @@ def _evaluate(engine: Engine, args: argparse.Namespace, layers: list[SettingsLik
 
 
 def _backtest(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    sources, days = (
-        Sources(args.events, args.edges, args.items),
-        DAYS if args.days is None else args.days,
-    )
+    sources = Sources(args.events, args.edges, args.items)
+    days = DAYS if args.days is None else args.days
     result = backtest(engine, sources, args.cut, days, resolve(*layers), args.output)
     print(json.dumps(result, indent=2), flush=True)
     log.info("%s", result["verdict"])

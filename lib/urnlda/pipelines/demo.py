@@ -1,10 +1,13 @@
 """A small invented shop, whose topics anyone can check by eye."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from urnlda.dataflow.files import Files
 from urnlda.pipelines.reading import Sources
 
 SETTINGS = {"model.topics": "auto", "training.sweeps": 40}
@@ -17,7 +20,7 @@ _AISLES = (
     "dog lead, chew toy, dog bed, kibble, collar, tennis balls, flea comb, food bowl",
 )
 _RANGES = ("", "budget ", "deluxe ", "travel ")
-_SHOPPERS = 1500
+_SHOPPERS, _OPENING, _DAYS = 1500, np.datetime64("2024-01-01"), 182
 
 
 def shop() -> Sources:
@@ -29,16 +32,27 @@ def shop() -> Sources:
     ids = np.array([f"P{number:03}" for number in range(len(titles))])
     shelves = np.arange(len(titles)).reshape(len(_AISLES), len(_RANGES), -1)
     appeal = 1 / np.arange(2, shelves[0].size + 2)
-    users, items = [], []
+    events: dict[str, list[Any]] = {"user_id": [], "basket_id": [], "item_id": [], "timestamp": []}
     for shopper in range(_SHOPPERS):
         aisles = rng.choice(rng.integers(len(_AISLES), size=2), rng.integers(5, 20))
         places = rng.choice(len(appeal), len(aisles), p=appeal / appeal.sum())
-        users += [f"shopper-{shopper:04}"] * len(aisles)
-        items += ids[aisles * len(appeal) + places].tolist()
+        days = rng.integers(_DAYS, size=(len(_AISLES), 2))[aisles, np.arange(len(aisles)) % 2]
+        events["user_id"] += [f"shopper-{shopper:04}"] * len(aisles)
+        events["basket_id"] += [f"basket-{shopper:04}-{day:03}" for day in days]
+        events["item_id"] += ids[aisles * len(appeal) + places].tolist()
+        events["timestamp"] += (_OPENING + days).tolist()
     versions = shelves.transpose(0, 2, 1).reshape(-1, len(_RANGES))
     src, dst = np.array([pair for same in versions for pair in itertools.permutations(same, 2)]).T
     return Sources(
-        pa.table({"user_id": users, "item_id": items}),
+        pa.table(events),
         [pa.table({"src": ids[src].tolist(), "dst": ids[dst].tolist()})],
         pa.table({"item_id": ids.tolist(), "title": titles}),
     )
+
+
+def save(shop: Sources, files: Files, output: str) -> str:
+    """Beside the runs, for other jobs to be tried on. Returns the folder."""
+    for name, table in (("events", shop.events), ("edges", *shop.edges), ("items", shop.items)):
+        with files.create(f"{output}/_shop/{name}.parquet") as stream:
+            pq.write_table(table, stream)
+    return f"{output}/_shop"

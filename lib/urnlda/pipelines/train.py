@@ -124,16 +124,9 @@ def _write_tables(run: Attempt, inputs: Inputs, made: Modelled) -> None:
 
 def _pass_over_users(run: Attempt, inputs: Inputs, made: Modelled, is_allowed: np.ndarray) -> None:
     """One pass gives the users' tables, the gate's score, coherence, audiences and trends."""
-    corpus, calendar, model, settled = (
-        inputs.corpus,
-        inputs.calendar,
-        made.assembled.model,
-        made.settled,
-    )
-    summary, to = (
-        model.summary,
-        Destination(run.staging.draft_path, run.staging.run_id, inputs.user_type),
-    )
+    corpus, calendar = inputs.corpus, inputs.calendar
+    model, summary, settled = made.assembled.model, made.assembled.model.summary, made.settled
+    to = Destination(run.staging.draft_path, run.staging.run_id, inputs.user_type)
     top = heads(settled.lists, coherence.TOP)
     measurer = corpus.pairs.runner.share(Measurer.of(corpus, summary.arrays, top))
     periods = Periods.of(calendar.span, calendar.last_day) if calendar else None
