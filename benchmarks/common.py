@@ -1,11 +1,13 @@
 """What the benchmarks share: a data set's split, one way to score any model, and the machine."""
 
+import argparse
 import contextlib
 import io
 import os
 import platform
 import re
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -167,3 +169,16 @@ class Split:
             "npmi": coherence.mean(coherence.npmi(shared, top, self.users)),
             "diversity": coherence.diversity(top),
         }
+
+
+def run_cases(description, page, *cases):
+    """Each case takes the data's folder and a scratch one, and gives its figures for `page`."""
+    by_name = {case.__name__: case for case in cases}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="holds a folder for each data set")
+    parser.add_argument("--only", choices=by_name)
+    asked = parser.parse_args()
+    job("demo", "--engine=local")  # Compiles.
+    for name in [asked.only] if asked.only else by_name:
+        with tempfile.TemporaryDirectory() as work:
+            fill_in(page, name, by_name[name](asked.data, Path(work)))

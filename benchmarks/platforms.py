@@ -1,21 +1,19 @@
 """What a platform costs: Spark Connect, a long history, and the network between hosts."""
 
-import argparse
 import os
 import re
 import shlex
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from common import SCRIPT, fill_in, machine, markdown, seconds
+from common import SCRIPT, markdown, seconds
 from measure import URNLDA, measured
 from network import HUB, bytes_carried, cluster
 from planted import Catalogue
-from scale import M, planted, train
+from scale import M, planted, run_sizes, train
 from servers import connect_server
 
 
@@ -85,17 +83,5 @@ def network(logs, work):
     return markdown(["exchange", "MB that the hosts get in a sweep", "MB that they send"], rows)
 
 
-def main():
-    cases = {case.__name__: case for case in (connect, history, network)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", choices=cases)
-    parser.add_argument("--logs", type=Path, help="keeps the planted logs, for the next run")
-    asked = parser.parse_args()
-    for name in asked.cases:
-        with tempfile.TemporaryDirectory() as logs, tempfile.TemporaryDirectory() as work:
-            figures = cases[name](asked.logs or Path(logs), Path(work))
-            fill_in("sizing.md", name, f"{figures}\n\n{machine()}.")
-
-
 if __name__ == "__main__":
-    main()
+    run_sizes(__doc__, connect, history, network)

@@ -1,10 +1,7 @@
 """The published recommendations: beside tuned ALS and EASE, on gowalla, and over time."""
 
-import argparse
 import itertools
 import json
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +9,7 @@ from implicit.als import AlternatingLeastSquares
 from scipy import linalg, sparse
 from threadpoolctl import threadpool_limits
 
-from common import SCRIPT, fill_in, job, machine, markdown, seconds
+from common import SCRIPT, job, machine, markdown, run_cases, seconds
 
 SIZE, TOP, PAIR = 200, 20, ["user_id", "item_id"]
 ALS_GRID = list(itertools.product((10, 30, 100, 300), (3, 10, 30)))  # regularisation, confidence
@@ -128,17 +125,5 @@ def backtest(data, work):
     return markdown(header, rows)
 
 
-def main():
-    cases = {case.__name__: case for case in (peers, gowalla, backtest)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds a folder for each data set")
-    parser.add_argument("--only", choices=cases)
-    asked = parser.parse_args()
-    job("demo", "--engine=local")  # Compiles.
-    for name in [asked.only] if asked.only else cases:
-        with tempfile.TemporaryDirectory() as work:
-            fill_in("results.md", name, cases[name](asked.data, Path(work)))
-
-
 if __name__ == "__main__":
-    main()
+    run_cases(__doc__, "results.md", peers, gowalla, backtest)

@@ -116,9 +116,9 @@ def engines(logs, work):
     )
 
 
-def main():
-    cases = {case.__name__: case for case in (tokens, largest, items, users, long, engines)}
-    parser = argparse.ArgumentParser(description=__doc__)
+def run_sizes(description, *known):
+    cases = {case.__name__: case for case in known}
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("cases", nargs="+", choices=cases)
     parser.add_argument("--logs", type=Path, help="keeps the planted logs, for the next run")
     asked = parser.parse_args()
@@ -129,4 +129,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    run_sizes(__doc__, tokens, largest, items, users, long, engines)

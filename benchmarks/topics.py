@@ -1,15 +1,12 @@
 """`--topics auto` beside fixed numbers and HDP, on planted logs, and a topic from seeds."""
 
-import argparse
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import tomotopy
 
-from common import SCRIPT, Split, by_user, fill_in, job, machine, markdown, seconds
+from common import SCRIPT, Split, by_user, job, machine, markdown, run_cases, seconds
 from planted import Catalogue
 
 FIGURES = {"perplexity": ".0f", "npmi": ".3f", "diversity": ".2f"}
@@ -97,17 +94,5 @@ def seeds(data, work):
     )
 
 
-def main():
-    cases = {case.__name__: case for case in (auto, planted, seeds)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds a folder for each data set")
-    parser.add_argument("--only", choices=cases)
-    asked = parser.parse_args()
-    job("demo", "--engine=local")  # Compiles.
-    for name in [asked.only] if asked.only else cases:
-        with tempfile.TemporaryDirectory() as work:
-            fill_in("results.md", name, cases[name](asked.data, Path(work)))
-
-
 if __name__ == "__main__":
-    main()
+    run_cases(__doc__, "results.md", auto, planted, seeds)
