@@ -64,6 +64,8 @@ def test_its_figures_are_those_of_a_run_that_never_saw_the_future(timed, tmp_pat
         (["user_id", "item_id"], "--days=14", "no column 'timestamp'"),
         (slice(None), "--cut=2025-01-01", "Give an earlier one"),
         (slice(None), "--cut=soon", "--cut"),
+        (slice(None), "--cut=9999-12-30", "a past date"),
+        (slice(None), "--until=2024-06-01", "before any --until"),
         (slice(None), "--days=0", "--days cannot be 0"),
     ],
 )
@@ -72,3 +74,8 @@ def test_what_cannot_be_tested_is_exit_2(timed, tmp_path, capsys, columns, flag,
     assert status == 2
     assert message in said
     assert "Sweep" not in said
+
+
+def test_it_claims_only_the_days_that_the_log_has(timed, tmp_path, capsys):
+    _, found, _ = backtest(timed.events, tmp_path, capsys, "--days=90")
+    assert "over the 21 days with events, of the 90" in found["verdict"]

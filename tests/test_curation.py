@@ -120,7 +120,7 @@ def test_an_id_never_issued_is_exit_2_and_a_retired_one_or_an_absent_seed_warns(
     (tmp_path / "a.toml").write_text(entries)
     assert main(job) == 0
     said = capsys.readouterr().err
-    assert f"retired, to no effect: {retired}." in said
+    assert f"later runs, to no effect: {retired}." in said
     assert "no events: 'x'. The topic is not started." in said
 
 
@@ -146,3 +146,39 @@ def test_a_file_saved_on_windows_is_the_same_file():
     clean = CURATION.format(1, 2, 3)
     saved = clean.replace("\n", "\r\n").replace("[2]", "2").encode("utf-8-sig")
     assert parse_curation(saved, "").digest == parse_curation(clean.encode(), "").digest
+
+
+@pytest.fixture
+def night(timed, tmp_path):
+    """Of six topics, with these entries."""
+
+    def train(run_id, *entries, **options):
+        (tmp_path / "a.toml").write_text("".join(f"[[topic]]\n{each}\n" for each in entries))
+        options |= {"run_id": run_id, "curation": tmp_path / "a.toml", "output": tmp_path / "out"}
+        settings = {"model": {"topics": 6, "alpha_sum": 3}, "recommend.count": 0}
+        return urnlda.train(timed.events, settings={**settings, "training.sweeps": 60}, **options)
+
+    return train
+
+
+SEEDED, WARM = "name = 'Fruit'\nseeds = [150]", {"warm_start": "latest"}
+
+
+def test_replacing_a_run_to_rename_a_topic_changes_no_profile(night):
+    before = table(night("a"), "user_topics")
+    assert table(night("a", "id = 1\nname = 'Mine'", replace=True), "user_topics").equals(before)
+
+
+def test_a_merged_audience_is_no_larger_than_its_parts(night):
+    parts = night("a").topics.n_users[[1, 2]].sum()
+    assert night("b", "id = 1\nmerge = [2]", **WARM).topics.n_users[1] < 1.05 * parts
+
+
+def test_a_seeded_topic_keeps_its_id_in_a_replacement_and_its_place_in_a_merge(night):
+    night("a")
+    night("b", SEEDED, **WARM)
+    assert night("b", f"id = 6\n{SEEDED}", replace=True, **WARM).topics.name[6] == "Fruit"
+    with pytest.raises(urnlda.SettingsError, match="two entries for 'Fruit'"):
+        night("c", SEEDED, "id = 6\nhidden = true", **WARM)
+    for run_id in "cde":
+        assert list(night(run_id, "id = 1\nmerge = [6]", **WARM).topics.topic_id) == [*range(6)]

@@ -70,7 +70,7 @@ def test_load_and_score_equal_the_table_given_the_same_timestamps(timed, tmp_pat
 
 @pytest.mark.parametrize(
     ("users", "settings", "reason"),
-    [(100, {}, "too small"), (700, {"recommend.graph_weight": 0.3}, "they were given")],
+    [(30, {}, "too small"), (700, {"recommend.graph_weight": 0.3}, "they were given")],
 )
 def test_fixed_weights_are_used_and_owned_up_to(timed, tmp_path, users, settings, reason):
     events, quick = timed.events.query("user_id < @users"), {"training.sweeps": 10}
@@ -102,3 +102,30 @@ def test_a_new_item_has_similar_ones_and_load_gives_the_tables(run):
         assert item not in set(rows.similar_item_id)
     assert {each.item_id for each in model.similar("500", count=2)} == {0, 1}
     assert model.similar("unknown") == []
+
+
+def test_a_few_users_who_only_buy_again_are_ranked_by_habit(tmp_path):
+    rng = np.random.default_rng(0)
+    own, user = rng.random((80, 200)).argsort()[:, :12], np.repeat(np.arange(80), 60)
+    place = np.where(
+        np.arange(len(user)) % 60 < 12, np.arange(len(user)) % 60, rng.integers(3, size=len(user))
+    )
+    days = np.where(place < 3, rng.integers(120, size=len(user)), 0)
+    rows = {
+        "user_id": user,
+        "item_id": own[user, place],
+        "timestamp": np.datetime64("2024") + days.astype("m8[D]"),
+    }
+    settings = {"recommend": {"allow_repeats": True, "count": 3}, "training.sweeps": 10}
+    offers = urnlda.train(pd.DataFrame(rows), output=tmp_path, settings=settings).recommendations
+    assert (offers.item_id.to_numpy()[:, None] == own[offers.user_id, :3]).any(axis=1).mean() > 0.95
+
+
+def test_a_model_reads_dates_in_the_order_that_it_was_trained_on_and_takes_nulls(timed, tmp_path):
+    times = timed.events.timestamp.where(timed.events.index % 50 > 0)
+    events = timed.events.assign(timestamp=times.dt.strftime("%d/%m/%Y"))
+    run = urnlda.train(events, output=tmp_path, settings={**timed.settings, "model.topics": 6})
+    model, offers = urnlda.load(run), run.recommendations.sort_values("rank")
+    for user, own in events.query("user_id < 20").groupby("user_id"):
+        found = model.recommend(own.item_id, timestamps=own.timestamp, allow_repeats=True)
+        assert [each.score for each in found] == list(offers.score[offers.user_id == user])

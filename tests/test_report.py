@@ -114,7 +114,7 @@ def test_it_opens_on_the_gates_verdict_and_findings(visit, output, size, run, ve
 def test_it_tells_of_the_model_and_of_dropped_rows_in_plain_words(visit, output):
     page, manifest = visit("curated"), manifest_of(output / "curated")
     health, gain = page.text_content("#health"), manifest["metrics"]["held_out"]["gain"]
-    for said in (f"{gain:.2f} ±", "Warm start from plain", "Used in training", "Recall@20"):
+    for said in (f"{gain:.2f} ±", "Warm start from run plain", "Used in training", "Recall@20"):
         assert said in health
     share = 170 / manifest["events"]["rows_read"]
     assert f"170\t{share:.1%}" in page.locator("tr", has_text="no user").inner_text()
@@ -162,8 +162,11 @@ def test_a_curated_run_shows_its_names_flags_and_changes(visit, output, size):
     old = names[aisle_topics(output / "plain")].tolist()
     for place in ("#topics", "#map", "#changes"):
         expect(page.locator(place)).to_contain_text(MARKUP)
+    page.click("#topics a >> nth=-1")
     expect(page.locator("#changes")).to_contain_text(f"merged {old[1]}")
     expect(page.locator("#movers li", has_text="falling").first).to_contain_text(old[4])
+    page.evaluate(f"location.hash = 'topic={aisle_topics(output / 'plain')[1]}'")
+    expect(page.locator("#topic-title")).to_contain_text(MARKUP)
     page.select_option("#filter", "hidden")
     expect(page.locator("#topics a")).to_contain_text([old[2]])
     assert page.locator("#topics .flag").all_text_contents() == ["hidden"]

@@ -112,3 +112,10 @@ def test_auto_takes_over_from_a_fixed_number(run, shop, tmp_path):
     later = urnlda.train(shop.events, output=output, settings=settings, warm_start="latest")
     assert set(aisle_topics(later)) <= set(run.topics.topic_id)
     assert len(later.topics) < len(run.topics)
+
+
+@pytest.mark.parametrize("users", [100, 200])
+def test_auto_finds_the_topics_of_a_small_log(tmp_path, users):
+    run = urnlda.train(grocer(users)[0], output=tmp_path, settings=AUTO)
+    assert len(set(aisle_topics(run))) == 6
+    assert len(run.topics) <= 7  # Bananas may have one.

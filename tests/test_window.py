@@ -52,3 +52,12 @@ def test_the_pages_of_a_file_outside_the_window_are_never_read(timed, tmp_path):
     settings = {**SETTINGS, "events": WINDOW}
     run = urnlda.train(tmp_path / "log", output=tmp_path / "out", settings=settings)
     assert run.manifest["events"]["rows_read"] == len(timed.events)
+
+
+def test_a_folder_of_a_month_is_read_though_its_date_is_before_the_window(timed, tmp_path):
+    months = timed.events.timestamp.dt.strftime("%Y-%m-01")
+    timed.events.assign(dt=months).to_parquet(tmp_path / "log", partition_cols=["dt"])
+    settings = {**SETTINGS, "events": {**WINDOW, "partition_col": "dt"}}
+    account = urnlda.train(tmp_path / "log", output=tmp_path / "out", settings=settings).manifest
+    assert account["events"]["rows_kept"] == timed.events.timestamp.between(*WINDOW.values()).sum()
+    assert account["events"]["folders_skipped"] == 3

@@ -9,7 +9,7 @@ from network import HUB, bytes_carried, cluster, plug
 @pytest.fixture(scope="module")
 def hosts(tmp_path_factory, shop):
     with cluster(tmp_path_factory.mktemp("hosts"), tmp_path_factory.getbasetemp()) as (options, s3):
-        shop.events.to_csv(shop.folder / "events.csv", index=False)
+        shop.edges.to_csv(shop.folder / "edges.csv", index=False)
         s3.copy(shop.folder, "data/shop")
         yield options, s3
 
@@ -17,7 +17,7 @@ def hosts(tmp_path_factory, shop):
 @pytest.fixture
 def train(hosts, shop):
     def start(output, *flags):
-        paths = [f"--{n}=s3a://data/shop/{n}.parquet" for n in ("events", "edges", "items")]
+        paths = [f"--{n}=s3a://data/shop/{n}.parquet" for n in ("events", "items")]
         words = [*paths, *flags_of(shop.settings), "--blocks=4", f"--output={output}", "--run-id=a"]
         own = {"SPARK_LOCAL_IP": HUB, **hosts[1].environment}
         return launch("train", *words, *flags, spark=hosts[0], **own)
@@ -25,13 +25,13 @@ def train(hosts, shop):
     return start
 
 
-@pytest.mark.parametrize(("exchange", "log"), [("broadcast", "parquet"), ("partial", "csv")])
+@pytest.mark.parametrize(("exchange", "graph"), [("broadcast", "parquet"), ("partial", "csv")])
 def test_both_exchanges_give_the_local_tables_though_a_host_is_cut_off(
-    hosts, train, run, tmp_path, exchange, log
+    hosts, train, run, tmp_path, exchange, graph
 ):
     key, before = f"data/{exchange}", bytes_carried()
     flags = [f"--set=training.exchange={exchange}", "--set=training.checkpoint_every=6"]
-    job = train(f"s3a://{key}", *flags, f"--events=s3a://data/shop/events.{log}")
+    job = train(f"s3a://{key}", *flags, f"--edges=s3a://data/shop/edges.{graph}")
     wait_for(job, "Sweep 10/")
     plug(1, is_in=False)
     try:

@@ -1,6 +1,7 @@
 """The engines on Spark Connect. They cache nothing in Spark, and change none of its settings."""
 
 import contextlib
+import os
 import pickle
 import secrets
 import tempfile
@@ -35,7 +36,8 @@ from urnlda.engines.spark_tables import (
 )
 from urnlda.engines.workers import freeze_libraries
 from urnlda.errors import PlatformError
-from urnlda.publish.folder import ATTEMPT, STAGING, Folder, writing
+from urnlda.publish.folder import ATTEMPT, SCRATCH, Folder, writing
+from urnlda.publish.retention import remove_dead_scratch
 from urnlda.settings import Settings
 
 _IN_THE_CLIENT = "--engine local (training.engine) to sweep in the client"
@@ -46,17 +48,18 @@ def _files(path: str) -> Files:
 
 
 @contextlib.contextmanager
-def _scratch(home: str) -> Iterator[Scratch]:
-    """It is laid out as an attempt, so that retention removes what a killed job leaves."""
-    folder, name = Folder(_files(home), home), f"{STAGING}/_scratch/{secrets.token_hex(4)}"
+def _scratch(home: str, settings: Settings) -> Iterator[Scratch]:
+    """It is laid out as an attempt, so that a later job removes what a killed one leaves."""
+    folder, name = Folder(_files(home), home), f"{SCRATCH}/{secrets.token_hex(4)}"
     with writing(folder.path):
         is_new = not folder.files.exists(folder.path)
+        remove_dead_scratch(folder, settings.output)
         folder.write(f"{name}/{ATTEMPT}", {})
     try:
         yield Scratch(folder.files, f"{folder.path}/{name}/tables")
     finally:
         folder.remove_attempt(name)
-        if is_new:
+        if is_new and folder.files.keeps_full_folders:
             folder.files.delete_if_empty(folder.path)
 
 
@@ -209,7 +212,9 @@ class ServerEngine(_Session, ScratchRunner):
 @contextlib.contextmanager
 def connect_engine(spark: SparkSession, settings: Settings, output: str | None) -> Iterator[Engine]:
     threads, home = driver_threads(settings), settings.training.scratch or output
-    with _scratch(home or tempfile.gettempdir()) as scratch:
+    with _scratch(
+        home or f"{tempfile.gettempdir()}/urnlda-scratch-{os.getuid()}", settings
+    ) as scratch:
         if settings.training.engine == "local":
             with ClientEngine(spark, scratch, threads) as client:
                 yield client

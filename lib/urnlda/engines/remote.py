@@ -34,9 +34,14 @@ def remote_session() -> Iterator[Any]:
     if running := _callers_session():
         yield running
         return
-    try:
-        from pyspark.sql import SparkSession
+    import pyspark
+    from pyspark.sql import SparkSession
 
+    if pyspark.__version__ < "4":
+        raise PlatformError(
+            "Spark Connect needs pyspark 4 here. Upgrade it, or unset SPARK_REMOTE."
+        )
+    try:
         spark: Any = SparkSession.builder.getOrCreate()
         _require_answer(spark)
     except Exception as error:

@@ -30,9 +30,18 @@ def nearest_topics(lists: TopLists) -> tuple[Int64Array, Float64Array]:
 
 
 def diagnose(
-    summary: Summary, lists: TopLists, steadiness: Float64Array, measures: Measures, users: int
+    summary: Summary,
+    lists: TopLists,
+    steadiness: Float64Array,
+    measures: Measures,
+    users: int,
+    *,
+    are_chosen: bool = False,
 ) -> dict[str, list[object]]:
-    """The diagnostic columns of `topics`. `measures` are for `heads(lists, coherence.TOP)`."""
+    """The diagnostic columns of `topics`. `measures` are for `heads(lists, coherence.TOP)`.
+
+    Topics that `auto` has chosen have predicted ten times as many held-out pairs already.
+    """
     top, share, shared = heads(lists, coherence.TOP), np.array(summary.share), measures.shared
     npmi, (nearest, cosine) = coherence.npmi(shared, top, users), nearest_topics(lists)
     is_lesser = (share < share[nearest]) | (
@@ -40,7 +49,10 @@ def diagnose(
     )
     # A niche has few items of its own, and the rest of its list is whatever came along.
     has_core = coherence.npmi(shared, top, users, _CORE) > _COHERENT
-    is_noise = ((steadiness < STEADY) | ~has_core) & (measures.standard_scores() < _CLEARLY)
+    is_meant = np.isin(summary.topic_ids, [each.topic_id for each in summary.seeded]) | are_chosen
+    is_noise = ((steadiness < STEADY) | ~(has_core | is_meant)) & (
+        measures.standard_scores() < _CLEARLY
+    )
     flags = {
         "background": np.array(summary.topic_ids) == summary.background,
         "duplicate": (cosine >= _DUPLICATE_COSINE) & is_lesser,

@@ -15,6 +15,7 @@ _ALIKE_BY_ITEMS, _ALIKE_BY_USERS = 4, 2
 _PASSES = 4
 _NATS_PER_TOKEN, _NATS_PER_TOPIC = 0.01, 50.0
 """What a difference must gain: for each token of the smaller topic, and for being one more."""
+_LEAST_TOKENS = 10_000  # On a smaller log, no topic could pay for itself.
 
 Doubt = Callable[[int, int], float | None]
 """For two topics, the standard errors that count toward keeping them apart. None always does."""
@@ -64,7 +65,9 @@ class HeldOut:
         error = np.sqrt(np.square(losses).sum(dtype=float))
         share = min(self._shares[one], self._shares[other])
         gain = (losses.sum(dtype=float) + doubt * error) / max(len(totals), 1)
-        return float((gain - _NATS_PER_TOPIC / self._tokens) / share - _NATS_PER_TOKEN)
+        return float(
+            (gain - _NATS_PER_TOPIC / max(self._tokens, _LEAST_TOKENS)) / share - _NATS_PER_TOKEN
+        )
 
     def _candidates(self, background: int) -> list[tuple[int, int]]:
         others = np.column_stack([*self._alike, np.full(len(self.into), background)])

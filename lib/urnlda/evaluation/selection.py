@@ -26,11 +26,13 @@ from urnlda.training.warm import Start
 log = logging.getLogger(__name__)
 
 MOST_TOPICS = 1500
-_FIRST_SWEEPS, _LATER_SWEEPS, _NIGHTLY_SWEEPS, _ROUNDS = 150, 60, 100, 3
+_FIRST_SWEEPS, _LATER_SWEEPS, _NIGHTLY_SWEEPS, _LATER_ROUNDS = 150, 60, 100, 2
 _STEADY, _STEADY_TO_STAY = 0.75, 0.4
 _CROWDED = 0.7  # If this share of the first topics is kept, there may not have been enough.
+_SWAMPED = 0.35  # If the background has this share of the tokens, there may have been too many.
 _COHERENT = 0.1  # NPMI. Below it, a topic must clearly predict better than its neighbours.
 _CLEARLY = 2.0  # standard errors
+_SMALL_TOKENS = 5000  # With fewer, a background would swallow the real topics' rarer items.
 _LEAST_USERS = 3  # for each of the first topics
 _LEAST_BACKGROUND = 0.05  # of the tokens, or there is no such topic
 
@@ -53,12 +55,15 @@ class Search:
         self._links, self._settings = links, settings
         users, items = (len(np.unique(each)) for each in self._known[:2])
         self._tokens = int(self._known.counts.sum())
+        self._is_small = self._tokens < _SMALL_TOKENS
         self._users = user_block(*self._known)
         self._most = max(2, min(MOST_TOPICS, users // _LEAST_USERS, items // 2))
 
     def _fit(self, topics: int, sweeps: int, last: Last | None, background: int) -> Fitted:
         own = {"model.topics": topics, "training.sweeps": sweeps, "model.learn_alpha": False}
-        start = Start(last.arrays if last else None, background=background)
+        start = Start(
+            last.arrays if last else None, background=-1 if self._is_small else background
+        )
         settings = resolve(self._settings, own, {"training.blocks": None})
         return MemoryTrainer(self._known, self._links, settings, last, start).fit()
 
@@ -90,23 +95,31 @@ class Search:
         held.merge_alike(background, doubt)
         return held
 
+    def _sifted(self, width: int, last: Last | None) -> Fitted:
+        """The first topic is the background."""
+        fitted = self._fit(width, _LATER_SWEEPS if last else _FIRST_SWEEPS, last, 0)
+        kept, into = np.unique(self._judged(fitted, 0).into, return_inverse=True)
+        log.info(f"  Of {len(into):,} topics, {len(kept):,} are steady and distinct.")
+        return fitted.regrouped(into)
+
     def from_nothing(self) -> Chosen:
         width = min(self._most, max(30, round(0.6 * math.sqrt(self._tokens))))
-        fitted, background, rounds = self._fit(width, _FIRST_SWEEPS, None, 0), 0, 1
-        while True:
-            held = self._judged(fitted, background)
-            kept, into = np.unique(held.into, return_inverse=True)
-            log.info(f"  Of {len(into):,} topics, {len(kept):,} are steady and distinct.")
-            fitted = fitted.regrouped(into)
-            if rounds == 1 and _CROWDED * width < len(kept) and width < self._most:
-                width = min(2 * width, self._most)
-                fitted = self._fit(width, _FIRST_SWEEPS, None, background)
-            elif rounds < _ROUNDS:
-                fitted = self._fit(len(kept), _LATER_SWEEPS, fitted.as_last, background)
-                rounds += 1
-            else:
+        fitted, background = self._sifted(width, None), 0
+        while _CROWDED * width < len(fitted.topics.share) and width < self._most:
+            width = min(2 * width, self._most)
+            fitted = self._sifted(width, None)
+        # Among far too many, twins trade their items and all look unsteady.
+        while fitted.topics.share[background] > _SWAMPED and width > 2 * len(fitted.topics.share):
+            width //= 2
+            fewer = self._sifted(width, None)
+            if len(fewer.topics.share) < len(fitted.topics.share):
                 break
-        if fitted.topics.share[background] < _LEAST_BACKGROUND and len(fitted.topics.share) > 1:
+            fitted = fewer
+        for _ in range(_LATER_ROUNDS):
+            fitted = self._sifted(len(fitted.topics.share), fitted.as_last)
+        if self._is_small:
+            background = -1
+        elif fitted.topics.share[background] < _LEAST_BACKGROUND and len(fitted.topics.share) > 1:
             fitted, background = _without(fitted, background), -1
         return Chosen(fitted, background, np.empty(0, np.int64), 0)
 
@@ -121,6 +134,7 @@ class Search:
         fitted, place = fitted.regrouped(into), int(into[background])
         if not had_background and fitted.topics.share[place] < 2 * _LEAST_BACKGROUND:
             fitted, into, place = _without(fitted, place), np.where(into == place, -1, into), -1
+        place = place if had_background or not self._is_small else -1
         return Chosen(fitted, place, into[:carried], int((kept < carried).sum()))
 
 

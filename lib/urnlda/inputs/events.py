@@ -82,6 +82,7 @@ class Events(NamedTuple):
     totals: Totals
     skipped_folders: int
     skipped: Skipped
+    as_read: dict[str, str]  # the settings that the log itself has settled
 
 
 def open_events(engine: Engine, table: Table, settings: Settings) -> EventLog:
@@ -130,7 +131,14 @@ def read_events(events: EventLog, settings: Settings) -> Events:
             f"{origin.name} has times that look like a spreadsheet's serial dates, and are not "
             "read. Format that column as dates."
         )
-    return Events(origin.name, chunks, totals, events.skipped_folders, skipped)
+    if totals.tally.counts["ambiguous_dates"] and not _needs_times(settings.events):
+        log.warning(
+            f"{origin.name} has dates that may be day-first or month-first, so those rows count as "
+            "having no time. Give events.date_order."
+        )
+    order = settings.events.date_order or (orders[0] if len(orders) == 1 else None)
+    as_read = {"date_order": order} if order else {}
+    return Events(origin.name, chunks, totals, events.skipped_folders, skipped, as_read)
 
 
 def _needs_times(settings: EventSettings) -> bool:

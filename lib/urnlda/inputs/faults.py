@@ -211,9 +211,10 @@ def stop_if_unreadable(origin: Origin, tally: Tally, csv: CsvSettings) -> None:
         fix = "Check the columns' names, and csv.delimiter."
         if 2 * tally.counts["serial_dates"] > sum(unreadable.values()):
             fix = "Its times are a spreadsheet's serial dates: format that column as dates."
+        shown = examples(*unreadable)
         raise InputError(
             f"Too many of the {considered:,} rows of {origin.name} cannot be read "
-            f"({describe(unreadable)}). {fix} For example:{examples(*unreadable)}"
+            f"({describe(unreadable)}). {fix}{shown and ' For example:'}{shown}"
         )
     _warn_of_odd_ids(origin, tally)
 

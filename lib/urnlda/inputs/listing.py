@@ -1,6 +1,7 @@
 """The files that a path stands for, and the bytes that they hold."""
 
 import io
+import itertools
 import logging
 import re
 from collections.abc import Collection
@@ -15,6 +16,7 @@ from urnlda.dataflow.parquet import SUCCESS
 from urnlda.errors import InputError
 from urnlda.inputs.columns import fold
 from urnlda.inputs.window import outside_window
+from urnlda.model.ids import TEXT
 from urnlda.model.times import MICROS_PER_DAY, NO_TIME, read_times, to_micros
 from urnlda.settings import EventSettings
 
@@ -99,44 +101,54 @@ class Pruner:
         self.skipped: list[str] = []
         self.has_column = False
 
-    def keeps(self, folder: Entry) -> bool:
+    def _day(self, folder: Entry) -> int:
         name, _, value = folder.name.partition("=")
         if not (self._settings and self.column and fold(name) == fold(self.column)):
-            return True
-        self.has_column, settings = True, self._settings
-        day = read_times(pa.array([unquote(value)], pa.large_string()), settings).micros[0]
-        since, until = (
-            at and to_micros(settings.instant(at)) for at in (settings.since, settings.until)
-        )
+            return NO_TIME
+        self.has_column = True
         if re.fullmatch(r"\d{9,}|\d{4}-?W\d\d", value):  # 2024063018 is an hour, and no epoch time.
-            return True
+            return NO_TIME
+        return int(read_times(pa.array([unquote(value)], TEXT), self._settings).micros[0])
+
+    def kept(self, siblings: list[Entry]) -> list[Entry]:
+        """A folder reaches as far as the next, so that one of a week or a month is not lost."""
+        days = {each: self._day(each) for each in siblings if each.is_folder}
+        starts = sorted(set(days.values()) - {NO_TIME})
+        if not (starts and self._settings):
+            return siblings
+        step = starts[-1] - starts[-2] if starts[1:] else MICROS_PER_DAY
+        window = self._settings.since, self._settings.until
+        since, until = (at and to_micros(self._settings.instant(at)) for at in window)
         # A day to spare on each side, since the folders may go by another time zone.
-        is_outside = day != NO_TIME and (
-            (since and day + 2 * MICROS_PER_DAY <= since)
-            or (until and day - MICROS_PER_DAY >= until)
-        )
-        if is_outside:
-            self.skipped.append(folder.path)
-        return not is_outside
+        outside = {
+            start
+            for start, end in itertools.pairwise([*starts, starts[-1] + step])
+            if (since and end + MICROS_PER_DAY <= since)
+            or (until and start - MICROS_PER_DAY >= until)
+        }
+        self.skipped += [each.path for each, day in days.items() if day in outside]
+        return [each for each in siblings if days.get(each) not in outside]
 
 
 def _walk(files: Files, entry: Entry, pruner: Pruner) -> list[Entry]:
     if not entry.is_folder:
         return [entry]
-    inside = files.entries(entry.path) if pruner.keeps(entry) else []
-    return [file for each in inside if each.is_visible for file in _walk(files, each, pruner)]
+    inside = pruner.kept([each for each in files.entries(entry.path) if each.is_visible])
+    return [file for each in inside for file in _walk(files, each, pruner)]
 
 
 def list_parts(files: Files, path: str, tops: list[Entry], pruner: Pruner) -> Listing:
-    found = {top.path: _walk(files, top, pruner) for top in tops}
+    found = {top.path: list[Entry]() for top in tops}
+    found |= {top.path: _walk(files, top, pruner) for top in pruner.kept(tops)}
     entries = [entry for each in found.values() for entry in each]
     if pruner.column and not pruner.has_column:
         raise InputError(
             f"{path} has no folders like {pruner.column}=2024-06-30. Check events.partition_col."
         )
+    if pruner.skipped and not entries:
+        raise InputError(f"{path} has no folder in the window. Check --since and --until.")
     if not any(entry.size for entry in entries):
-        why = "has no folder in the window" if pruner.skipped and not entries else "is empty"
-        raise InputError(f"{path} {why}. Give Parquet, CSV or JSON lines with at least one row.")
+        raise InputError(f"{path} is empty. Give Parquet, CSV or JSON lines with at least one row.")
     if hidden := [entry.name for entry in entries if entry.name[0] in "._"]:
         raise InputError(f"Spark skips {hidden[0]}, as it starts with '{hidden[0][0]}'. Rename it.")
     _refuse_empty_parts(files, entries)

@@ -33,4 +33,7 @@ def merged_arrays(
     floor = (model.beta + pruned / unlisted.clip(1)) * scale
     is_alone = np.bincount(into) == 1  # Those stay as they are, to the last bit.
     scale, floor = np.where(is_alone, (summed(model.scale), summed(model.floor)), (scale, floor))
-    return TopicArrays(summed(model.alpha), scale, floor, model.beta)
+    # A sum of priors would put light users in the audience of a topic that they never took.
+    alpha = np.zeros(len(scale))
+    np.maximum.at(alpha, into, model.alpha)
+    return TopicArrays(alpha, scale, floor, model.beta)

@@ -38,6 +38,7 @@ from urnlda.model.times import NO_TIME, read_times, to_micros
 from urnlda.settings import resolve, type_name
 
 _LEAST_SUPPORT = 0.05
+_NULLS = {"None", "NaT", "nan", "<NA>", ""}
 
 Column = Iterable[Any] | None
 
@@ -303,7 +304,9 @@ class Model:
             return None
         given = _entries(timestamps, "timestamps")
         times = read_times(pa.array(list(map(str, given)), pa.large_string()), self._summary.events)
-        if len(wrong := np.flatnonzero(times.micros == NO_TIME)):
+        may_lack = not self._summary.events.half_life_days  # Then `train` keeps such a row too.
+        unread = np.flatnonzero(times.micros == NO_TIME)
+        if wrong := [at for at in unread if not (may_lack and str(given[at]) in _NULLS)]:
             raise InputError(
                 f"Cannot read the timestamp {given[wrong[0]]!r}. "
                 "Give a datetime, ISO text or an epoch number."

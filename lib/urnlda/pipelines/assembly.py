@@ -85,7 +85,7 @@ def assemble(
         blocks = blocks.map(lambda block, rows: block._replace(graph=rows), near)
     summary = Summary(
         run_id=run_id,
-        events=settings.events,
+        events=settings.events.model_copy(update=inputs.as_read),
         recommend=own,
         end=None if inputs.end is None else from_micros(inputs.end),
         items=len(inputs.catalogue.tokens),
@@ -128,7 +128,8 @@ def with_ranking(
     trial = trials.get("all_items" if own.allow_repeats else "", trials["new_items"])
     figures = f"recall@20 on held-out users is {trial.learnt:.3f}, against {trial.fixed:.3f}"
     if Ranking.of(own, ranker).forests:
-        log.info(f"  Ranking as learnt: {figures} for fixed weights.")
+        source = "a random share of the pairs" if last_day is None else "the newest days"
+        log.info(f"  Ranking as learnt from {source}: {figures} for fixed weights.")
     else:
         account |= {
             "method": "fixed",

@@ -1,11 +1,12 @@
 """The `backtest` job: train on the events before a cut, and score the days after it."""
 
+import logging
 import secrets
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ from urnlda.model.ids import exact_places
 from urnlda.model.item_blocks import BlockedModel, ModelRows
 from urnlda.model.ranker import FACTS, Ranking
 from urnlda.model.summary import Summary
+from urnlda.model.times import MICROS_PER_DAY, to_micros
 from urnlda.pipelines import accounts
 from urnlda.pipelines.earlier import Earlier
 from urnlda.pipelines.fitting import Resuming
@@ -38,6 +40,8 @@ from urnlda.publish.manifest import blank_manifest
 from urnlda.ranking.facts import timed_facts
 from urnlda.scoring.user_tables import candidates_of, users_of
 from urnlda.settings import Settings, resolve
+
+log = logging.getLogger(__name__)
 
 DAYS, _MOST_DAYS = 28, 3660
 _KINDS = {"all_items": True, "new_items": False}
@@ -57,16 +61,16 @@ def backtest(
     before, after = _windows(cut, days, settings)
     stage, curation = Stages(engine.driver, engine), read_curation(engine, before)
     # No run has issued these ids, so only the seeded topics can be had.
-    curation = curation._replace(
-        entries=[e for e in curation.entries if e.id is None and not e.merge]
-    )
+    seeded = [each for each in curation.entries if each.id is None and not each.merge]
+    if len(seeded) < len(curation.entries):
+        log.info("Passing over the curation's entries that name ids. This job has its own topics.")
+    curation = curation._replace(entries=seeded)
     inputs = read_inputs(engine, sources, before, stage)
     with stage("read_future"):
-        future, rows = _read_future(engine, sources, after, len(inputs.corpus.pairs))
-    manifest, none = (
-        blank_manifest("backtest", "train", before),
-        Earlier(None, [], None, None, None, {}, 0),
-    )
+        future, rows, covered = _read_future(engine, sources, after, len(inputs.corpus.pairs))
+    span = f"{days} days" if covered >= days else f"{covered} days with events, of the {days}"
+    manifest = blank_manifest("backtest", "train", before)
+    none = Earlier(None, [], None, None, None, {}, 0)
     manifest.update(inputs.account)
     with _folder(engine, scratch) as folder:
         resuming = Resuming(folder, by_driver=not scratch)
@@ -79,10 +83,11 @@ def backtest(
     return {
         "cut": manifest["until"],
         "days": days,
+        "days_with_events": covered,
         **{kind: each.figures(allowed) for kind, each in outcomes.items()},
         "ranking": made.account["ranking"],
         "rows": {"before": inputs.account["events"], "after": rows},
-        "verdict": f"By recall@{LENGTH} over the {days} days from {cut}: {'; '.join(said)}.",
+        "verdict": f"By recall@{LENGTH} over the {span} from {cut}: {'; '.join(said)}.",
     }
 
 
@@ -96,7 +101,10 @@ def _windows(cut: str, days: int, settings: Settings) -> tuple[Settings, Setting
             str(error).replace("events.until", "--cut").replace("until (", "--cut (")
         ) from None
     assert before.events.until
-    ends = before.events.until + timedelta(days=days), settings.events.until
+    start, until = before.events.instant(before.events.until), settings.events.until
+    if start > datetime.now(UTC) or (until and settings.events.instant(until) <= start):
+        raise SettingsError(f"--cut cannot be {cut}: give a past date, before any --until.")
+    ends = before.events.until + timedelta(days=days), until
     end = min(filter(None, ends), key=settings.events.instant)
     window = {"since": before.events.until, "until": end, "half_life_days": None}
     return before, resolve(settings, {"events": window})
@@ -104,7 +112,8 @@ def _windows(cut: str, days: int, settings: Settings) -> tuple[Settings, Setting
 
 def _read_future(
     engine: Engine, sources: Sources, settings: Settings, blocks: int
-) -> tuple[Blocks[Pairs], object]:
+) -> tuple[Blocks[Pairs], object, int]:
+    """Also gives its account, and the days from the cut to its last event."""
     events = read_events(open_events(engine, sources.events, settings), settings)
     pairs = deal_pairs(engine, events, settings, Decay(None), blocks).cached()
     counts = pairs.map(pair_counts).reduce(Counter.__add__)
@@ -112,7 +121,11 @@ def _read_future(
         raise InputError(
             f"{events.name} has no usable events in the days from --cut. Give an earlier one."
         )
-    return pairs, accounts.events_account(events, counts)
+    assert settings.events.since
+    span = (events.totals.timeline.end() or 0) - to_micros(
+        settings.events.instant(settings.events.since)
+    )
+    return pairs, accounts.events_account(events, counts), span // MICROS_PER_DAY + 1
 
 
 @contextmanager

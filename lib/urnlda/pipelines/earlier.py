@@ -103,9 +103,10 @@ def _labels(engine: Engine, run: StoredRun) -> dict[int, str]:
 
 
 def _replaced(engine: Engine, staging: Staging, catalogue: Catalogue) -> EarlierModel | None:
-    for path in (staging.run_path, staging.replaced_path):
+    manifests: tuple[Manifest | None, ...] = None, {}  # Its own, or none if that is damaged.
+    for path, manifest in itertools.product((staging.run_path, staging.replaced_path), manifests):
         with contextlib.suppress(ModelError):  # It is not there, or is replaced for its damage.
-            return _read(engine, open_run(engine, path, {}), catalogue)
+            return _read(engine, open_run(engine, path, manifest), catalogue)
     return None
 
 

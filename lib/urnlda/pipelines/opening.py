@@ -10,7 +10,7 @@ import pyarrow as pa
 from urnlda.dataflow.engine import Engine, Listing, Part
 from urnlda.dataflow.frames import list_lengths, plain, reading
 from urnlda.dataflow.row_groups import ParquetFrame
-from urnlda.errors import InputError
+from urnlda.errors import InputError, ModelError
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.ids import id_texts
 from urnlda.model.item_blocks import (
@@ -57,6 +57,8 @@ def open_run(engine: Engine, run: str, manifest: Manifest | None = None) -> Stor
     with reading(run):
         if manifest is None:
             run, document = find_run(files.read, run)
+            if isinstance(gate := document.get("gate"), dict) and gate.get("outcome") == "refused":
+                raise ModelError(f"The gate refused {run}, so it has no model. Its page is there.")
             if not is_whole(document):
                 raise damaged(f"{run}/{MANIFEST}", "it is not a whole manifest")
             manifest = cast(Manifest, document)

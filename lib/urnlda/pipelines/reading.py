@@ -58,6 +58,7 @@ class Inputs(NamedTuple):
     name_texts: pa.Array  # (items,) what topics' names are made from
     candidates: pa.Array | None
     calendar: Calendar | None
+    as_read: dict[str, str]  # as in `Events`
     account: Manifest
 
 
@@ -147,7 +148,17 @@ def read_inputs(
     named = titles_of(catalogue.keys, titles)
     texts = titles_of(catalogue.keys, for_names) if for_names else named
     return Inputs(
-        corpus, user_type, decay.end, graph, catalogue, named, texts, candidates, calendar, account
+        corpus,
+        user_type,
+        decay.end,
+        graph,
+        catalogue,
+        named,
+        texts,
+        candidates,
+        calendar,
+        events.as_read,
+        account,
     )
 
 

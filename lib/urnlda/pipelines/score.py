@@ -60,12 +60,8 @@ def _model_with(engine: Engine, stored: StoredRun, settings: Settings) -> Blocke
     """The stored model, under this job's rules for events and recommendations."""
     model = read_model(engine, stored, with_neighbours=settings.recommend.count > 0)
     events, ranker = settings.events, stored.summary.ranker
-    if (
-        ranker
-        and ranker.last_day is not None
-        and events.until not in (None, stored.summary.events.until)
-    ):
-        assert events.until
+    has_own_end = events.until != stored.summary.events.until
+    if ranker and ranker.last_day is not None and events.until and has_own_end:
         last_day = local_day(to_micros(events.instant(events.until)) - 1, events.timezone)
         ranker = ranker.model_copy(update={"last_day": last_day})
     rules: dict[str, object] = {"events": events, "recommend": settings.recommend, "ranker": ranker}

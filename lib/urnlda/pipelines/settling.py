@@ -56,11 +56,8 @@ def settle_topics(inputs: Inputs, trained: Trained, began: Beginning, earlier: E
     background_id = int(ids[places[background]]) if background >= 0 else None
 
     order = np.argsort(ids)
-    parts, part_ids, lists = (
-        _reordered(trained, order),
-        ids[order].tolist(),
-        reordered(lists, order),
-    )
+    parts, part_ids = _reordered(trained, order), ids[order].tolist()
+    lists = reordered(lists, order)
     published_before = {each for m in earlier.models for each in m.run.summary.topic_ids}
     merges = curation.merges(part_ids, published_before)
     topic_ids, into = np.unique([merges[each] for each in part_ids], return_inverse=True)
@@ -87,6 +84,10 @@ def settle_topics(inputs: Inputs, trained: Trained, began: Beginning, earlier: E
         )
         for place, at in began.seeded.items()
     ]
+    merged_away = {*curation.ids} & {*part_ids} - {each.topic_id for each in summary["seeded"]}
+    were_seeded = began.origin.run.summary.seeded if began.origin else []
+    summary["seeded"] += [each for each in were_seeded if each.topic_id in merged_away]
+    _warn_of_little(summary, began)
     account = _account(summary, links, earlier, max(part_ids))
     return Settled(parts.items, topics, lists, links, summary, account)
 
@@ -142,7 +143,17 @@ def _numbers(topics: Topics, ids: list[int]) -> TopicNumbers:
 def _warn_of_ended(curation: Curation, alive: set[int]) -> None:
     if ended := sorted(set(curation.ids) - alive):
         listed = ", ".join(map(str, ended))
-        log.warning(f"{curation.path} names topics that have retired, to no effect: {listed}.")
+        said = "names topics that have retired or are of later runs, to no effect"
+        log.warning(f"{curation.path} {said}: {listed}.")
+
+
+def _warn_of_little(summary: dict[str, Any], began: Beginning) -> None:
+    if summary["topic_ids"] == [summary["background"]]:
+        log.warning("No topic stands out from the noise. For a small log, give --topics N.")
+    elif began.opening.settings.topics.name_cols and all(
+        name.startswith(("Topic ", BACKGROUND_NAME)) for name in summary["names"]
+    ):
+        log.warning("The --name-col columns have no words for the topics' top items.")
 
 
 def _hidden(curation: Curation, ids: Sequence[int]) -> list[int]:
@@ -167,10 +178,8 @@ def _account(
 ) -> Manifest:
     changes = Counter(link.change for link in links)
     log.info("  Topics: %s.", describe(changes))
-    before, shares = (
-        earlier.before.run.summary if earlier.before else None,
-        defaultdict[int, float](float),
-    )
+    before = earlier.before.run.summary if earlier.before else None
+    shares = defaultdict[int, float](float)
     old = dict(zip(before.topic_ids, before.share, strict=True)) if before else {}
     for link in links:
         if link.change in ("kept", "merged") and link.topic_id in old:

@@ -58,6 +58,7 @@ def begin(
     origin = earlier.start or _guide(earlier, curation, manifest, catalogue)
     summary = origin.run.summary if origin else None
     curation = curation.with_ids_of(summary.seeded if summary else ())
+    curation.require_apart(summary.background if summary else None)
     ids = summary.trained.topic_ids if summary else []
     was_seeded = {each.topic_id for each in summary.seeded} if summary else set()
     pinned = [at for at, each in enumerate(ids) if each in curation.ids]
@@ -82,7 +83,12 @@ def begin(
         last.append(LastModel(origin.parts.items.blocks, origin.numbers, into))
 
     seeds = [_seed_items(entry, catalogue, curation.path, settings) for entry in curation.entries]
-    fresh = [at for at, entry in enumerate(curation.entries) if entry.id is None and len(seeds[at])]
+    # A run that is replaced may have started a topic, which its replacement has to start again.
+    again = (
+        {each.topic_id for each in earlier.replaced.run.summary.seeded} if earlier.replaced else ()
+    )
+    unstarted = {None, *again} - {*ids}
+    fresh = [at for at, e in enumerate(curation.entries) if e.id in unstarted and len(seeds[at])]
     start = start._replace(fresh=len(fresh), pinned=tuple(into[pinned].tolist()))
     sweeps = max(settings.training.sweeps, MIN_WARM_SWEEPS if start.last else 1)
     settings = resolve(settings, {"model.topics": count + len(fresh), "training.sweeps": sweeps})

@@ -136,10 +136,11 @@ def _pass_over_users(run: Attempt, inputs: Inputs, made: Modelled, is_allowed: n
     run.manifest["metrics"]["held_out"] = scored.measures.gain()
     run.manifest["metrics"].update(scored.metrics())
     steadiness, users = settled.topics.steadiness, corpus.counts["users"]
+    is_auto = run.settings.model.topics == "auto"
     measured = {
         "n_items": settled.topics.listed,
         "n_users": scored.audiences.users,
-        **diagnose(summary, settled.lists, steadiness, scored.measures, users),
+        **diagnose(summary, settled.lists, steadiness, scored.measures, users, are_chosen=is_auto),
     }
     tables = {
         "topics": item_tables.topics_table(model, settled.lists, measured),

@@ -34,6 +34,7 @@ ATTEMPT = "attempt.json"
 UNFINISHED = "_unfinished.json"
 """Marks a run's folder while it is filled or emptied, so that what a crash leaves is known."""
 LOCKS = f"{STAGING}/_locks"
+SCRATCH = f"{STAGING}/_scratch"
 _TOPIC_IDS = "_topic_ids.json"
 _INDEX = "_runs.json"
 """On a remote store, what orders the runs, so that a night need not fetch every manifest."""
@@ -133,7 +134,9 @@ class Folder:
     def tidy(self, name: str) -> None:
         """Delete the folder `name`, and those above it, as far as they are empty."""
         is_safe = self.files.keeps_full_folders
-        while name and (is_safe or name not in (STAGING, LOCKS)):  # All drivers write in those.
+        while name and (
+            is_safe or name not in (STAGING, LOCKS, SCRATCH)
+        ):  # All drivers write there.
             self.files.delete_if_empty(f"{self.path}/{name}")
             name = name.rpartition("/")[0]
 

@@ -5,7 +5,7 @@ import time
 
 from urnlda.model.stored import LATEST
 from urnlda.publish.failures import FAILED
-from urnlda.publish.folder import ATTEMPT, REFUSED, STAGING, UNFINISHED, Folder
+from urnlda.publish.folder import ATTEMPT, REFUSED, SCRATCH, STAGING, UNFINISHED, Folder
 from urnlda.settings import OutputSettings
 
 log = logging.getLogger(__name__)
@@ -38,6 +38,12 @@ def apply_retention(folder: Folder, settings: OutputSettings, run_id: str) -> No
             folder.delete(f"{name}/{UNFINISHED}")
             folder.tidy(name)
             log.info("Removed the old run %s.", name)
+
+
+def remove_dead_scratch(folder: Folder, settings: OutputSettings) -> None:
+    for name in folder.subfolders(SCRATCH):
+        if _is_idle(folder, name, settings.keep_staging_hours):
+            folder.remove_attempt(name)
 
 
 def _is_idle(folder: Folder, name: str, hours: float) -> bool:

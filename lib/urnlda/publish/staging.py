@@ -69,7 +69,7 @@ class Staging:
             raise
         finally:
             self.discard(keep_checkpoint=may_go_on)
-            if is_new:
+            if is_new and folder.files.keeps_full_folders:
                 folder.files.delete_if_empty(folder.path)
 
     def discard(self, *, keep_checkpoint: bool = False) -> None:

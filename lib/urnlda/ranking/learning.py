@@ -89,6 +89,8 @@ def learn_ranker(
             )
 
         ours, theirs = np.hstack(list(threads.map(compare, halves, reversed(learnt))))
+        if not len(ours):  # As where users only ever take the same items again.
+            return Trial(0, 0.0, 0.0, 0.0)
         error = float((ours - theirs).std()) / math.sqrt(len(ours))
         return Trial(
             len(ours),

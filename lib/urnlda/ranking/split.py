@@ -7,7 +7,8 @@ import numpy as np
 from urnlda.corpus.sample import Sample
 from urnlda.kernels.arrays import BoolArray
 
-LEAST_USERS, _LEAST_TARGETS = 200, 500
+_LEAST_AT_RANDOM, _LEAST_BY_TIME = (200, 500), (40, 200)
+"""Users and pairs to foresee. Habit and trend tell so much that few are needed to learn them."""
 _HELD_OUT = 0.1
 _PURPOSE_SPLIT, _PURPOSE_ROUNDING = 1, 2
 
@@ -32,12 +33,12 @@ def split_sample(sample: Sample, cut: int | None, cap: int, seed: int) -> Split 
     user = sample.users
     totals = np.bincount(user, told.amounts * is_known)[user]
     is_target &= totals > 0
-    new = is_target & ~is_known
-    if len(np.unique(user[new])) < LEAST_USERS or new.sum() < _LEAST_TARGETS:
+    least_users, least_pairs = _LEAST_AT_RANDOM if cut is None else _LEAST_BY_TIME
+    if len(np.unique(user[is_target])) < least_users or is_target.sum() < least_pairs:
         return None if cut is None else split_sample(sample, None, cap, seed)
     thinned = told.amounts * cap / totals.clip(cap)
     tokens = (thinned + sample.draws(seed, _PURPOSE_ROUNDING)).astype(np.int64)
     known = told._replace(tokens=tokens).take(np.flatnonzero(is_known))
-    if known.tokens.sum() < _LEAST_TARGETS:
+    if known.tokens.sum() < least_pairs:
         return None
     return Split(known, sample.take(np.flatnonzero(is_target)), is_known[is_target], cut)

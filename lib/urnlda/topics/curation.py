@@ -60,6 +60,13 @@ class Curation(NamedTuple):
                 f"issued. {issued}. Take ids from a published run's `topics`."
             )
 
+    def require_apart(self, background: int | None) -> None:
+        if any(background in entry.merge for entry in self.entries):
+            raise SettingsError(
+                f"{self.path} merges the background topic, {background}, into another. Hide it, or "
+                "merge the other into it."
+            )
+
     def with_ids_of(self, seeded: Sequence[Seeded]) -> "Curation":
         """An entry with no id takes that of the earlier topic with its name, or else its seeds."""
         entries = [entry.model_copy() for entry in self.entries]
@@ -70,6 +77,12 @@ class Curation(NamedTuple):
                 if found := next(alike, None):
                     entry.id = found.topic_id
                     free.remove(found)
+        for entry in (each for each in entries if each.id is None):
+            if twin := next((e for e in seeded if _is_alike(entry, e, by_name=True)), None):
+                raise SettingsError(
+                    f"{self.path} has two entries for {entry.name!r}, which is the topic "
+                    f"{twin.topic_id}. Make them one, with that id."
+                )
         return self._replace(entries=entries)
 
     def merges(self, parts: Collection[int], published: Collection[int]) -> Mapping[int, int]:
@@ -106,7 +119,7 @@ def parse_curation(content: bytes | None, path: str) -> Curation:
     if twice := [each for each, times in Counter(curation.ids).items() if times > 1]:
         raise SettingsError(
             f"{path} names the topic {twice[0]} twice. Give a topic one entry, or one place in "
-            "another's `merge`."
+            "another's `merge`, which may list several."
         )
     names = [entry.name for entry in curation.entries if entry.name]
     times = Counter(map(name_key, names))

@@ -25,7 +25,7 @@ _LONGEST_TEXT, _LONGEST_TERM, _TERMS_PER_NAME, _TERMS_TRIED = 400, 3, 3, 12
 _NEARLY, _WORTH_ADDING, _STILL_FITS = 0.7, 0.25, 0.4  # of another score
 _APART, _COMMON = 1.3, 0.1  # A term with less than this lift keeps this much of its score.
 _JOINED_SHARE = 0.1
-_BREAKS = re.compile(r"""[|;,\n()\[\]{}"、，]|\s[-/–:+]\s|:\s""")
+_BREAKS = re.compile(r"""[|;,\n()\[\]{}"、，>]|\s[-/–:+]\s|:\s""")
 _FILLERS = {"a", "an", "and", "by", "for", "in", "of", "on", "or", "set", "the", "to", "with", "x"}
 
 _Term = tuple[str, ...]

@@ -4,7 +4,7 @@ const MOVERS = 5;
 function listMovers(id, title, note, moves) {
   const gain = ([, before, now]) => now - before;
   const rows = (word, sign) => moves
-    .filter((move) => sign * gain(move) >= 5e-5 && !isRest(move[0]))
+    .filter((move) => sign * gain(move) >= 5e-5 && !isRest(move[0]) && !move[0].flags.includes("hidden"))
     .sort((a, b) => sign * (gain(b) - gain(a)))
     .slice(0, MOVERS)
     .map(([topic, before, now]) => element("li", element("b", word), " ", link(topic.id), ` ${percent(before)} → ${percent(now)}`));

@@ -40,12 +40,13 @@ function drawMap() {
     return (topic.bubble = shape("circle", attributes, shape("title", {}, `${topic.name} #${topic.id}`)));
   });
   const placed = [];
-  const labels = topics.slice(0, MAP_LABELS).flatMap((topic) => {
-    const words = [...topic.name.split(", ")[0]].slice(0, 20).join("");
+  const labels = [...topics].sort((a, b) => b.share - a.share).slice(0, MAP_LABELS).flatMap((topic) => {
+    const term = topic.name.split(", ").find((each) => !placed.some((other) => other.term === each)) ?? topic.name;
+    const words = [...term].length > 20 ? `${[...term].slice(0, 19).join("")}…` : term;
     const half = 2.9 * words.length + 3;
     const [x, y] = [Math.min(Math.max(at(topic)[0], half), MAP_SIDE - half), at(topic)[1]];
     if (placed.some((other) => Math.abs(other.x - x) < other.half + half && Math.abs(other.y - y) < 14)) return [];
-    placed.push({ x, y, half });
+    placed.push({ x, y, half, term });
     return [shape("text", { x, y: y + 3, "text-anchor": "middle", "data-topic": topic.id }, words)];
   });
   const frame = { viewBox: `0 0 ${MAP_SIDE} ${MAP_SIDE}`, role: "img", "aria-label": "A map of the topics in the list" };

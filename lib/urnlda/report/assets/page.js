@@ -60,6 +60,7 @@ function markChosen() {
 }
 
 function open(id) {
+  id = topicOf.has(id) ? id : data.changes.find(([change, , before]) => change === "merged" && before === id)?.[1] ?? id;
   if (!topicOf.has(id)) {
     byId("found").textContent = `This run has no topic ${id}.`;
     return;
