@@ -18,6 +18,8 @@ from urnlda.model.rows import cells_of
 
 log = logging.getLogger(__name__)
 
+_SLICES = 16
+
 
 class Numbered(NamedTuple):
     """The pairs whose item a model knows, user after user, and within a user by that number."""
@@ -120,11 +122,10 @@ def sample_of_users(block: UserBlock, share: float, *, once_each: bool = False) 
 def joined_blocks(blocks: Iterable[UserBlock]) -> UserBlock:
     """As one, which is the same however the users were dealt."""
     held = list(blocks)
-    keys, items = (
-        np.concatenate([each.keys for each in held]),
-        np.unique(np.concatenate([each.items for each in held])),
-    )
+    keys = np.concatenate([each.keys for each in held])
+    items = np.unique(np.concatenate([each.items for each in held]))
     rows = np.concatenate([np.searchsorted(items, b.items).astype(np.uint32)[b.rows] for b in held])
-    order = np.argsort(keys)
-    starts, cells = cells_of(starts_of(np.concatenate([np.diff(b.starts) for b in held])), order)
-    return UserBlock(keys[order], starts, rows[cells], items)
+    order, lengths = np.argsort(keys), np.concatenate([np.diff(each.starts) for each in held])
+    starts, slices = starts_of(lengths), np.array_split(order, _SLICES)  # A task has little memory.
+    rows = np.concatenate([rows[cells_of(starts, users)[1]] for users in slices])
+    return UserBlock(keys[order], starts_of(lengths[order]), rows, items)

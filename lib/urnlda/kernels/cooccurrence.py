@@ -14,6 +14,7 @@ from urnlda.kernels.users import UserBlock
 POPULARITY_POWER = 0.3
 LONGEST_BASKET = 1000  # A longer one says next to nothing of any pair, at a great cost.
 USERS_PER_ITEM = 1000
+_TOKENS_AT_ONCE = 2_000_000
 _LEAST_LIFT = 1.25
 _DOUBT = 2.0  # users. A pair that has so many keeps half of its similarity.
 
@@ -50,9 +51,12 @@ def shared_user_neighbours(
     sizes, places = np.unique(np.diff(starts), return_inverse=True)
     damping = np.array([math.pow(max(n, 1), -POPULARITY_POWER) for n in sizes.tolist()])[places]
     user = owners(block.starts)
-    masses = np.bincount(block.rows, (1 / np.sqrt(np.diff(block.starts)))[user], rows)
+    parts, masses = 1 / np.sqrt(np.diff(block.starts)), np.zeros(rows)
+    for first in range(0, len(user), _TOKENS_AT_ONCE):
+        some = slice(first, first + _TOKENS_AT_ONCE)
+        masses += np.bincount(block.rows[some], parts[user[some]], rows)
     chances = np.diff(starts) / max(len(user), 1)
-    items = _Items(starts, user[order], damping.astype(float), masses.astype(float), chances)
+    items = _Items(starts, user[order], damping.astype(float), masses, chances)
     out = Shared._make(
         NeighbourRows(
             np.zeros(len(wanted) + 1, np.int64),
