@@ -17,7 +17,7 @@ from urnlda.settings import RecommendSettings
 SHORTLIST = 100
 FACTS = ("popularity", "sales_2", "sales_7", "sales_30", "trend", "repeat_share")
 """Of each item. A ranking that knows no times has the first alone."""
-_NEGLIGIBLE = 0.02
+_NEGLIGIBLE, _NEGLIGIBLE_IF_LEARNT = 0.02, 0.15
 
 
 class Trees(BaseModel):
@@ -90,7 +90,8 @@ class Ranking(NamedTuple):
         return fixed.learnt(ranker.forests, ranker.last_day) if is_better else fixed
 
     def learnt(self, forests: Forests | None, last_day: int | None) -> "Ranking":
-        return Ranking(self.mix._replace(shortlist=SHORTLIST), forests, last_day)
+        mix = self.mix._replace(shortlist=SHORTLIST, negligible=_NEGLIGIBLE_IF_LEARNT)
+        return Ranking(mix, forests, last_day)
 
     def timed(self, users: Users, days: PairDays) -> Users:
         """`users`, with the ages of `days` if this ranking knows times."""

@@ -34,7 +34,8 @@ from urnlda.settings import RecommendSettings, Settings
 
 log = logging.getLogger(__name__)
 
-_MORE_NEIGHBOURS, _MOST_EDGES = 4, 20_000_000  # for a learnt ranking
+_MOST_EDGES = 20_000_000  # for a learnt ranking
+_LARGE_LOG = 5_000_000  # tokens, past which more neighbours cost more than they gain
 
 
 class Assembled(NamedTuple):
@@ -52,7 +53,8 @@ def split_for_ranking(inputs: Inputs, sampled: Sampled | None, settings: Setting
 
 def _cooccurrence_count(inputs: Inputs, settings: RecommendSettings, *, learns: bool) -> int:
     most = _MOST_EDGES // inputs.corpus.sizes.total_items if learns else 0
-    return int(np.clip(most, settings.neighbours, _MORE_NEIGHBOURS * settings.neighbours))
+    times = 4 if inputs.corpus.sizes.total_tokens < _LARGE_LOG else 2
+    return int(np.clip(most, settings.neighbours, times * settings.neighbours))
 
 
 def assemble(
