@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from pyspark.ml import Pipeline, PipelineModel, clustering
-from pyspark.ml.feature import CountVectorizer
+from pyspark.ml.feature import CountVectorizerModel
 from pyspark.ml.linalg import SparseVector
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 
@@ -21,7 +21,8 @@ def baskets(spark):
 
 @pytest.fixture(scope="module")
 def fitted(baskets):
-    stages = [CountVectorizer(inputCol="words", outputCol="counts"), LDA(k=4, **QUICK)]
+    words = [str(item) for item in range(100)]  # A fitted one orders ties by Spark's version.
+    stages = [CountVectorizerModel.from_vocabulary(words, "words", "counts"), LDA(k=4, **QUICK)]
     stages[1].setFeaturesCol("counts")
     return Pipeline(stages=stages).fit(baskets)
 

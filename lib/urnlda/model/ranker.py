@@ -10,7 +10,7 @@ from urnlda.kernels.features import FEATURES
 from urnlda.kernels.fold_in import Histories
 from urnlda.kernels.forest import LEAVES, SPLITS, Forest
 from urnlda.kernels.recommend import Forests
-from urnlda.kernels.shortlist import Mix, Users
+from urnlda.kernels.shortlist import Candidates, Mix, Users
 from urnlda.model.days import PairDays
 from urnlda.settings import RecommendSettings
 
@@ -92,6 +92,11 @@ class Ranking(NamedTuple):
     def learnt(self, forests: Forests | None, last_day: int | None) -> "Ranking":
         mix = self.mix._replace(shortlist=SHORTLIST, negligible=_NEGLIGIBLE_IF_LEARNT)
         return Ranking(mix, forests, last_day)
+
+    def among(self, candidates: Candidates) -> "Ranking":
+        """Where most items are ruled out, the topics may be all that offers the rest."""
+        is_narrow = 2 * np.count_nonzero(candidates.is_allowed) < len(candidates.is_allowed)
+        return self._replace(mix=self.mix._replace(negligible=_NEGLIGIBLE)) if is_narrow else self
 
     def timed(self, users: Users, days: PairDays) -> Users:
         """`users`, with the ages of `days` if this ranking knows times."""

@@ -153,12 +153,13 @@ class Model:
         """The best items, from the best, as `recommendations` would hold them."""
         summary = self._summary
         rules = summary.recommend.model_copy(update=_checked(count, allow_repeats))
-        ranking = Ranking.of(rules, summary.ranker)
         if candidates is None:
             allowed = self._all_candidates
         else:
             rows = np.unique(self._find_all(candidates, "candidates"))
             allowed = self._candidates(rows[rows >= 0])
+        ranking = Ranking.of(rules, summary.ranker)
+        ranking = ranking if candidates is None else ranking.among(allowed)
         user = ranking.timed(*self._user(item_ids, weights, timestamps, event_types))
         how = ranking.mix, ranking.forests, Asked(summary.is_shown, 1)
         best = recommend(user, self._rows, summary.arrays, self._cap, allowed, *how)

@@ -193,7 +193,8 @@ def _block_outcomes(
     found = {}
     for kind, allow_repeats in _KINDS.items():
         asked = summary.recommend.model_copy(update={"allow_repeats": allow_repeats})
-        ranking, cap = Ranking.of(asked, summary.ranker), float(summary.events.max_tokens_per_user)
+        ranking = Ranking.of(asked, summary.ranker).among(rules.candidates)
+        cap = float(summary.events.max_tokens_per_user)
         how = rules.candidates, ranking.mix, ranking.forests, Asked(summary.is_shown, 1)
         lists: dict[str, np.ndarray] = {
             "urnlda": recommend(ranking.timed(users, days), rows, summary.arrays, cap, *how).items,

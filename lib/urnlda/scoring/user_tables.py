@@ -135,7 +135,8 @@ def users_of(block: Numbered, rows: ModelRows) -> tuple[Users, PairDays]:
 
 def _scored_slices(block: Numbered, rows: ModelRows, scorer: _Scorer) -> Iterator[Written]:
     summary, (users, days) = scorer.summary, users_of(block, rows)
-    ranking, cap = Ranking.of(summary.recommend, summary.ranker), summary.events.max_tokens_per_user
+    ranking = Ranking.of(summary.recommend, summary.ranker).among(scorer.candidates)
+    cap = summary.events.max_tokens_per_user
     users, day_starts = ranking.timed(users, days), days.starts
     asked = Asked(summary.is_shown, summary.per_profile, pair_topics=scorer.periods is not None)
     rules = summary.arrays, float(cap), scorer.candidates, ranking.mix, ranking.forests, asked
