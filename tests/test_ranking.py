@@ -129,3 +129,17 @@ def test_a_model_reads_dates_in_the_order_that_it_was_trained_on_and_takes_nulls
     for user, own in events.query("user_id < 20").groupby("user_id"):
         found = model.recommend(own.item_id, timestamps=own.timestamp, allow_repeats=True)
         assert [each.score for each in found] == list(offers.score[offers.user_id == user])
+
+
+def test_a_shelf_of_new_items_goes_by_the_fixed_mix(timed, tmp_path):
+    edges = pd.DataFrame({"src": range(500, 506), "dst": range(0, 150, 25)})
+    runs = (
+        urnlda.train(
+            timed.events, edges, output=tmp_path / name, settings={"model.topics": 6, **own}
+        )
+        for name, own in (("learnt", {}), ("fixed", {"recommend.graph_weight": 0.3}))
+    )
+    learnt, fixed = map(urnlda.load, runs)
+    assert learnt.recommend([25]) != fixed.recommend([25])
+    shelves = [each.recommend([25], candidates=edges.src) for each in (learnt, fixed)]
+    assert shelves[0] == shelves[1]

@@ -81,7 +81,7 @@ def test_true_is_not_a_number():
 
 
 def test_the_example_settings_are_valid():
-    assert resolve(ROOT / "conf/example.toml").model.topics == 50
+    assert resolve(ROOT / "conf/example.toml").model.topics == "auto"
 
 
 @pytest.mark.parametrize("table", TABLES)

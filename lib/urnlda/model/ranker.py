@@ -17,6 +17,7 @@ from urnlda.settings import RecommendSettings
 SHORTLIST = 100
 FACTS = ("popularity", "sales_2", "sales_7", "sales_30", "trend", "repeat_share")
 """Of each item. A ranking that knows no times has the first alone."""
+_MOSTLY = 0.9
 _NEGLIGIBLE, _NEGLIGIBLE_IF_LEARNT = 0.02, 0.15
 
 
@@ -94,9 +95,12 @@ class Ranking(NamedTuple):
         return Ranking(mix, forests, last_day)
 
     def among(self, candidates: Candidates) -> "Ranking":
-        """Where most items are ruled out, the topics may be all that offers the rest."""
-        is_narrow = 2 * np.count_nonzero(candidates.is_allowed) < len(candidates.is_allowed)
-        return self._replace(mix=self.mix._replace(negligible=_NEGLIGIBLE)) if is_narrow else self
+        """The trees have seen no item without events, so a shelf of those goes by the fixed mix."""
+        is_unsold = candidates.popularity_discount[candidates.is_allowed] == 1
+        is_narrow = 2 * len(is_unsold) < len(candidates.is_allowed)
+        if is_narrow and is_unsold.sum() > _MOSTLY * len(is_unsold):
+            return Ranking(self.mix._replace(shortlist=0, negligible=_NEGLIGIBLE))
+        return self
 
     def timed(self, users: Users, days: PairDays) -> Users:
         """`users`, with the ages of `days` if this ranking knows times."""
