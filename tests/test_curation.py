@@ -169,9 +169,11 @@ def test_replacing_a_run_to_rename_a_topic_changes_no_profile(night):
     assert table(night("a", "id = 1\nname = 'Mine'", replace=True), "user_topics").equals(before)
 
 
-def test_a_merged_audience_is_no_larger_than_its_parts(night):
-    parts = night("a").topics.n_users[[1, 2]].sum()
-    assert night("b", "id = 1\nmerge = [2]", **WARM).topics.n_users[1] < 1.05 * parts
+def test_a_merged_topic_has_no_more_prior_than_a_part_and_no_more_users_than_both(night):
+    parts = night("a").topics.loc[[1, 2]]
+    merged = night("b", "id = 1\nmerge = [2]", **WARM).topics.loc[1]
+    assert merged.alpha == parts.alpha.max()
+    assert merged.n_users < 1.05 * parts.n_users.sum()
 
 
 def test_a_seeded_topic_keeps_its_id_in_a_replacement_and_its_place_in_a_merge(night):

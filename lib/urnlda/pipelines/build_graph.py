@@ -19,7 +19,7 @@ from urnlda.errors import InputError, OutputError
 from urnlda.graph.related import as_shares, cooccurrence_neighbours
 from urnlda.inputs.columns import Wanted
 from urnlda.inputs.faults import KEPT, Ids, Rows, describe
-from urnlda.inputs.features import read_features
+from urnlda.inputs.feature_columns import read_features
 from urnlda.inputs.items import open_items, read_items
 from urnlda.inputs.sources import Table
 from urnlda.kernels.arrays import BoolArray, Float32Array
