@@ -35,7 +35,8 @@ def as_stream(pieces: Iterable[bytes]) -> IO[bytes]:
 class Broadcasts(Shared[Block]):
     """Its pickle, in pieces. A worker unpickles it once for all its tasks."""
 
-    def __init__(self, context: SparkContext, value: Block) -> None:
+    def __init__(self, context: SparkContext, value: Block, *, may_lose_blocks: bool) -> None:
+        self._may_lose_blocks = may_lose_blocks
         self._pieces: list[Broadcast[bytes]] = []
         self.is_destroyed, pending = False, bytearray()
 
@@ -69,7 +70,9 @@ class Broadcasts(Shared[Block]):
         return kept["unpickled"]
 
     def release(self) -> None:
-        for piece in self._pieces:
+        # An executor deletes the file of what is unpersisted, and may not fetch it again when a
+        # lost block has to be computed anew.
+        for piece in () if self._may_lose_blocks else self._pieces:
             piece.unpersist()
 
     def destroy(self) -> None:

@@ -71,7 +71,7 @@ class Executors(Runner):
         return RddBlocks(self, self.context.parallelize(list(values), max(len(values), 1)))
 
     def share(self, value: Block) -> Shared[Block]:
-        shared = Broadcasts(self.context, value)
+        shared = Broadcasts(self.context, value, may_lose_blocks=not self.is_one_machine)
         self._broadcasts = [*(each for each in self._broadcasts if not each.is_destroyed), shared]
         return shared
 
