@@ -244,7 +244,10 @@ def test_no_local_job_imports_spark(shop, timed, tmp_path):
     assert done.returncode == 0, done.stderr[-2000:]
 
 
-def test_the_manifest_times_each_phase_and_each_stage(run):
+def test_the_manifest_times_each_phase_and_each_stage(shop, tmp_path):
+    # On a smaller job, all of a phase's stages can round to no time at all.
+    events, settings = pd.concat([shop.events] * 500), {**shop.settings, "training.sweeps": 200}
+    run = urnlda.train(events, shop.edges, output=tmp_path, settings=settings)
     timings, stages = run.manifest["timings"], run.manifest["stages"]
     assert list(timings) == ["read", "train", "write"]
     within = {
