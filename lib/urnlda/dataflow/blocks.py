@@ -19,6 +19,10 @@ Written = tuple[Mapping[str, pa.Table], Any]
 """Rows for some tables, by name, and totals that `+` adds up, or None."""
 
 
+FEW = 4
+"""So many tasks' results are added up in the driver, which saves a stage."""
+
+
 class Shared(Generic[Block]):
     """A value that every task can read."""
 

@@ -49,6 +49,11 @@ def has_scheme(path: str) -> bool:
     return bool(re.match(r"[A-Za-z][\w+.-]*:/", path)) and not os.path.exists(path.split("/")[0])
 
 
+def is_on_a_store(path: str) -> bool:
+    """Whether it names a file system other than this machine's."""
+    return has_scheme(path) and not path.startswith("file:")
+
+
 class Entry(NamedTuple):
     path: str
     name: str

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from urnlda.dataflow.engine import Engine
-from urnlda.dataflow.files import LocalFiles, has_scheme
+from urnlda.dataflow.files import LocalFiles, has_scheme, is_on_a_store
 from urnlda.dataflow.frames import library_of
 from urnlda.dataflow.threads import driver_threads
 from urnlda.engines.local import LocalEngine
@@ -34,7 +34,7 @@ def _site_has_a_default_file_system() -> bool:
 
 
 def _is_spark_location(path: str) -> bool:
-    if path.startswith("table:") or (has_scheme(path) and not path.startswith("file:")):
+    if path.startswith("table:") or is_on_a_store(path):
         return True
     is_delta = LocalFiles().exists(f"{path}/_delta_log")
     return is_delta or (not has_scheme(path) and _site_has_a_default_file_system())

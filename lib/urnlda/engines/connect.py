@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 
 from urnlda.dataflow.blocks import Blocks, Result
 from urnlda.dataflow.engine import Catalog, Engine, Frame, Listing, Machines, Part, rows_per_chunk
-from urnlda.dataflow.files import Files, LocalFiles, has_scheme, is_passing
+from urnlda.dataflow.files import Files, LocalFiles, is_on_a_store, is_passing
 from urnlda.dataflow.frames import MemoryFrame, first_line, library_of
 from urnlda.dataflow.parquet import read_table
 from urnlda.dataflow.row_groups import ParquetFrame
@@ -44,7 +44,7 @@ _IN_THE_CLIENT = "--engine local (training.engine) to sweep in the client"
 
 
 def _files(path: str) -> Files:
-    return store_of(path) if has_scheme(path) and not path.startswith("file:") else LocalFiles()
+    return store_of(path) if is_on_a_store(path) else LocalFiles()
 
 
 @contextlib.contextmanager

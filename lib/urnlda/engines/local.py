@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from urnlda.dataflow.blocks import Blocks, Result, Runner
 from urnlda.dataflow.engine import Catalog, Engine, Frame, Listing, Machines, Part
-from urnlda.dataflow.files import Files, LocalFiles, has_scheme
+from urnlda.dataflow.files import Files, LocalFiles, is_on_a_store
 from urnlda.dataflow.frames import MemoryFrame, library_of, reading
 from urnlda.dataflow.parquet import read_table
 from urnlda.dataflow.row_groups import ParquetFrame
@@ -19,7 +19,7 @@ def _needs_spark(what: str) -> PlatformError:
 
 
 def _local_files(path: str) -> Files:
-    if has_scheme(path) and not path.startswith("file:"):
+    if is_on_a_store(path):
         raise _needs_spark(path)
     return LocalFiles()
 

@@ -11,6 +11,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from urnlda.dataflow.blocks import (
+    FEW,
     Block,
     Blocks,
     Piece,
@@ -29,7 +30,6 @@ from urnlda.engines.spark_errors import own_errors
 from urnlda.engines.spark_tables import literal
 from urnlda.engines.workers import freeze_libraries
 
-_FEW = 4  # So many tasks' results are added up in the driver, which saves a stage.
 _ROWS_PER_BATCH = 100_000
 _CORES_IF_UNBOUNDED = 256
 
@@ -171,7 +171,7 @@ class RddBlocks(Blocks[Block]):
     ) -> list[Piece]:
         pieces = self.flat_map(split).records
         with own_errors():
-            if len(self) <= _FEW:
+            if len(self) <= FEW:
                 sums = pieces.reduceByKeyLocally(add)
             else:
                 reduced = pieces.reduceByKey(add, count, partitionFunc=int)
@@ -183,11 +183,11 @@ class RddBlocks(Blocks[Block]):
         def fold(index: int, held: Iterable[Block]) -> Iterator[tuple[int, Block]]:
             blocks = iter(held)
             for first in blocks:
-                yield index % _FEW, functools.reduce(add, blocks, first)
+                yield index % FEW, functools.reduce(add, blocks, first)
 
         sums = self.by_partition(fold).records
-        if len(self) > _FEW:
-            dealt = sums.partitionBy(_FEW, int)
+        if len(self) > FEW:
+            dealt = sums.partitionBy(FEW, int)
             sums = self.by_partition(
                 lambda at, held: fold(at, (each for _, each in held)), dealt
             ).records

@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from pyspark import cloudpickle
 
-from urnlda.dataflow.blocks import Block, Blocks, Piece, Result, Runner, Shared, Split, Written
+from urnlda.dataflow.blocks import FEW, Block, Blocks, Piece, Result, Runner, Shared, Split, Written
 from urnlda.dataflow.files import Files
 from urnlda.dataflow.parquet import write_tables
 from urnlda.dataflow.threads import read_block, write_block
 from urnlda.kernels.arrays import Int64Array
 
 _MESSAGE_BYTES = 256 << 10  # More than this goes by way of a file.
-_FEW = 4  # So many tasks' results are added up in the client, which saves a job.
 
 Task = Callable[[int], Iterable[Block]]
 """The blocks of the task of that number. It is pickled, so it holds no runner."""
@@ -178,7 +177,7 @@ class ScratchBlocks(Blocks[Block]):
     def totals(
         self, split: Split[Block, Piece], count: int, add: Callable[[Piece, Piece], Piece]
     ) -> list[Piece]:
-        if self._count > _FEW:
+        if self._count > FEW:
             return self.exchange(split, count, lambda _, got: functools.reduce(add, got))._taken()
         pieces = self.flat_map(split).collect()
         return [
@@ -193,10 +192,10 @@ class ScratchBlocks(Blocks[Block]):
 
         task = self._task
         sums = self._derived(lambda at: fold(task(at)))
-        if self._count <= _FEW:
+        if self._count <= FEW:
             return functools.reduce(add, sums.collect())
         few = sums.enumerated().exchange(
-            lambda each: [(each[0] % _FEW, each[1])], _FEW, lambda _, got: fold(got)
+            lambda each: [(each[0] % FEW, each[1])], FEW, lambda _, got: fold(got)
         )
         return functools.reduce(add, itertools.chain(*few._taken()))
 

@@ -138,8 +138,8 @@ def _walk(files: Files, entry: Entry, pruner: Pruner) -> list[Entry]:
 
 
 def list_parts(files: Files, path: str, tops: list[Entry], pruner: Pruner) -> Listing:
-    found = {top.path: list[Entry]() for top in tops}
-    found |= {top.path: _walk(files, top, pruner) for top in pruner.kept(tops)}
+    kept = set(pruner.kept(tops))
+    found = {top.path: _walk(files, top, pruner) if top in kept else [] for top in tops}
     entries = [entry for each in found.values() for entry in each]
     if pruner.column and not pruner.has_column:
         raise InputError(

@@ -133,10 +133,9 @@ class Folder:
 
     def tidy(self, name: str) -> None:
         """Delete the folder `name`, and those above it, as far as they are empty."""
-        is_safe = self.files.keeps_full_folders
-        while name and (
-            is_safe or name not in (STAGING, LOCKS, SCRATCH)
-        ):  # All drivers write there.
+        # All drivers write in these, so they go only where a full folder is sure to be spared.
+        spared = () if self.files.keeps_full_folders else (STAGING, LOCKS, SCRATCH)
+        while name and name not in spared:
             self.files.delete_if_empty(f"{self.path}/{name}")
             name = name.rpartition("/")[0]
 
