@@ -60,3 +60,28 @@ def test_cluster_mode_gets_the_defaults_unless_the_site_has_its_own(tmp_path):
     assert words().startswith(f"--properties-file {ROOT}/conf/spark-defaults.conf")
     (tmp_path / "conf/spark-defaults.conf").touch()
     assert words().startswith("--conf spark.driver.maxResultSize=0 --deploy-mode")
+
+
+FILLS_THE_HEAP = """
+import sys, pyspark, urnlda.cli, urnlda.pipelines.train as job
+
+def read_inputs(*_, **__):
+    pyspark.SparkContext._jvm.java.nio.ByteBuffer.allocate(1 << 30)
+
+job.read_inputs = read_inputs
+sys.exit(urnlda.cli.main())
+"""
+
+
+def test_a_driver_that_runs_out_of_heap_ends_and_says_what_to_raise(tmp_path):
+    command = [sys.executable, "-c", FILLS_THE_HEAP, "train", "--events=a.csv", "--output=out"]
+    environment = {**os.environ, "PYSPARK_SUBMIT_ARGS": "--driver-memory 512m pyspark-shell"}
+    for name in (
+        "SPARK_CONF_DIR",
+        "SPARK_SUBMIT_OPTS",
+    ):  # Another test's session may have set them.
+        environment.pop(name, None)
+    done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].endswith("again with more --driver-memory.")
+    assert "Traceback" not in done.stderr

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _OWN_CONF = Path(__file__).parent / "conf"
 _SECONDS_TO_ARCHIVE = 300
+_OUT_OF_HEAP = 3  # the status with which -XX:+ExitOnOutOfMemoryError ends a JVM
 
 
 def require_java() -> str:
@@ -105,6 +106,14 @@ def launch_options(*, is_small: bool) -> Iterator[None]:
         if records and SparkContext._gateway:  # Its last act would be to archive a failed job.
             _end_jvm(is_patient=False)
         draft.unlink(missing_ok=True)
+
+
+def ran_out_of_heap() -> bool:
+    """Tell whether the JVM that this process started has ended for lack of heap."""
+    process = getattr(SparkContext._gateway, "proc", None)
+    with contextlib.suppress(subprocess.TimeoutExpired):  # Its sockets close just before it ends.
+        return bool(process and process.wait(1) == _OUT_OF_HEAP)
+    return False
 
 
 def _end_jvm(*, is_patient: bool) -> bool:

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
@@ -15,7 +15,7 @@ from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
 from urnlda.dataflow.outages import is_outage
-from urnlda.engines.jvm import launch_options, require_java
+from urnlda.engines.jvm import launch_options, ran_out_of_heap, require_java
 from urnlda.engines.remote import is_connect
 from urnlda.errors import PlatformError, TemporaryError, UrnldaError
 
@@ -112,6 +112,11 @@ def job_session(*, needs_catalog: bool = False, is_small: bool = False) -> Itera
             if not is_submitted:  # Else spark-submit has the log.
                 kept = shutil.copy(spark_log.name, f"{spark_log.name}.failed")
                 log.error("Spark's log is in %s", kept)
+            if ran_out_of_heap():
+                raise TemporaryError(
+                    "Spark's driver ran out of heap. Run the job again with more --driver-memory."
+                ) from None
             raise
         finally:
-            spark.stop()
+            with suppress(ConnectionError):  # A JVM that has ended needs no stopping.
+                spark.stop()
