@@ -13,6 +13,7 @@ from reading import read_log, saved
 from urnlda import InputError
 from urnlda.pipelines.reading import Sources, read_inputs
 from urnlda.settings import resolve
+from urnlda.values.ids import TEXT, exact_places
 
 ORDERS = ["user_id", "item_id", "weight"]
 
@@ -210,3 +211,13 @@ def test_an_edge_from_an_id_that_no_item_could_have_is_counted(engine):
     account = account_of(engine, [("5.0", "1", 1), ("gift", "1", 1)])
     assert account["rows_from_items_without_events"] == 1
     assert account["rows_dropped"] == {"id_of_another_type": 1}
+
+
+IDS = st.none() | st.sampled_from(["", "a", "b", "c", "7", "7.0"])
+
+
+@settings(max_examples=100)
+@given(st.lists(IDS, max_size=4), st.lists(IDS, max_size=30))
+def test_an_id_is_found_at_its_first_place_in_a_short_list_as_in_a_long_one(keys, known):
+    expected = [known.index(key) if key is not None and key in known else -1 for key in keys]
+    assert exact_places(pa.array(keys, TEXT), pa.array(known, TEXT)).tolist() == expected

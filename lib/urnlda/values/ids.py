@@ -18,6 +18,7 @@ TEXT = pa.large_string()
 WHOLE_FLOAT = r"^(-?\d+)\.0$"
 """What pandas makes of a whole number, in a column that has a gap."""
 _WHOLE = r"^-?\d+$"
+_FAR_MORE = 4
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -125,6 +126,14 @@ def spellings(value: object, kind: pa.DataType) -> list[str | None]:
 
 def exact_places(keys: pa.Array, known: pa.Array) -> Int64Array:
     """Return where each of `keys` is in `known`, or -1."""
+    if len(known) <= _FAR_MORE * len(keys):
+        return _index_in(keys, known)
+    # Arrow makes a hash table of `known`, which for a whole catalogue takes seconds.
+    some = pc.indices_nonzero(pc.is_in(known, keys)).to_numpy().astype(np.int64)
+    return np.append(some, -1)[_index_in(keys, known.take(some))]
+
+
+def _index_in(keys: pa.Array, known: pa.Array) -> Int64Array:
     found = pc.index_in(keys, known, skip_nulls=True).fill_null(-1)
     return found.to_numpy().astype(np.int64)
 
