@@ -172,3 +172,10 @@ def wait_for(job, words):
             return
         said.append(line)
     raise AssertionError("".join(said)[-3000:])
+
+
+def note_loading(folder, name, value):
+    """Stands in a pickle for `value`, and adds a dot to this process's file for each loading."""
+    with Path(folder, f"{name}-{os.getpid()}").open("a") as file:
+        file.write(".")
+    return value

@@ -110,3 +110,16 @@ def test_a_users_count_in_a_topic_may_pass_sixteen_bits():
         block, np.zeros(tokens, np.uint16), block.items, table.pack([], 1, smooth), stream(0, 1, 3)
     )
     assert np.mean(z == 0) > 0.99
+
+
+def test_phi_is_packed_from_pieces_in_any_order_and_lets_go_of_each():
+    def balls(*cells):
+        keys = np.array([row << 16 | topic for row, topic in cells], np.int64)
+        return Balls(keys, (keys % 7 + 1).astype(np.float32), np.zeros(len(keys), np.uint16))
+
+    pieces = [balls((3, 0), (3, 2)), balls(), balls((0, 1), (1, 2))]
+    phi = table.pack(pieces, 5, table.smoothing(np.ones(3), 0.1, np.ones(3), 5))
+    assert phi.starts.tolist() == [0, 1, 2, 2, 4, 4]
+    assert phi.topics.tolist() == [1, 2, 0, 2]
+    assert phi.weights.tolist() == [2, 5, 7, 2]
+    assert not any(len(each.keys) for each in pieces)

@@ -30,7 +30,7 @@ from urnlda.engines.hadoop import HadoopFiles
 from urnlda.engines.jvm import require_arrow
 from urnlda.engines.spark_errors import own_errors
 from urnlda.engines.spark_tables import literal
-from urnlda.engines.workers import freeze_libraries
+from urnlda.engines.workers import freeze_libraries, give_back_memory
 
 _ROWS_PER_BATCH = 100_000
 _CORES_IF_UNBOUNDED = 256
@@ -150,6 +150,7 @@ class RddBlocks(Blocks[Block]):
             yield from work(index, held)
             for _ in held:  # Drain the iterator, or Spark discards this worker.
                 pass
+            give_back_memory()
 
         records = (self.records if source is None else source).mapPartitionsWithIndex(task)
         # With its default batching, `zip` would pass both sides through Python once more.

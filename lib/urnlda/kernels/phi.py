@@ -1,6 +1,6 @@
 """One sweep's phi, laid out for the z step."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from urnlda.kernels.arrays import Float32Array, Float64Array, Int64Array, UInt16
 from urnlda.kernels.cells import TOPIC_BITS, TOPIC_MASK
 from urnlda.kernels.jit import hot_kernel
 from urnlda.kernels.keys import starts_of
-from urnlda.kernels.urn import Balls
+from urnlda.kernels.urn import Balls, no_balls
 
 Mapper = Callable[..., Iterable[Any]]
 """`map`, or a thread pool's."""
@@ -57,14 +57,22 @@ def smoothing(alpha: Float64Array, beta: float, totals: Float64Array, items: int
     )
 
 
-def pack(pieces: Sequence[Balls], rows: int, smooth: Smoothing, mapper: Mapper = map) -> Phi:
-    """Join `pieces`, which cover separate ranges of rows."""
-    pieces = sorted((each for each in pieces if len(each.keys)), key=lambda each: each.keys[0])
+def pack(pieces: list[Balls], rows: int, smooth: Smoothing, mapper: Mapper = map) -> Phi:
+    """Join `pieces`, which cover separate ranges of rows.
+
+    Each is dropped from the list once it is copied, so that a large phi is never held twice.
+    """
+    pieces.sort(key=lambda each: each.keys[:1].tolist())
     firsts = starts_of(np.array([len(each.keys) for each in pieces], np.int64))
     size = firsts[-1]
     columns = np.empty(size, np.uint16), np.empty(size, np.float32), np.empty(size, np.uint16)
     phi = Phi(np.zeros(rows + 1, np.int64), *columns, smooth)
-    list(mapper(lambda piece, first: _copy_cells(piece, first, phi), pieces, firsts[:-1]))
+
+    def move(at: int) -> None:
+        _copy_cells(pieces[at], firsts[at], phi)
+        pieces[at] = no_balls()
+
+    list(mapper(move, range(len(pieces))))
     np.maximum.accumulate(phi.starts, out=phi.starts)  # Fills in the rows with no cells.
     return phi
 

@@ -60,8 +60,8 @@ def _views(routes: list[Route], drawn: Drawn) -> Iterator[tuple[int, View]]:
 
 def _sweep_block(block: UserBlock, views: list[View], last: _State, step: Step) -> _State:
     balls, totals, statistics = zip(*views, strict=True)
-    packed = sampler_of(step).pack(PhiInputs(balls, np.sum(totals, axis=0), block.items), step, map)
-    swept = sweep_users(block, last[0].z, packed, step)
+    inputs = PhiInputs(list(balls), np.sum(totals, axis=0), block.items)
+    swept = sweep_users(block, last[0].z, sampler_of(step).pack(inputs, step, map), step)
     return swept, functools.reduce(add_statistics, statistics)
 
 

@@ -20,7 +20,7 @@ _BROADCAST_BYTES = 512 << 20
 _MOST_BROADCAST_BYTES = 2 << 30
 _TASK_BYTES_PER_TOKEN, _TABLES_PER_TASK = 300, 5  # where a task's memory is limited
 _DRIVER_EDGES = 50_000_000
-_CELLS_PER_BLOCK = 5_000_000
+_CELLS_PER_BLOCK = 2_000_000  # The first sweeps of a cold run have up to four times as many.
 _EDGES_PER_BLOCK = 5_000_000
 
 

@@ -36,7 +36,7 @@ class Evidence(NamedTuple):
 class PhiInputs(NamedTuple):
     """What a sweep's table is made of. A partial view has only the first three."""
 
-    balls: Sequence[Balls]
+    balls: list[Balls]  # which packing uses up
     totals: Int64Array  # (topics,) over all items, in fixed point
     view: UInt32Array | None  # the items whose rows these are, or None for all
     counts: Sequence[Counts] = ()

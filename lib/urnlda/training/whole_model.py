@@ -31,10 +31,12 @@ class _SweepTable(NamedTuple):
     step: Step
 
 
-def _by_item_block(swept: Swept) -> Iterator[tuple[int, _Counted]]:
+def _by_item_block(swept: Swept, table: object) -> Iterator[tuple[int, _Counted]]:
     """Split the counts by block of items.
 
-    The statistics ride along with the first block's counts, which saves a job.
+    The statistics ride along with the first block's counts, which saves a job. The `table` is not
+    read. A worker drops any broadcast that its task does not hold, and this task runs between two z
+    steps, so without it each block of users would load phi again.
     """
     return ((to, (own, None if to else swept.statistics)) for to, own in enumerate(swept.counts))
 
@@ -63,9 +65,10 @@ class WholeModel:
         drawn = self._draw_items(step)
         totals = np.sum([each.totals for each in drawn], axis=0)
         inputs = PhiInputs([each.balls for each in drawn], totals, None, self.counts, self._items)
-        table = _SweepTable(sampler_of(step).pack(inputs, step, self._driver.map), step)
         of_items = functools.reduce(add_statistics, (each.statistics for each in drawn))
-        del drawn, inputs
+        del drawn
+        table = _SweepTable(sampler_of(step).pack(inputs, step, self._driver.map), step)
+        del inputs
         self.counts = []
         return statistics_of(self._sweep_users(table), of_items)
 
@@ -99,13 +102,14 @@ class WholeModel:
         def z_step(block: UserBlock, last: Swept) -> Swept:
             return sweep_users(block, last.z, *shared.value)
 
-        statistics = self._advance(self._users.map(z_step, self.state))
+        statistics = self._advance(self._users.map(z_step, self.state), shared)
         shared.release()
         return statistics
 
-    def _advance(self, swept: Blocks[Swept]) -> UserStatistics | None:
+    def _advance(self, swept: Blocks[Swept], table: object = None) -> UserStatistics | None:
         previous, self.state = self.state, swept.cached()
-        counted = self.state.totals(_by_item_block, len(self._items), _add_counted)
+        split = functools.partial(_by_item_block, table=table)
+        counted = self.state.totals(split, len(self._items), _add_counted)
         if previous is not None:
             previous.release()
         self.counts = list(self._driver.map(lambda each: each[0].summed(), counted))
@@ -120,14 +124,15 @@ class WholeModel:
             self.state = self._saved_topics(checkpoints, step)
 
     def resume(self, checkpoints: Checkpoints, step: Step) -> None:
-        saved = self._saved_topics(checkpoints, step)
+        saved = self.state = self._saved_topics(checkpoints, step)
         self._advance(self._users.map(lambda block, last: recount(block, last.z, step), saved))
         sums = checkpoints.load(step.number, "items", self._driver, len(self._items), Sums.of)
         self.item_sums = sums.collect()
 
     def _saved_topics(self, checkpoints: Checkpoints, step: Step) -> Blocks[Swept]:
         runner, count = self._users.runner, len(self._users)
-        return checkpoints.load(step.number, "users", runner, count, lambda z: Swept(z, []))
+        saved = checkpoints.load(step.number, "users", runner, count, lambda z: Swept(z, []))
+        return saved.cached()  # Or a task would need a second worker, and that would get phi too.
 
     @property
     def sums(self) -> Blocks[Sums]:
