@@ -1,5 +1,6 @@
 import os
 import sys
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,9 +15,12 @@ from urnlda.engines.local import LocalEngine
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
+# After a job that fails, Spark 3 can hand a dead worker to the next (SPARK-54217 and SPARK-47565),
+# so there a task gets a second try, as on a cluster.
+_MASTER = "local[2,2]" if version("pyspark").startswith("3.") else "local[2]"
 # Short jobs on tiny tables: the JVM's optimising compiler only slows them.
 _SPARK = (
-    "--master local[2] --driver-java-options '-XX:TieredStopAtLevel=1 -XX:+UseSerialGC "
+    f"--master {_MASTER} --driver-java-options '-XX:TieredStopAtLevel=1 -XX:+UseSerialGC "
     "-XX:ReservedCodeCacheSize=256m "
     # No result may depend on the machine's zone or locale, so the tests have odd ones.
     "-Duser.timezone=Pacific/Chatham -Duser.language=de -Duser.country=DE' "
