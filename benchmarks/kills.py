@@ -12,11 +12,11 @@ from collections import Counter
 from pathlib import Path
 
 import psutil
-from standalone import kill_tree
 
 from common import fill_in, job
 from helpers import assert_same_tables
 from nightly import DAY, flags, read_shop
+from servers import kill_tree
 
 STAGES = ["reading"] * 3 + ["sweeping"] * 7 + ["writing"] * 4 + ["publishing"] * 6
 BEGINS = {"reading": "Events:", "sweeping": "Sweep ", "writing": "Writing the", "publishing": None}

@@ -77,13 +77,15 @@ def measured(command, others=(), probe=lambda: 0, **options):
             time.sleep(0.25)
 
     threading.Thread(target=sample, daemon=True).start()
+    shown = 0
     for line in process.stderr:
         now = time.perf_counter() - began
         if re.match(r"Swept \d", line):
             sweeps.append((now, samples[-1][0], *np.ravel(probe())))
         else:
             said.append(line)
-            print(f"{now:6.0f} s {samples[-1][0]:4.1f} {samples[-1][1]:4.1f} GiB {line}", end="")
+            (whole, driver), shown = np.max(samples[shown:], axis=0), len(samples) - 1
+            print(f"{now:6.0f} s {whole:4.1f} {driver:4.1f} GiB {line}", end="", flush=True)
     if process.wait():
         raise subprocess.CalledProcessError(process.returncode, command)
     seconds = time.perf_counter() - began

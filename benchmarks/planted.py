@@ -1,5 +1,6 @@
 """Long-tailed activity logs with known topics."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,12 +60,16 @@ class Catalogue:
         parts = -(-tokens // _TOKENS_PER_PART)
         for name in ("events", "edges"):
             Path(folder, name).mkdir(parents=True)
-        for part in range(parts):
+
+        def write_part(part):
             extra = np.arange(part, self.items if every_item else 0, parts)
             users, items = self.log(tokens // parts - len(extra), part, mean_length)
             users = np.append(users, np.random.default_rng(part).choice(users, len(extra)))
             columns = {"user_id": users * parts + part, "item_id": np.append(items, extra)}
             pq.write_table(pa.table(columns), f"{folder}/events/{part}.parquet")
+
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(write_part, range(parts)))
         for first in range(0, self.items if degree else 0, 10**6):
             ends = dict(zip(("src", "dst"), self.edges(degree, first, first + 10**6), strict=True))
             pq.write_table(pa.table(ends), f"{folder}/edges/{first}.parquet")

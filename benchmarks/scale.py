@@ -19,7 +19,7 @@ from servers import standalone
 
 M = 1_000_000
 HEADER = ["", "minutes to read, train, write", "seconds per sweep", "peak GiB", "estimate"]
-HEADER += ["driver's peak"]
+HEADER += ["driver's peak", "gain"]
 NO_LISTS = "--set=recommend.count=0"
 
 
@@ -42,14 +42,9 @@ def train(label, log, work, topics, sweeps, *flags, python=sys.executable, **opt
     print(manifest["stages"], manifest["metrics"]["held_out"], np.diff(run.sweeps[:, 0]).round(1))
     minutes = ", ".join(f"{timings[name] / 60:.1f}" for name in ("read", "train", "write"))
     pace, estimate = np.diff(run.sweeps[:, 0]).mean(), re.search(r"about (\S+) GiB", run.said)[1]
-    return [
-        label,
-        minutes,
-        f"{pace:.2f}",
-        f"{run.peak:.1f}",
-        estimate,
-        f"{run.driver_peak:.1f}",
-    ], run
+    memory = f"{run.peak:.1f}", estimate, f"{run.driver_peak:.1f}"
+    gain = manifest["metrics"]["held_out"]["gain"]
+    return [label, minutes, f"{pace:.2f}", *memory, f"{gain:.2f}"], run
 
 
 def tokens(logs, work, rival=None):
@@ -62,13 +57,18 @@ def tokens(logs, work, rival=None):
 
 def largest(logs, work):
     log = planted(logs / "largest", M, 1000, 1000 * M, every_item=True)
-    return markdown(HEADER, [train("1B tokens, 1M items", log, work, 1000, 10, NO_LISTS)[0]])
+    # The output is kept beside the log until the run ends, so that one which is stopped resumes.
+    flags = NO_LISTS, "--set=training.checkpoint_every=5"
+    row, run = train("1B tokens, 1M items", log, log, 1000, 10, *flags)
+    shutil.rmtree(log / "out")
+    resumed = "\n\nThis run went on from a checkpoint." if "Resuming" in run.said else ""
+    return markdown(HEADER, [row]) + resumed
 
 
 def items(logs, work):
     log = planted(logs / "items", 10 * M, 2000, 50 * M, degree=10, every_item=True)
-    with standalone(work, "5g") as (master, workers):
-        options = f"--master {master} --driver-memory 2g --executor-memory 5g"
+    with standalone(work, "3g") as (master, workers):
+        options = f"--master {master} --driver-memory 2g --executor-memory 3g"
         options += " --conf spark.sql.shuffle.partitions=64 pyspark-shell"
         environment = {**os.environ, "PYSPARK_SUBMIT_ARGS": options}
         label = "50M tokens, 10M items, 100M edges"
@@ -127,8 +127,8 @@ def run_sizes(description, *known):
     parser.add_argument("--logs", type=Path, help="keeps the planted logs, for the next run")
     parser.add_argument("--rival", type=Path, help="another checkout, to run `tokens` first")
     asked = parser.parse_args()
-    options = {"rival": asked.rival} if asked.rival else {}
     for name in asked.cases:
+        options = {"rival": asked.rival} if name == "tokens" else {}
         with tempfile.TemporaryDirectory() as logs, tempfile.TemporaryDirectory() as work:
             figures = cases[name](asked.logs or Path(logs), Path(work), **options)
             fill_in("sizing.md", name, f"{figures}\n\n{machine()}.")
