@@ -5,11 +5,16 @@ import sys
 import termios
 import time
 
+import numpy as np
+import psutil
 import pytest
 
+from helpers import planted
 from urnlda.dataflow import progress
 from urnlda.dataflow.progress import Stages, watching
 from urnlda.dataflow.threads import Threads
+from urnlda.settings import resolve
+from urnlda.training.in_memory import fit_in_memory
 
 
 @pytest.mark.parametrize(("size", "has_bar"), [((24, 100), True), ((0, 0), False)])
@@ -44,3 +49,24 @@ def test_a_long_stage_is_timed_and_says_how_far_it_is(monkeypatch, caplog):
         threads.blocks(range(2)).map(work).collect()
     assert "Stage user_tables: 00:00 so far, 1 of 2 tasks." in caplog.text
     assert stage.seconds["user_tables"] > 0
+
+
+def test_a_slow_sweeps_line_has_a_log_likelihood_only_if_that_sweep_measured_it(
+    monkeypatch, caplog
+):
+    monkeypatch.setattr(progress, "QUIET_SECONDS", -1)
+    caplog.set_level(logging.INFO, "urnlda.dataflow.progress")
+    with watching(12) as watch:
+        fit_in_memory(planted(), None, resolve({"model.topics": 4, "training.sweeps": 12}), watch)
+    lines = [line for line in caplog.messages if line.startswith("Sweep")]
+    assert len(lines) == 12
+    assert [at for at, line in enumerate(lines, 1) if "log-likelihood" in line] == [1, 10, 12]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only glibc can be asked for its freed memory.")
+def test_a_large_driver_gives_back_what_a_stage_has_freed():
+    with Stages()("sweeps"):
+        buffers = [np.ones(1 << 13) for _ in range(20_000)]
+        del buffers[:-1]  # The last stays, at the top of the heap.
+        within = psutil.Process().memory_info().rss
+    assert within - psutil.Process().memory_info().rss > 1 << 30

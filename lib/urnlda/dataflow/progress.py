@@ -11,14 +11,15 @@ from contextlib import contextmanager
 from tqdm import tqdm
 
 from urnlda.dataflow.blocks import Runner
+from urnlda.dataflow.freed_memory import give_back_memory
 
 log = logging.getLogger(__name__)
 QUIET_SECONDS = 20.0
 
 _last_sweep = [-QUIET_SECONDS]  # when one last ended
 
-Watcher = Callable[[int, float], None]
-"""Told each sweep's number, and the latest log-likelihood per token."""
+Watcher = Callable[[int, float | None], None]
+"""Told each sweep's number, and the log-likelihood per token if that sweep measured it."""
 
 
 class Stages:
@@ -30,7 +31,10 @@ class Stages:
 
     @contextmanager
     def __call__(self, name: str, *, is_quiet: bool = False) -> Iterator[None]:
-        """Time a stage. `is_quiet` is for a stage that reports its own progress."""
+        """Time a stage. `is_quiet` is for a stage that reports its own progress.
+
+        What a stage has freed goes back to the system as it ends.
+        """
         began, is_over = time.monotonic(), threading.Event()
 
         def speak() -> None:
@@ -51,6 +55,7 @@ class Stages:
         finally:
             is_over.set()
             speaker.join()
+            give_back_memory()
             self.seconds[name] = round(self.seconds.get(name, 0) + time.monotonic() - began, 2)
 
 
@@ -65,12 +70,17 @@ def watching(sweeps: int) -> Iterator[Watcher]:
     shape = "Sweep {n}/{total} {bar} {remaining} left{postfix}"
     with tqdm(total=sweeps, bar_format=shape, dynamic_ncols=True) as bar:
 
-        def advance(sweep: int, log_likelihood: float) -> None:
-            bar.set_postfix_str(f"log-likelihood {log_likelihood:.4f} per token", refresh=False)
+        def advance(sweep: int, log_likelihood: float | None) -> None:
+            if log_likelihood is not None:
+                bar.set_postfix_str(_in_words(log_likelihood), refresh=False)
             bar.update(sweep - bar.n)
             _last_sweep[0] = time.monotonic()
 
         yield advance
+
+
+def _in_words(log_likelihood: float) -> str:
+    return f"log-likelihood {log_likelihood:.4f} per token"
 
 
 class _Lines:
@@ -80,7 +90,7 @@ class _Lines:
         self._sweeps, self._done = sweeps, 0
         self._began = self._spoke = time.monotonic()
 
-    def __call__(self, sweep: int, log_likelihood: float) -> None:
+    def __call__(self, sweep: int, log_likelihood: float | None) -> None:
         now, self._done = time.monotonic(), self._done + 1
         _last_sweep[0] = now
         log.debug("Swept %d", sweep)
@@ -88,7 +98,5 @@ class _Lines:
         if is_tenth or now - self._spoke > QUIET_SECONDS:
             self._spoke = now
             left = tqdm.format_interval((now - self._began) / self._done * (self._sweeps - sweep))
-            log.info(
-                "Sweep %d/%d, log-likelihood %.4f per token, %s left",
-                *(sweep, self._sweeps, log_likelihood, left),
-            )
+            fit = "" if log_likelihood is None else f", {_in_words(log_likelihood)}"
+            log.info("Sweep %d/%d%s, %s left", sweep, self._sweeps, fit, left)

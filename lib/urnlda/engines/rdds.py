@@ -23,6 +23,7 @@ from urnlda.dataflow.blocks import (
     Written,
 )
 from urnlda.dataflow.files import Files, LocalFiles, has_scheme
+from urnlda.dataflow.freed_memory import give_back_memory
 from urnlda.dataflow.parquet import add_parts, write_tables
 from urnlda.dataflow.threads import read_block, write_block
 from urnlda.engines.broadcasts import Broadcasts, as_stream
@@ -30,7 +31,7 @@ from urnlda.engines.hadoop import HadoopFiles
 from urnlda.engines.jvm import require_arrow
 from urnlda.engines.spark_errors import own_errors
 from urnlda.engines.spark_tables import literal
-from urnlda.engines.workers import freeze_libraries, give_back_memory
+from urnlda.engines.workers import freeze_libraries
 
 _ROWS_PER_BATCH = 100_000
 _CORES_IF_UNBOUNDED = 256
@@ -150,7 +151,7 @@ class RddBlocks(Blocks[Block]):
             yield from work(index, held)
             for _ in held:  # Drain the iterator, or Spark discards this worker.
                 pass
-            give_back_memory()
+            give_back_memory()  # One core can have ten workers, and Spark keeps them all.
 
         records = (self.records if source is None else source).mapPartitionsWithIndex(task)
         # With its default batching, `zip` would pass both sides through Python once more.

@@ -63,7 +63,7 @@ class MemoryModel(NamedTuple):
     arrays: TopicArrays
 
 
-def _unwatched(sweep: int, log_likelihood: float) -> None:
+def _unwatched(sweep: int, log_likelihood: float | None) -> None:
     pass
 
 

@@ -76,7 +76,7 @@ def run_sweeps(
         if checkpoints and step.number % interval == 0:
             sweeper.save(checkpoints, step)
             checkpoints.commit(fit)
-        watch(step.number, fit.trace[-1][1])
+        watch(step.number, fit.trace[-1][1] if statistics else None)
     return fit
 
 
