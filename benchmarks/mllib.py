@@ -34,7 +34,7 @@ HEADER = ["data", "optimiser", "iterations", "seconds in `fit`", "of which sweep
 HEADER += ["peak GiB", "perplexity"]
 
 
-class SweepState(NamedTuple):
+class Fit(NamedTuple):
     iterations: int
     seconds: float
     sweeping: float  # `seconds`, less urnlda's reading and writing
@@ -87,9 +87,7 @@ def fits(split, folder, options, stops, goal=0):
             # EM's matrix is counts without the prior. The others' have it.
             perplexity = split.perplexity(sparse.csr_array(phi), BETA if options == EM else 0.0)
             tokens = len(split.train.items) * iterations * options.get("subsamplingRate", 1)
-            done.append(
-                SweepState(iterations, seconds, sweeping, tokens / sweeping, peak, perplexity)
-            )
+            done.append(Fit(iterations, seconds, sweeping, tokens / sweeping, peak, perplexity))
             print(done[-1], flush=True)
             if perplexity <= goal:
                 break
@@ -121,8 +119,9 @@ def race(split, online, stops, sweeps):
 def cases(data, tokens):
     for name in ("lastfm", "retail") if data else ():
         yield name, Split.read(data / name), ON_REAL, (30, 100), (10, 25, 50, 100, 200, 400)
-    planted = Split.planted(Catalogue(50_000, TOPICS), tokens)
-    yield "planted", planted, ON_PLANTED, (60,), (40, 60, 80, 100, 150, 200)
+    if tokens:
+        planted = Split.planted(Catalogue(50_000, TOPICS), tokens)
+        yield "planted", planted, ON_PLANTED, (60,), (40, 60, 80, 100, 150, 200)
 
 
 def row(fit):
@@ -142,7 +141,7 @@ def verdict(label, best, ours):
 def compare(data, tokens=TOKENS):
     rows, verdicts = [], []
     figure, grid = plt.subplots(
-        1, 3 if data else 1, figsize=(10, 3.2), layout="constrained", squeeze=False
+        1, 2 * bool(data) + bool(tokens), figsize=(10, 3.2), layout="constrained", squeeze=False
     )
     for (label, *case), axes in zip(cases(data, tokens), grid.flat, strict=True):
         curves, best = race(*case)
@@ -161,7 +160,9 @@ def compare(data, tokens=TOKENS):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", help="holds the real data sets")
-    parser.add_argument("--tokens", type=int, default=TOKENS, help="of the planted log")
+    parser.add_argument(
+        "--tokens", type=int, default=TOKENS, help="of the planted log, or 0 for none"
+    )
     compare(**vars(parser.parse_args()))
 
 

@@ -147,9 +147,41 @@ def plot_traces(runs, panels, file):
     figure.savefig(PLOTS / file, dpi=90)
 
 
+def compare_mllib(runs, names):
+    """MLlib's settings are picked on the test split, which can only favour it."""
+    runs.complete([(name, each, 0) for name in names for each in MLLIB.values()], 2)
+    best = {
+        name: min(MLLIB, key=lambda label: runs.values(name, MLLIB[label], "perplexity", [0]))
+        for name in names
+    }
+    runs.complete([(name, MLLIB[best[name]], seed) for name in names for seed in SEEDS], 2)
+    tables = (
+        score_table(runs, name, {f"MLlib, {best[name]}": MLLIB[best[name]]}) for name in names
+    )
+    fill_in("results.md", "mllib", "\n\n".join(tables))
+
+
+def compare_samplers(runs, names):
+    first = names[0]
+    wanted = [(name, each, seed) for name in names for each in MAIN.values() for seed in SEEDS]
+    runs.complete(
+        [*wanted, *((first, each, 0) for each in (*SHARES.values(), *SAMPLED.values()))], 2
+    )
+    fill_in("results.md", "samplers", "\n\n".join(score_table(runs, name, MAIN) for name in names))
+    fill_in("results.md", "coherence", coherence_table(runs, names))
+    fill_in("results.md", "shares", score_table(runs, first, SHARES, [0]))
+    fill_in("results.md", "sampled", score_table(runs, first, SAMPLED, [0]))
+    PLOTS.mkdir(exist_ok=True)
+    samplers = {name: ours(name) for name in ("urn", "ppu", "dirichlet", "collapsed")}
+    plot_traces(runs, [(name, name, samplers) for name in names], "convergence.png")
+    plot_traces(runs, [(f"{first}: sampled neighbours", first, SAMPLED)], "neighbours.png")
+
+
 def main():
+    parts = {"samplers": compare_samplers, "mllib": compare_mllib}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds a folder for each data set")
+    parser.add_argument("--only", choices=parts)
     parser.add_argument(
         "--sets", nargs="+", default=["lastfm", "retail"], help="the first gets the ablations"
     )
@@ -159,29 +191,8 @@ def main():
     args = parser.parse_args()
     args.log.parent.mkdir(exist_ok=True)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    runs, first = Runs(args.data, args.log), args.sets[0]
-    wanted = [(name, each, seed) for name in args.sets for each in MAIN.values() for seed in SEEDS]
-    wanted += [(first, each, 0) for each in (*SHARES.values(), *SAMPLED.values())]
-    runs.complete([*wanted, *((name, each, 0) for name in args.sets for each in MLLIB.values())], 2)
-    # MLlib's settings are picked on the test split, which can only favour it.
-    best = {
-        name: min(MLLIB, key=lambda label: runs.values(name, MLLIB[label], "perplexity", [0]))
-        for name in args.sets
-    }
-    runs.complete([(name, MLLIB[best[name]], seed) for name in args.sets for seed in SEEDS], 2)
-
-    tables = (
-        score_table(runs, name, {**MAIN, f"MLlib, {best[name]}": MLLIB[best[name]]})
-        for name in args.sets
-    )
-    fill_in("results.md", "samplers", "\n\n".join(tables))
-    fill_in("results.md", "coherence", coherence_table(runs, args.sets))
-    fill_in("results.md", "shares", score_table(runs, first, SHARES, [0]))
-    fill_in("results.md", "sampled", score_table(runs, first, SAMPLED, [0]))
-    PLOTS.mkdir(exist_ok=True)
-    samplers = {name: ours(name) for name in ("urn", "ppu", "dirichlet", "collapsed")}
-    plot_traces(runs, [(name, name, samplers) for name in args.sets], "convergence.png")
-    plot_traces(runs, [(f"{first}: sampled neighbours", first, SAMPLED)], "neighbours.png")
+    for name in [args.only] if args.only else parts:
+        parts[name](Runs(args.data, args.log), args.sets)
 
 
 if __name__ == "__main__":

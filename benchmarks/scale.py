@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -57,9 +56,8 @@ def tokens(logs, work, rival=None):
 
 def largest(logs, work):
     log = planted(logs / "largest", M, 1000, 1000 * M, every_item=True)
-    # The output is kept beside the log until the run ends, so that one which is stopped resumes.
-    flags = NO_LISTS, "--set=training.checkpoint_every=5"
-    row, run = train("1B tokens, 1M items", log, log, 1000, 10, *flags)
+    # The output is kept beside the log until the run ends, so that a stopped one can resume.
+    row, run = train("1B tokens, 1M items", log, log, 1000, 10, NO_LISTS)
     shutil.rmtree(log / "out")
     resumed = "\n\nThis run went on from a checkpoint." if "Resuming" in run.said else ""
     return markdown(HEADER, [row]) + resumed
@@ -77,49 +75,6 @@ def items(logs, work):
     return markdown(HEADER, [row])
 
 
-def users(logs, work):
-    rows, runs = [], []
-    for count in (100_000, M):
-        log = planted(logs / f"users-{count}", 50_000, 100, 20 * count, mean_length=22)
-        row, run = train(f"{20 * count // M}M tokens", log, work / str(count), 100, 40)
-        rows, runs = [*rows, row], [*runs, run]
-    ratio = f"Ten times the users took {runs[1].seconds / runs[0].seconds:.1f} times as long."
-    return f"{markdown(HEADER, rows)}\n\n{ratio}"
-
-
-def long(logs, work):
-    def megabytes():
-        said = subprocess.run(["du", "-sk", work], capture_output=True, text=True).stdout
-        return int(said.split()[0]) / 1024
-
-    log = planted(logs / "long", 50_000, 100, 2 * M)
-    environment = {**os.environ, "SPARK_LOCAL_DIRS": str(work)}
-    sweeps, rows = train("", log, work, 100, 500, probe=megabytes, env=environment)[1].sweeps, []
-    for first in range(0, 500, 100):
-        times, memory, disk = sweeps[first : first + 100].T
-        figures = f"{np.diff(times).mean():.2f}", f"{memory.max():.1f}", f"{disk.max():.0f}"
-        rows.append([f"{first + 1} to {first + 100}", *figures])
-    return markdown(["sweeps", "seconds per sweep", "peak GiB", "peak scratch MB"], rows)
-
-
-def sweep_seconds(log, work, topics, sweeps, *flags):
-    """The mean time of a sweep after the first."""
-    run = train("", log, work, topics, sweeps, NO_LISTS, *flags)[1]
-    return np.diff(run.sweeps[:, 0]).mean()
-
-
-def engines(logs, work):
-    log = planted(logs / "engines", 200_000, 1000, 50 * M)
-    local, on_spark = (
-        sweep_seconds(log, work / each, 1000, 100, f"--engine={each}")
-        for each in ("local", "spark")
-    )
-    return (
-        f"A sweep took {local:.2f} s on the local engine and {on_spark:.2f} s on Spark, which so "
-        f"ran at {local / on_spark:.0%} of its rate."
-    )
-
-
 def run_sizes(description, *known):
     cases = {case.__name__: case for case in known}
     parser = argparse.ArgumentParser(description=description)
@@ -135,4 +90,4 @@ def run_sizes(description, *known):
 
 
 if __name__ == "__main__":
-    run_sizes(__doc__, tokens, largest, items, users, long, engines)
+    run_sizes(__doc__, tokens, largest, items)

@@ -3,14 +3,11 @@
 import argparse
 import multiprocessing
 import shutil
-import time
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-import numba
 import numpy as np
 
-import mllib
 import sweepers
 from common import PLOTS, Split, fill_in, machine, markdown
 from planted import Catalogue
@@ -19,7 +16,7 @@ from urnlda.settings import resolve
 from urnlda.training.in_memory import MemoryLog
 from urnlda.training.sweep_settings import SweepSettings
 
-TOKENS, ITEMS, NAMES = 3_000_000, 50_000, ("urnlda", "tomotopy", "MALLET")
+ITEMS, NAMES = 50_000, ("urnlda", "tomotopy", "MALLET")
 ROUNDS = 3
 FURTHER = (150, 200, 300, 400)  # sweeps that urnlda may go on to, since its own are cheaper
 
@@ -67,24 +64,6 @@ def spread(block, z):
     return [np.bincount(np.unique(each << 16 | z) >> 16)[each].mean() for each in owners]
 
 
-@numba.njit
-def _chase(table, rows):
-    total = 0
-    for row in rows:
-        total = table[row * 16 + (total & 1)]
-    return total
-
-
-def row_read(block, items):
-    """Nanoseconds to read one cache line for each token, where each read waits for the last."""
-    table, rows = np.ones(16 * items, np.int32), np.random.default_rng(0).permutation(items)
-    _chase(table, rows[:1])
-    rows = rows[block.rows]
-    began = time.perf_counter()
-    _chase(table, rows)
-    return (time.perf_counter() - began) / len(rows) * 1e9
-
-
 def last_topics(tokens, topics):
     """All users as one block, and their tokens' topics after the last sweep."""
     held, states = MemoryLog(tokens, None, 1, 1), {}
@@ -108,28 +87,28 @@ def own_figures(split, topics, links):
     nanoseconds = alone / len(split.train.items) / STOPS[-1] * 1e9
     return [
         *(f"{each:.0f}" for each in spread(block, z)),
-        f"{nanoseconds:.0f} ({row_read(block, split.items):.1f})",
+        f"{nanoseconds:.0f}",
         f"{with_two:.2f}×",
         f"{with_graph:.0%}",
     ]
 
 
-def cases(data):
+def cases(data, tokens):
     for name in ("lastfm", "retail") if data else ():
         split = Split.read(data / name)
         yield f"{name}, 100", split, 100, split.links
     for topics in (100, 1000):
         catalogue = Catalogue(ITEMS, topics)
-        split = Split.planted(catalogue, TOKENS, degree=50)
+        split = Split.planted(catalogue, tokens, degree=50)
         yield f"planted, {topics:,}", split, topics, split.links
 
 
-def peers(data):
+def peers(data, tokens):
     if not shutil.which("mallet"):
         raise SystemExit("MALLET is not on the PATH. conda-forge has it, as `mallet`.")
     figure, grid = plt.subplots(1 + bool(data), 2, figsize=(9, 6), layout="constrained")
     rows = []
-    for (label, split, topics, _), axes in zip(cases(data), grid.flat, strict=True):
+    for (label, split, topics, _), axes in zip(cases(data, tokens), grid.flat, strict=True):
         rows += [[label, *row] for row in race(split, topics, axes)]
         axes.set(title=f"{label} topics", xlabel="seconds", ylabel="perplexity", xlim=(0, None))
         axes.legend(frameon=False)
@@ -140,21 +119,22 @@ def peers(data):
     fill_in("speed.md", "peers", f"{table}\n\n{machine()}.")
 
 
-def own(data):
-    rows = [[label, *own_figures(*case)] for label, *case in cases(data)]
-    header = ["data, topics", "topics per item", "topics per user", "ns per token (one row read)"]
+def own(data, tokens):
+    rows = [[label, *own_figures(*case)] for label, *case in cases(data, tokens)]
+    header = ["data, topics", "topics per item", "topics per user", "ns per token"]
     table = markdown([*header, "two cores", "rate with a graph"], rows)
     fill_in("speed.md", "own", f"{table}\n\n{machine()}.")
 
 
 def main():
-    parts = {"peers": peers, "own": own, "mllib": mllib.compare}
+    parts = {"peers": peers, "own": own}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", help="holds the real data sets")
     parser.add_argument("--only", choices=parts)
+    parser.add_argument("--tokens", type=int, default=3_000_000, help="of each planted log")
     asked = parser.parse_args()
     for name in [asked.only] if asked.only else parts:
-        parts[name](asked.data)
+        parts[name](asked.data, asked.tokens)
 
 
 if __name__ == "__main__":
