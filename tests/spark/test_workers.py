@@ -32,14 +32,19 @@ def test_the_collector_is_spared_libraries_but_still_frees_a_tasks_cycles(spark)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only glibc is told to keep freed memory.")
-def test_a_large_worker_gives_back_what_its_task_has_freed(spark):
+@pytest.mark.parametrize(("is_one_machine", "mib"), [(False, 250), (True, 1250)])
+def test_a_worker_that_is_large_or_on_a_cluster_gives_back_what_its_task_has_freed(
+    spark, is_one_machine, mib
+):
     def task(_):
-        buffers = [np.ones(1 << 13) for _ in range(20_000)]
+        buffers = [np.ones(1 << 13) for _ in range(16 * mib)]
         vars(sys)["pinned_by_test"] = buffers[-1]  # It stays, at the top of the heap.
         return os.getpid(), psutil.Process().memory_info().rss
 
-    ((worker, at_its_peak),) = Executors(spark).blocks([0]).map(task).collect()
-    assert at_its_peak - psutil.Process(worker).memory_info().rss > 1 << 30
+    executors = Executors(spark)
+    executors.is_one_machine = is_one_machine
+    ((worker, at_its_peak),) = executors.blocks([0]).map(task).collect()
+    assert at_its_peak - psutil.Process(worker).memory_info().rss > 0.8 * (mib << 20)
 
 
 def test_a_worker_loads_phi_once_a_sweep_however_many_blocks_it_has(

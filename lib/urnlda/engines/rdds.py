@@ -146,12 +146,15 @@ class RddBlocks(Blocks[Block]):
     def by_partition(
         self, work: Callable[[int, Iterable[Any]], Iterable[Result]], source: Any = None
     ) -> "RddBlocks[Result]":
+        is_cluster = not self.runner.is_one_machine  # It may kill an executor for its workers' sum.
+
         def task(index: int, held: Iterable[Any]) -> Iterator[Result]:
             freeze_libraries()
             yield from work(index, held)
             for _ in held:  # Drain the iterator, or Spark discards this worker.
                 pass
-            give_back_memory()  # One core can have ten workers, and Spark keeps them all.
+            # One core can have ten workers, and Spark keeps them all.
+            give_back_memory(always=is_cluster)
 
         records = (self.records if source is None else source).mapPartitionsWithIndex(task)
         # With its default batching, `zip` would pass both sides through Python once more.

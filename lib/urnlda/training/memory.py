@@ -77,7 +77,7 @@ def while_writing(plan: Plan, settings: Settings, topics: int, sizes: Sizes) -> 
     block, cells = tokens / plan.user_blocks, _occupied(sizes, topics, 0.75)
     model = 8 * (cells + min(tokens, recommend.max_tokens, items * neighbours))
     counting = 40 * min(tokens, recommend.max_tokens) if recommend.neighbours else 0
-    catalogue, task = _PAGE + 80 * items + 200 * sample, max(80 * block + 40 * items, counting)
+    catalogue, task = _PAGE + 140 * items + 200 * sample, max(80 * block + 40 * items, counting)
     if settings.training.engine == "local":
         return Needs(_BARE_PYTHON + catalogue + 3 * model + 10 * tokens + plan.threads * task, 0, 0)
     if plan.is_partial:
@@ -107,7 +107,7 @@ def require_memory(
     if machines.driver_heap is not None:
         # A JVM takes more of its heap than it needs, and all of it from about 20M rows.
         traffic = GIB * ((sizes.total_tokens + edges) / 2e6) ** 0.5 * machines.is_one_machine
-        jvm = _BARE_JVM + min(machines.driver_heap, GIB / 2 + traffic)
+        jvm = _BARE_JVM + min(machines.driver_heap, GIB / 2 + traffic + 150 * sizes.total_items)
         workers = min(engine.cores, plan.user_blocks) * machines.is_one_machine
     here = jvm + max(each.driver + workers * each.worker for each in phases)
     parts = (
