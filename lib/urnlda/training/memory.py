@@ -27,6 +27,8 @@ _BARE_PYTHON, _BARE_JVM = 0.25 * GIB, 0.6 * GIB
 _PAGE = 0.1 * GIB  # the report and its map, which take about as much for any number of topics
 _DRAWN = 0.75  # of the counted cells, which get a ball
 _THINNED = 0.75  # of the first sweep's cells, which a later sweep has
+# By partial views, a task is a chain of workers. Spark keeps them all, each with the catalogue.
+_IDLE_BYTES_PER_ITEM = 280
 _MARGIN = 1.5  # by which the estimate may be too high
 
 
@@ -34,7 +36,7 @@ class Needs(NamedTuple):
     """The memory that a run needs, in bytes."""
 
     driver: float  # its Python process
-    worker: float  # the Python process of one executor core
+    worker: float  # the busy Python process of one executor core
     cached: float  # in all executors' heaps together, or else on their disks
 
 
@@ -109,10 +111,11 @@ def require_memory(
         traffic = GIB * ((sizes.total_tokens + edges) / 2e6) ** 0.5 * machines.is_one_machine
         jvm = _BARE_JVM + min(machines.driver_heap, GIB / 2 + traffic + 150 * sizes.total_items)
         workers = min(engine.cores, plan.user_blocks) * machines.is_one_machine
-    here = jvm + max(each.driver + workers * each.worker for each in phases)
+    idle = _IDLE_BYTES_PER_ITEM * sizes.total_items * plan.is_partial
+    here = jvm + max(each.driver + workers * (each.worker + idle) for each in phases)
     parts = (
         f" Its Python needs {needs.driver / GIB:.1f}, each executor core's Python "
-        f"{needs.worker / GIB:.1f}, and Spark caches {needs.cached / GIB:.1f}."
+        f"{(needs.worker + idle) / GIB:.1f}, and Spark caches {needs.cached / GIB:.1f}."
     )
     log.info(f"  Memory: about {here / GIB:.1f} GiB on the driver's machine.{parts if jvm else ''}")
 

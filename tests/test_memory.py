@@ -1,0 +1,49 @@
+"""The memory estimate, for jobs whose peaks docs/sizing.md has measured."""
+
+import logging
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from urnlda.corpus.tokens import Sizes
+from urnlda.dataflow.engine import Machines
+from urnlda.settings import resolve
+from urnlda.training.memory import GIB, require_memory
+from urnlda.training.plan import make_plan
+from urnlda.training.sweep_settings import SweepSettings
+
+M = 1_000_000
+
+
+def estimates(caplog, tokens, items, topics, edges, heap, *, is_cluster, settings):
+    """The GiB in the `Memory:` line: the driver's machine, its Python, and a core's Python."""
+    popularity = 1 / (np.arange(items) + 30.0) ** 0.95
+    sizes = Sizes.of(1 + np.rint((tokens - items) * popularity / popularity.sum()).astype(int))
+    machines = Machines(heap * GIB, is_one_machine=not is_cluster)
+    engine = SimpleNamespace(cores=2, task_bytes=np.inf, machines=lambda: machines)
+    settings = resolve({"model.topics": topics, "training.memory_gib": 24, **settings})
+    plan = make_plan(settings.training, topics, sizes, engine, edges)
+    assert plan.is_partial == is_cluster
+    with caplog.at_level(logging.INFO, "urnlda"):
+        require_memory(engine, plan, settings, SweepSettings.of(settings), sizes, edges)
+    return [float(each) for each in re.findall(r"\d+\.\d", caplog.messages[-1])]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "topics", "peak"), [(100 * M, 2000, 11.2), (1000 * M, 1000, 20)]
+)
+def test_the_estimate_for_one_machine_is_within_a_quarter(caplog, tokens, topics, peak):
+    settings = {"training.sweeps": 10, "recommend.count": 0}
+    whole, *_ = estimates(caplog, tokens, M, topics, 0, 4, is_cluster=False, settings=settings)
+    assert whole == pytest.approx(peak, rel=0.25)
+
+
+def test_the_estimates_for_ten_million_items_on_a_cluster_are_within_a_quarter(caplog):
+    settings = {"training.sweeps": 4, "training.blocks": 24, "recommend.neighbours": 0}
+    driver, _, core, _ = estimates(
+        caplog, 50 * M, 10 * M, 2000, 100 * M, 2, is_cluster=True, settings=settings
+    )
+    assert driver == pytest.approx(4.6, rel=0.25)
+    assert core == pytest.approx(3.9, rel=0.25)
