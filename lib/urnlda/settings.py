@@ -303,7 +303,7 @@ class TrainingSettings(_Section):
     exchange: Literal["auto", "broadcast", "partial"] = "auto"
     """On Spark: broadcast the model, or send each block its own rows. `auto` goes by size."""
     blocks: Whole | None = Field(default=None, ge=1, le=20_000)
-    """Blocks of users, each one task. Unset, it follows the cores and the tokens."""
+    """Blocks of users, each one task. Unset, it follows the cores, the tokens and the items."""
     threads: Whole | None = Field(default=None, ge=1, le=1024)
     """Threads in the driver. Unset, one for each of its cores."""
     memory_gib: Real | None = Field(default=None, gt=0)

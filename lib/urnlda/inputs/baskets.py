@@ -1,7 +1,5 @@
 """A row that holds several items, as a list or in one cell of text, becomes a row for each."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +8,7 @@ from urnlda.dataflow.frames import is_list, list_lengths, plain
 from urnlda.inputs.faults import FAULT, Rows, as_mask
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.keys import group_sums, owners, starts_of
-from urnlda.values.ids import TEXT, hashes
+from urnlda.values.ids import TEXT
 
 SHARERS = "_sharers"
 """A column that says among how many rows this row's value is to be divided."""
@@ -18,7 +16,6 @@ SHARERS = "_sharers"
 _BRACKETED = r"(?s)^(\[.*\]|\{.*\})$"
 _ESCAPES = {r"\t": "\t", r"\n": "\n"}
 _USUAL_SEPARATORS = (",", ";", "|", *_ESCAPES)
-_IDS_SAMPLED = 5000
 _LEAST_BASKETS, _LEAST_BASKET_SHARE, _LEAST_SHARE_SEEN_FIRST = 10, 0.1, 0.25
 
 
@@ -105,38 +102,22 @@ def cells_as_rows(rows: Rows, separator: str | None) -> tuple[Rows, int]:
     return {name: flat[name] for name in rows | flat}, int((sizes > 1).sum())
 
 
-@dataclass
-class IdSample:
-    """The ids with the smallest hashes, which are the same however the log is cut up."""
+def likely_separator(ids: pa.Array) -> str | None:
+    """Return the separator by which these ids look like baskets, if there is one.
 
-    keys: pa.Array = field(default_factory=lambda: pa.array([], TEXT))
-
-    @classmethod
-    def of(cls, keys: pa.Array) -> "IdSample":
-        keys = keys.drop_null()
-        if len(keys) > _IDS_SAMPLED:
-            keys = keys.take(np.argpartition(hashes(keys), _IDS_SAMPLED)[:_IDS_SAMPLED])
-        return cls(keys)
-
-    def __add__(self, other: "IdSample") -> "IdSample":
-        return IdSample.of(pa.concat_arrays([self.keys, other.keys]).unique())
-
-    def likely_separator(self) -> str | None:
-        """Return the separator by which these ids look like baskets, if there is one.
-
-        What comes later in one basket comes first in another. That is not so of the parts of an
-        id like `shirt|red`.
-        """
-        least = max(_LEAST_BASKETS, _LEAST_BASKET_SHARE * len(self.keys))
-        for spelling in _USUAL_SEPARATORS:
-            separator = _ESCAPES.get(spelling, spelling)
-            baskets = self.keys.filter(pc.match_substring(self.keys, separator))
-            if len(baskets) < least:
-                continue
-            parts, starts = _parts(self.keys, separator)
-            later = parts.take(np.delete(np.arange(len(parts)), starts[:-1]))
-            seen_first = as_mask(pc.is_in(later, parts.take(starts[:-1]))).mean()
-            bracketed = as_mask(pc.match_substring_regex(baskets, _BRACKETED)).sum()
-            if seen_first >= _LEAST_SHARE_SEEN_FIRST or bracketed >= least:
-                return spelling
-        return None
+    What comes later in one basket comes first in another. That is not so of the parts of an
+    id like `shirt|red`.
+    """
+    least = max(_LEAST_BASKETS, _LEAST_BASKET_SHARE * len(ids))
+    for spelling in _USUAL_SEPARATORS:
+        separator = _ESCAPES.get(spelling, spelling)
+        baskets = ids.filter(pc.match_substring(ids, separator))
+        if len(baskets) < least:
+            continue
+        parts, starts = _parts(ids, separator)
+        later = parts.take(np.delete(np.arange(len(parts)), starts[:-1]))
+        seen_first = as_mask(pc.is_in(later, parts.take(starts[:-1]))).mean()
+        bracketed = as_mask(pc.match_substring_regex(baskets, _BRACKETED)).sum()
+        if seen_first >= _LEAST_SHARE_SEEN_FIRST or bracketed >= least:
+            return spelling
+    return None

@@ -13,7 +13,7 @@ from urnlda.dataflow.blocks import Blocks
 from urnlda.dataflow.engine import Engine, Skipped
 from urnlda.errors import InputError
 from urnlda.inputs import hints
-from urnlda.inputs.baskets import SHARERS, IdSample, cells_as_rows, lists_as_rows
+from urnlda.inputs.baskets import SHARERS, cells_as_rows, lists_as_rows
 from urnlda.inputs.columns import Wanted, optional, optional_titles
 from urnlda.inputs.excluded_users import read_excluded_users
 from urnlda.inputs.faults import (
@@ -29,6 +29,7 @@ from urnlda.inputs.faults import (
     read_ids,
     stop_if_unreadable,
 )
+from urnlda.inputs.id_sample import IdSample
 from urnlda.inputs.items import read_item_keys
 from urnlda.inputs.levels import at_level
 from urnlda.inputs.listing import Pruner
@@ -163,7 +164,7 @@ def read_events(events: EventLog, settings: Settings) -> Events:
     stop_if_unreadable(origin, totals.tally, settings.csv)
     hints.warn_of_absent_types(origin, totals.tally, settings.events)
     hints.warn_of_times(origin, totals.tally)
-    hints.warn_of_baskets(origin, totals.item_sample)
+    hints.warn_of_baskets(origin, totals.item_sample.keys)
     order = settings.events.date_order or (orders[0] if len(orders) == 1 else None)
     as_read = settings.events.model_copy(update={"date_order": order})
     return Events(
@@ -298,8 +299,7 @@ def check_events(
     if "title" in rows:
         titles = TitleCounts.of(items, rows["title"], is_counted)
     timeline = Timeline.of(None if micros is None else micros[is_counted])
-    sample = IdSample.of(items.keys) if items.values.type == TEXT else IdSample()
-    return kept, EventTotals(tally, timeline, titles, sample)
+    return kept, EventTotals(tally, timeline, titles, IdSample.of(items.keys))
 
 
 def _most_tokens(rows: EventRows, settings: EventSettings) -> int:

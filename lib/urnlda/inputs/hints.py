@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from urnlda.errors import InputError
-from urnlda.inputs.baskets import IdSample
+from urnlda.inputs.baskets import likely_separator
 from urnlda.inputs.columns import Wanted, without_emails
 from urnlda.inputs.faults import Origin, Rows, Tally
 from urnlda.inputs.sources import Source
@@ -95,8 +95,8 @@ def _fillable(rows: Rows) -> Counter[str]:
     return counts
 
 
-def warn_of_baskets(origin: Origin, items: IdSample) -> None:
-    if separator := items.likely_separator():
+def warn_of_baskets(origin: Origin, some_items: pa.Array) -> None:
+    if separator := likely_separator(some_items):
         log.warning(
             f"The item ids of {origin.name} look like whole baskets, and each counts as one item. "
             f"To split them, --set events.item_separator={_for_a_shell(separator)}"

@@ -60,14 +60,14 @@ def partition_pairs(
     engine: Engine, events: Events, settings: Settings, decay: Decay, count: int = 0
 ) -> Blocks[Pairs]:
     """Sum the events into `count` blocks of users, or into as many as suit the log."""
-    tokens = events.totals.tally.counts["most_tokens"]
+    tokens, items = events.totals.tally.counts["most_tokens"], events.totals.item_sample.distinct()
     home = engine.driver if settings.training.engine == "local" else engine
     events = events._replace(chunks=events.chunks.on(home))
     return sum_pairs(
         events,
         settings.events,
         decay,
-        count or count_user_blocks(settings.training, tokens, engine),
+        count or count_user_blocks(settings.training, tokens, items, engine),
     )
 
 

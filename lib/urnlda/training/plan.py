@@ -14,7 +14,8 @@ from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.settings import TrainingSettings
 from urnlda.training.sweep_settings import SweepSettings
 
-_TOKENS_PER_BLOCK = 8_000_000
+_TOKENS_PER_BLOCK, _LEAST_TOKENS_PER_BLOCK = 8_000_000, 2_000_000
+_MANY_ITEMS = 2_500_000
 _TOKENS_WORTH_A_THREAD, _TOKENS_WORTH_A_TASK = 50_000, 500_000
 _BROADCAST_BYTES = 512 << 20
 _MOST_BROADCAST_BYTES = 2 << 30
@@ -62,15 +63,26 @@ def _busy_cores(training: TrainingSettings, tokens: int, executor_cores: int) ->
     return min(math.ceil(tokens / _TOKENS_WORTH_A_TASK), executor_cores) or 1
 
 
-def count_user_blocks(training: TrainingSettings, tokens: int, runner: Runner) -> int:
-    """Return how many blocks of users suit so many tokens, or refuse a log past the limit."""
+def _tokens_per_block(training: TrainingSettings, items: int) -> float:
+    """Return the most tokens that a block of users should have.
+
+    On Spark, the model's rows of a block's distinct items pass through a heap in one piece. The
+    larger the catalogue, the more of those a block has for its tokens.
+    """
+    if training.engine == "local" or items <= _MANY_ITEMS:
+        return _TOKENS_PER_BLOCK
+    return max(_TOKENS_PER_BLOCK * _MANY_ITEMS / items, _LEAST_TOKENS_PER_BLOCK)
+
+
+def count_user_blocks(training: TrainingSettings, tokens: int, items: int, runner: Runner) -> int:
+    """Return how many blocks of users suit a log of this size, or refuse one past the limit."""
     if tokens > MAX_TOKENS:
         raise InputError(
             f"The events give up to {tokens:,} tokens, and the limit is {MAX_TOKENS:,}. Check "
             "--weight-col, lower events.max_tokens_per_user, or --set events.repeats=log."
         )
     cores = _busy_cores(training, tokens, runner.cores)
-    per_block = min(_TOKENS_PER_BLOCK, runner.task_bytes / _TASK_BYTES_PER_TOKEN)
+    per_block = min(_tokens_per_block(training, items), runner.task_bytes / _TASK_BYTES_PER_TOKEN)
     blocks = training.blocks or cores * max(1, math.ceil(tokens / per_block / cores))
     # For these two the blocks are part of the algorithm, so --blocks has no say.
     return {"collapsed": 1, "graph-mh": training.shards}.get(training.sampler, blocks)
@@ -86,7 +98,7 @@ def make_plan(
 ) -> Plan:
     """Cut up the work. `edges` are those used, and `blocks` those of users, if already made."""
     tokens = sizes.total_tokens
-    blocks = blocks or count_user_blocks(training, tokens, runner)
+    blocks = blocks or count_user_blocks(training, tokens, sizes.total_items, runner)
     sampler, cells = training.sampler, sizes.total_items * topics
     if training.is_dense and cells > MAX_DENSE_CELLS:
         raise SettingsError(
