@@ -39,7 +39,7 @@ def test_the_estimate_for_one_machine_is_within_a_quarter(caplog, tokens, topics
 
 
 def test_the_estimates_for_ten_million_items_on_a_cluster_are_within_a_quarter(caplog):
-    settings = {"training.sweeps": 4, "training.blocks": 24, "recommend.neighbours": 0}
+    settings = {"training.sweeps": 4, "recommend.neighbours": 0}
     driver, _, core, _ = estimates(
         caplog, 50 * M, 10 * M, 2000, 100 * M, 2, is_cluster=True, settings=settings
     )
