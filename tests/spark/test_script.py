@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import textwrap
 
 import pyspark
 import pytest
@@ -62,26 +63,55 @@ def test_cluster_mode_gets_the_defaults_unless_the_site_has_its_own(tmp_path):
     assert words().startswith("--conf spark.driver.maxResultSize=0 --deploy-mode")
 
 
-FILLS_THE_HEAP = """
-import sys, pyspark, urnlda.cli, urnlda.pipelines.train as job
+TRAINS = """
+import contextlib, os, signal, sys, threading, pyspark, urnlda.cli, urnlda.pipelines.train as job
 
 def read_inputs(*_, **__):
-    pyspark.SparkContext._jvm.java.nio.ByteBuffer.allocate(1 << 30)
+    java = pyspark.SparkContext._jvm.java
+{mishap}
 
 job.read_inputs = read_inputs
 sys.exit(urnlda.cli.main())
 """
+FILLS_THE_HEAP = "java.nio.ByteBuffer.allocate(1 << 30)"
+# A process that ends with bytes unread resets its connection, where another would close it.
+FILLS_THE_HEAP_AND_RESETS_THE_CONNECTION = """
+sleep = java.lang.Thread.sleep
+socket = pyspark.SparkContext._gateway._gateway_client.get_thread_connection().socket
+
+def fill():
+    socket.sendall(b"unread")
+    with contextlib.suppress(Exception):
+        java.nio.ByteBuffer.allocate(1 << 30)
+
+threading.Timer(1, fill).start()
+sleep(60_000)
+"""
+IS_INTERRUPTED_IN_A_CALL = """
+sleep = java.lang.Thread.sleep
+threading.Timer(1, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+sleep(60_000)
+"""
+OUT_OF_HEAP = "Spark's driver ran out of heap. Run the job again with more --driver-memory."
 
 
-def test_a_driver_that_runs_out_of_heap_ends_and_says_what_to_raise(tmp_path):
-    command = [sys.executable, "-c", FILLS_THE_HEAP, "train", "--events=a.csv", "--output=out"]
+@pytest.mark.parametrize(
+    ("mishap", "status", "cause"),
+    [
+        (FILLS_THE_HEAP, 1, OUT_OF_HEAP),
+        (FILLS_THE_HEAP_AND_RESETS_THE_CONNECTION, 1, OUT_OF_HEAP),
+        (IS_INTERRUPTED_IN_A_CALL, 130, "interrupted."),
+    ],
+    ids=["heap", "reset", "interrupt"],
+)
+def test_a_job_whose_call_to_the_jvm_breaks_says_why_once(tmp_path, mishap, status, cause):
+    program = TRAINS.format(mishap=textwrap.indent(mishap, "    "))
+    command = [sys.executable, "-c", program, "train", "--events=a.csv", "--output=out"]
     environment = {**os.environ, "PYSPARK_SUBMIT_ARGS": "--driver-memory 512m pyspark-shell"}
-    for name in (
-        "SPARK_CONF_DIR",
-        "SPARK_SUBMIT_OPTS",
-    ):  # Another test's session may have set them.
+    for name in ("SPARK_CONF_DIR", "SPARK_SUBMIT_OPTS"):  # Another test may have set them.
         environment.pop(name, None)
     done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 1
-    assert done.stderr.splitlines()[-1].endswith("again with more --driver-memory.")
+    assert done.returncode == status
     assert "Traceback" not in done.stderr
+    assert done.stderr.splitlines()[-1] == f"urnlda: {cause}"
+    assert done.stderr.count(cause) == 1

@@ -55,7 +55,20 @@ def _stderr_to(file: IO[bytes]) -> Iterator[None]:
         os.close(saved)
 
 
+def _silence_errors_that_are_also_raised() -> None:
+    """Keep PySpark and Py4J from printing an error, with its stack trace, before they raise it.
+
+    This lasts as long as the process, since Py4J's threads call the JVM after the job has ended.
+    """
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        logging.getLogger(name).disabled = True
+    # Py4J logs a broken call to the root logger. If that has no handler, Python gives it one on
+    # stderr, which would also repeat every later line of ours.
+    logging.basicConfig(handlers=[logging.NullHandler()])
+
+
 def _start(spark_log: IO[bytes], needs_catalog: bool) -> SparkSession:
+    _silence_errors_that_are_also_raised()
     try:
         with _stderr_to(spark_log):
             SparkContext._ensure_initialized()  # Starts the JVM, which holds the site's options.
@@ -82,9 +95,6 @@ def _start(spark_log: IO[bytes], needs_catalog: bool) -> SparkSession:
         partitions = "spark.sql.shuffle.partitions"
         if not spark.sparkContext.getConf().contains(partitions):
             spark.conf.set(partitions, str(8 * spark.sparkContext.defaultParallelism))
-    # PySpark prints an error as JSON before it raises it.
-    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
-        logging.getLogger(name).disabled = True
     return spark
 
 
