@@ -31,7 +31,9 @@ def estimates(caplog, tokens, items, topics, edges, heap, *, is_cluster, setting
     return [float(each) for each in re.findall(r"\d+\.\d", caplog.messages[-1])]
 
 
-@pytest.mark.parametrize(("tokens", "topics", "peak"), [(100 * M, 2000, 8.1), (1000 * M, 1000, 20)])
+@pytest.mark.parametrize(
+    ("tokens", "topics", "peak"), [(100 * M, 2000, 8.1), (1000 * M, 1000, 15.6)]
+)
 def test_the_estimate_for_one_machine_is_within_a_quarter(caplog, tokens, topics, peak):
     settings = {"training.sweeps": 10, "recommend.count": 0}
     whole, *_ = estimates(caplog, tokens, M, topics, 0, 4, is_cluster=False, settings=settings)

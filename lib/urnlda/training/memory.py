@@ -68,7 +68,7 @@ def while_sweeping(
     driver = _BARE_PYTHON + max(first, _THINNED * (first + per_sum * summed)) + 16 * edges
     if training.engine == "local":
         return Needs(driver + 18 * tokens + 16 * cells + plan.threads * users, _BARE_PYTHON, 0)
-    return Needs(driver, _BARE_PYTHON + 1.5 * table + users, cached)
+    return Needs(driver, _BARE_PYTHON + table + users, cached)
 
 
 def while_writing(plan: Plan, settings: Settings, topics: int, sizes: Sizes) -> Needs:
