@@ -1,4 +1,6 @@
+import contextlib
 import os
+import shutil
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -8,6 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 
+import supermarket
 import urnlda
 from helpers import grocer, planted, ring
 from urnlda.engines.local import LocalEngine
@@ -93,3 +96,18 @@ def timed(tmp_path_factory):
     settings = {"model.topics": "auto", "training.sweeps": 60, "recommend.allow_repeats": True}
     run = urnlda.train(events, None, items, output=folder / "out", settings=settings, run_id="a")
     return SimpleNamespace(folder=folder, events=events, items=items, settings=settings, run=run)
+
+
+@pytest.fixture(scope="session")
+def first_night(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("supermarket")
+    supermarket.stock_shelves(folder)
+    with contextlib.chdir(folder):
+        assert supermarket.job("train", "--set=recommend.rows=2", run_id="one") == 0
+    return folder
+
+
+@pytest.fixture
+def in_supermarket(first_night, tmp_path, monkeypatch):
+    """Work in a folder that has the supermarket's tables, and its first run in `out`."""
+    monkeypatch.chdir(shutil.copytree(first_night, tmp_path / "supermarket"))

@@ -18,7 +18,12 @@ from urnlda.model.model_reader import read_model
 from urnlda.recommend import audience_scores, best_users
 from urnlda.runs.stored_run import open_run
 
-QUICK = {"model.topics": 8, "training.sweeps": 40, "recommend.count": 0}
+QUICK = {
+    "model.topics": 8,
+    "training.sweeps": 40,
+    "recommend.count": 0,
+    "events.min_users_per_item": 1,
+}
 NEW, RETURNER, LAST = 900, 5000, pd.Timestamp("2024-12-31")
 WANTED = {1: [3], 2: [35, 36, 70], 3: [NEW], 4: [215]}
 
@@ -177,9 +182,10 @@ def test_a_catalogues_column_names_the_audiences(choose, caplog):
         "rows_dropped": {"no_audience": 1, "no_item": 1},
         "items": 4,
         "unknown_items": 2,
+        "banned_items": 0,
         "audiences_left_out": ["b"],
     }
-    assert "none of their items: 'b'" in caplog.text
+    assert "unknown or banned: 'b'" in caplog.text
     assert rows_of(run).equals(rows_of(choose({"a": [3, 4]})))
 
 

@@ -111,7 +111,15 @@ def test_an_id_never_issued_is_exit_2_and_a_retired_one_or_an_absent_seed_warns(
 ):
     output = shutil.copytree(run.path + "/..", tmp_path / "out")
     flags = [f"--events={shop.folder}/events.parquet", f"--output={output}", "--engine=local"]
-    job = ["train", *flags, "--topics=4", "--sweeps=20", "--force-publish"]
+    job = [
+        "train",
+        *flags,
+        "--topics=4",
+        "--sweeps=20",
+        "--force-publish",
+        "--items=none",
+        "--edges=none",
+    ]
     assert main([*job, "--run-id=fewer"]) == 0
     retired = min(set(run.topics.topic_id) - set(table(output / "fewer", "topics").topic_id))
     job.append(f"--curation={tmp_path}/a.toml")

@@ -21,6 +21,7 @@ from urnlda.cli import main
 from urnlda.engines.local import LocalEngine
 from urnlda.errors import InputError, SettingsError
 from urnlda.inputs.events import open_events, read_events
+from urnlda.notices import kept_warnings
 from urnlda.pipelines.reading import Sources, read_inputs
 from urnlda.settings import resolve
 from urnlda.values.times import to_micros
@@ -32,13 +33,21 @@ WEB_LOG = "%d/%b/%Y:%H:%M:%S %z"
 
 def inputs_of(events, **settings):
     with LocalEngine(1) as engine:
-        return read_inputs(engine, Sources(events), resolve({"events": settings}))
+        return read_inputs(
+            engine, Sources(events), resolve({"events.min_users_per_item": 1}, {"events": settings})
+        )
 
 
 def warnings_of(caplog, events, **settings):
     caplog.clear()
     inputs_of(events, **settings)
     return [each for each in caplog.records if each.levelno >= logging.WARNING]
+
+
+def refusal_of(events, **settings):
+    with pytest.raises(InputError) as refusal:
+        inputs_of(events, **settings)
+    return str(refusal.value)
 
 
 def revenue_of(events, **settings):
@@ -140,15 +149,15 @@ def test_an_empty_log_with_an_order_column_is_refused_plainly(tmp_path):
 
 @pytest.mark.parametrize("form", ["csv", "json", "parquet", None])
 @pytest.mark.parametrize("blank", ["user_id", "timestamp"])
-def test_blanks_that_an_order_would_fill_get_a_warning_that_names_its_column(
+def test_blanks_that_an_order_would_fill_are_refused_with_the_name_of_its_column(
     form, blank, tmp_path, caplog
 ):
     export = on_first_rows(LINES, [blank]).rename(columns={"Name": "Beleg Nr"})
     export.insert(0, "Country", "DE")
     source = in_parts(export, tmp_path / "log", form, 1) if form else export
-    (warning,) = warnings_of(caplog, source)
-    assert "75% of the rows" in warning.message
-    assert "events.order_col='Beleg Nr'" in warning.message
+    assert "75% of the rows" in refusal_of(source)
+    assert "events.order_col='Beleg Nr'" in refusal_of(source)
+    assert inputs_of(source, order_col="none").account.events["rows_read"] == len(LINES)
     assert not warnings_of(caplog, source, order_col="Beleg Nr")
 
 
@@ -158,7 +167,7 @@ def test_a_log_that_can_be_read_only_once_is_warned_of_without_a_column(caplog):
 
 
 def test_the_refusal_of_a_window_over_blank_times_names_the_order_column():
-    with pytest.raises(InputError, match=r"give events\.order_col"):
+    with pytest.raises(InputError, match=r"events\.order_col=Name"):
         read_log(on_first_rows(LINES), since="2024-03-01")
 
 
@@ -178,10 +187,12 @@ def test_whole_orders_of_guests_get_no_warning(caplog):
         (",", lambda ids: str(list(ids))),
     ],
 )
-def test_a_basket_in_one_cell_is_hinted_at_and_then_split(separator, join, tmp_path, caplog):
+def test_a_basket_in_one_cell_is_refused_and_then_split(separator, join, tmp_path, caplog):
     path = saved(tmp_path, as_baskets(LINES, join).to_csv(index=False))
-    (hint,) = warnings_of(caplog, path)
-    assert hint.message.partition("events.item_separator=")[2].strip("'") == separator
+    assert (
+        refusal_of(path).partition("events.item_separator=")[2].split()[0].strip("'") == separator
+    )
+    assert len(read_log(path, item_separator="none").rows) == 120
     log = read_log(path, item_separator=separator)
     assert log[:4] == read_log(LINES)[:4]
     assert (log.dropped, log.account["baskets_split"]) == ({}, 120)
@@ -216,23 +227,53 @@ def test_splitting_never_changes_the_total_revenue(sizes, is_text, has_orders):
     assert found == {item: 60 / len(basket) for basket in baskets for item in basket}
 
 
-@pytest.mark.parametrize(("user", "copies"), [("0", 100), ("guest", 100), ("till-4", 720)])
-def test_a_user_with_an_outsized_share_is_named_but_not_stored(user, copies, caplog):
-    events = pd.concat(
+def with_user(user, copies):
+    return pd.concat(
         [LINES, LINES.sample(copies, replace=True, random_state=0).assign(user_id=user)]
     )
-    (warning,) = warnings_of(caplog, events)
-    assert f"{user!r} has {copies / len(events):.0%} of the rows" in warning.message
-    assert "--exclude-users" in warning.stored
-    assert repr(user) not in warning.stored
 
 
-@pytest.mark.parametrize(("item", "users"), [("(not set)", 12), ("NULL", 12), ("POSTAGE", 60)])
-def test_a_placeholder_item_is_named(item, users, caplog):
-    extra = LINES.drop_duplicates("user_id")[:users].assign(item_id=item)
-    (warning,) = warnings_of(caplog, pd.concat([LINES, extra]))
-    assert repr(item) in warning.message
+def test_a_user_with_an_outsized_share_is_named_but_not_stored(caplog):
+    with kept_warnings() as kept:
+        (warning,) = warnings_of(caplog, with_user("till-4", 720))
+    assert "'till-4' has 60% of the rows" in warning.message
+    assert "--exclude-users" in kept[0]
+    assert "till-4" not in kept[0]
+
+
+@pytest.mark.parametrize("user", ["0", "guest", "-1", "NULL"])
+def test_the_id_that_guests_share_is_refused_until_it_is_listed_or_trusted(user, tmp_path):
+    events = with_user(user, 100)
+    assert f"{user!r} has 17% of the rows" in refusal_of(events)
+    listed = inputs_of(events, exclude_users=saved(tmp_path, f"user_id\n{user}\n"))
+    assert listed.account.events["rows_dropped"] == {"excluded_user": 100}
+    for settings in ({"exclude_users": "none"}, {"trust_ids": True}):
+        assert inputs_of(events, **settings).account.events["rows_kept"] == 580
+
+
+def with_item(item, users):
+    return pd.concat([LINES, LINES.drop_duplicates("user_id")[:users].assign(item_id=item)])
+
+
+def test_an_item_that_dwarfs_the_rest_is_named(caplog):
+    (warning,) = warnings_of(caplog, with_item("POSTAGE", 60))
+    assert "'POSTAGE'" in warning.message
     assert "--exclude-items" in warning.message
+
+
+@pytest.mark.parametrize("text", ["(not set)", "(Not Provided)", "[object Object]", "<NA>", r"\N"])
+def test_what_a_program_writes_for_a_missing_id_is_left_out_and_counted(text):
+    for events in (with_item(text, 12), with_user(text, 12)):
+        log = read_log(events)
+        assert (log.tokens, log.dropped) == (read_log(LINES).tokens, {"placeholder_id": 12})
+    assert not read_log(with_item(text, 12), exclude_items="none").dropped
+
+
+def test_a_leading_item_spelt_like_a_missing_one_is_refused_unless_the_catalogue_has_it(engine):
+    events = with_item("NULL", 12)
+    assert "'NULL' has 2.9% of the tokens" in refusal_of(events)
+    sources = Sources(events, items=pd.DataFrame({"item_id": ["NULL"]}))
+    assert "NULL" in read_inputs(engine, sources, resolve()).catalogue.keys.to_pylist()
 
 
 @pytest.mark.parametrize("rows", [4, 12, 60, 480])
@@ -281,9 +322,9 @@ def test_a_format_takes_the_time_zone_and_iso_text_but_no_other_order_of_days():
 
 def test_unreadable_times_name_the_setting_with_or_without_a_window(caplog):
     events = LINES.assign(timestamp="04/Mar/2024:10:00:00 +0000")
-    (warning,) = warnings_of(caplog, events)
-    assert "480 rows" in warning.message
-    assert "events.time_format" in warning.message
+    assert "480 rows" in refusal_of(events)
+    assert "events.time_format" in refusal_of(events)
+    assert read_log(events, time_format="none").account["rows_without_time"] == 480
     with pytest.raises(InputError, match=r"events\.time_format"):
         read_log(events, since="2024-01-01")
 
@@ -368,6 +409,6 @@ def test_a_logged_name_reaches_the_terminal_escaped(tmp_path, capsys):
                 "--engine=local",
             ]
         )
-        == 0
+        == 2
     )
     assert r"the same '\x1b[2JNo'" in capsys.readouterr().err

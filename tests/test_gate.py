@@ -12,11 +12,17 @@ import pytest
 import urnlda
 from helpers import ROOT, manifest_of, noise, planted, ring, uneven
 from urnlda.cli import main
+from urnlda.notices import kept_warnings, warn
 from urnlda.runs.check_advice import ADVICE
-from urnlda.runs.logged_warnings import kept_warnings
 
 DAY, START = pd.Timedelta(days=1), pd.Timestamp(2024, 1, 1)
-FLAGS = ["--engine=local", "--topics=4", "--sweeps=40", "--warm-start=latest"]
+FLAGS = [
+    "--set=events.trust_ids=true",  # So that the gate sees the respelt ids.
+    "--engine=local",
+    "--topics=4",
+    "--sweeps=40",
+    "--warm-start=latest",
+]
 FLAGS += ["--set=gate.held_out=0.05", "--set=recommend.count=0", "--set=recommend.neighbours=0"]
 FLAGS += ["--set=model.alpha_sum=1", "--set=topics.themes=0"]
 
@@ -228,12 +234,10 @@ def test_the_texts_that_names_come_from_are_compared(shop, output, change, check
     assert "name_texts_kept" in [check["name"] for check in manifest["gate"]["checks"]]
 
 
-def test_a_table_that_is_no_longer_given_is_only_warned_of(shop, output):
-    manifest = night({"events": shop.tables["events"]}, output, 101)
-    assert failed(manifest) == []
-    assert manifest["warnings"] == [
-        f"The previous run had --{name}, and this one has none." for name in ("items", "edges")
-    ]
+def test_a_table_that_is_left_out_on_purpose_fails_no_check(shop, output):
+    off = (f"--{name}=none" for name in shop.tables if name != "events")
+    manifest = night({"events": shop.tables["events"]}, output, 101, *off)
+    assert failed(manifest) == manifest["warnings"] == []
 
 
 def test_leaving_out_a_guest_who_had_most_of_the_rows_passes(shop, tmp_path):
@@ -408,7 +412,7 @@ def test_a_stored_warning_holds_no_users_id(shop, output, capsys):
 def test_keeping_warnings_does_not_silence_them(monkeypatch, capsys):
     monkeypatch.setattr(logging.getLogger("urnlda"), "propagate", False)
     with kept_warnings() as kept:
-        logging.getLogger("urnlda.any").warning("Ann is odd.", extra={"stored": "A user is odd."})
+        warn("Ann is odd.", stored="A user is odd.")
     assert (kept, capsys.readouterr().err) == (["A user is odd."], "Ann is odd.\n")
 
 
@@ -416,7 +420,8 @@ def test_a_run_of_format_2_is_enough_to_tell_that_the_users_changed(tmp_path):
     output = shutil.copytree(ROOT / "tests/format-2/runs", tmp_path / "out")
     events = pd.read_parquet(ROOT / "tests/format-2/events.parquet")
     with pytest.raises(urnlda.GateError, match="0% of the users are the same"):
-        urnlda.train(events.assign(user_id=-1 - events.user_id), output=output, run_id="new")
+        renumbered = events.assign(user_id=-1 - events.user_id)
+        urnlda.train(renumbered, None, "none", output=output, run_id="new", curation="none")
     assert "events_kept" in [
         each["name"] for each in manifest_of(output / "_refused/new")["gate"]["skipped"]
     ]

@@ -25,6 +25,7 @@ SETTINGS = {
     "training.sweeps": 80,
     "training.warm_sweeps": 12,
     "training.checkpoint_every": 7,
+    "events.min_users_per_item": 1,
     "gate.held_out": 0.1,
     "recommend.count": 0,
     "recommend.neighbours": 0,
@@ -36,7 +37,8 @@ def train(events, output, run_id, *flags):
     path = output.parent / "events.parquet"
     events.to_parquet(path, index=False)
     settings = [f"--set={name}={value}" for name, value in SETTINGS.items()]
-    job = ["train", f"--events={path}", f"--output={output}", "--warm-start=latest"]
+    job = ["train", f"--output={output}", "--warm-start=latest"]
+    job += [] if any(each.startswith("--events") for each in flags) else [f"--events={path}"]
     return main([*job, f"--run-id={run_id}", "--engine=local", *settings, *flags])
 
 
@@ -297,7 +299,7 @@ def test_after_a_night_of_many_wrong_dates_only_a_stale_one_is_refused(
 
 
 def test_a_log_whose_times_can_no_longer_be_read_is_refused(nights, output):
-    assert train(nights.events.assign(timestamp="n/a"), output, "day22") == 3
+    assert train(nights.events.assign(timestamp="n/a"), output, "day22", "--time-col=none") == 3
     assert failed_checks(output / "_refused/day22") == ["freshness"]
 
 

@@ -17,7 +17,12 @@ from urnlda.corpus.numbered import training_blocks
 from urnlda.pipelines.reading import Sources, read_inputs
 from urnlda.settings import resolve
 
-QUICK = {"training.sweeps": 4, "model.topics": 3}
+QUICK = {
+    "events.min_users_per_item": 1,
+    "events.trust_ids": True,
+    "training.sweeps": 4,
+    "model.topics": 3,
+}
 
 
 def assert_finite_and_normalised(run):
@@ -60,7 +65,9 @@ def test_neither_a_huge_user_nor_an_item_in_every_basket_fills_one_block(engine)
     usual = pd.DataFrame({"user_id": np.arange(40_000) % 8000, "item_id": np.arange(40_000) % 997})
     bag = pd.DataFrame({"user_id": range(8000), "item_id": -1})
     bot = pd.DataFrame({"user_id": -1, "item_id": range(100_000)})
-    inputs = read_inputs(engine, Sources(pd.concat([usual, bag, bot])), resolve(), user_blocks=4)
+    inputs = read_inputs(
+        engine, Sources(pd.concat([usual, bag, bot])), resolve(QUICK), user_blocks=4
+    )
     sizes = training_blocks(inputs.corpus).map(lambda block: len(block.rows)).collect()
     assert len(sizes) == 4
     assert max(sizes) < 1.4 * np.mean(sizes)

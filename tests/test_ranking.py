@@ -62,12 +62,14 @@ def test_a_reason_is_one_of_the_users_own_items(timed, run, shop):
 def test_load_and_score_equal_the_table_given_the_same_timestamps(timed, tmp_path):
     model, offers = urnlda.load(timed.run), table(timed.run, "recommendations")
     for user, own in timed.events.query("user_id < 60").groupby("user_id"):
-        found = model.recommend(own.item_id, timestamps=own.timestamp, allow_repeats=True)
+        found = model.recommend(own.item_id, timestamps=own.timestamp)
         rows = offers[offers.user_id == user].sort_values("rank")
         assert [each[:3] for each in found] == list(
             zip(rows.item_id, rows.score, rows.source, strict=True)
         )
-        assert not {each.item_id for each in model.recommend(own.item_id)} & set(own.item_id)
+        assert not {
+            each.item_id for each in model.recommend(own.item_id, allow_repeats=False)
+        } & set(own.item_id)
     scored = urnlda.score(timed.events, timed.run, output=tmp_path)
     pd.testing.assert_frame_equal(table(scored, "recommendations"), offers, check_exact=True)
 

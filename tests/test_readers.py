@@ -109,7 +109,7 @@ def test_unreadable_values_are_counted_and_mixed_spellings_warned_of(tmp_path, c
     path = saved(tmp_path, "\n".join(["user_id,item_id,timestamp,weight", *rows]))
     dropped = read_log(path, since="2024-01-01").dropped
     assert dropped == {"unreadable_time": 1, "unreadable_weight": 3}
-    assert "user ids like both '0' and '1.0'" in caplog.text
+    assert "For example: '0' and '1.0'" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_unreadable_values_are_counted_and_mixed_spellings_warned_of(tmp_path, c
 )
 def test_ids_that_a_spreadsheet_rounded_are_warned_of(tmp_path, caplog, item, is_rounded):
     assert read_log(saved(tmp_path, f"user_id;item_id\nann;{item}")).rows == [("ann", item, 1)]
-    assert (f"ids like '{item}': a spreadsheet has rounded" in caplog.text) == is_rounded
+    assert (f"again as text. For example: '{item}'" in caplog.text) == is_rounded
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, zstd])
@@ -283,7 +283,11 @@ def test_folders_outside_the_window_are_not_read(tmp_path, is_parquet):
     for day in range(1, 16):
         frame = pd.DataFrame({"user_id": [day], "item_id": 1, "timestamp": f"2024-03-{day:02}"})
         content = frame.to_parquet() if is_parquet else frame.to_csv(index=False)
-        saved(tmp_path, content if 5 < day < 11 else "", f"dt=2024-03-{day:02}/shop=1/part-0")
+        saved(
+            tmp_path,
+            content if 5 < day < 11 or day == 15 else "",
+            f"dt=2024-03-{day:02}/shop=1/part-0",
+        )
     window = {"since": "2024-03-07", "until": "2024-03-10"}
     for time_col in (None, "dt"):
         log = read_log(tmp_path, partition_col="dt", time_col=time_col, **window)
@@ -292,7 +296,7 @@ def test_folders_outside_the_window_are_not_read(tmp_path, is_parquet):
     with pytest.raises(InputError, match=r"no folders like day=.*events\.partition_col"):
         read_log(tmp_path, partition_col="day", **window)
     with pytest.raises(InputError, match="has no folder in the window"):
-        read_log(tmp_path, partition_col="dt", since="2025-01-01")
+        read_log(tmp_path, partition_col="dt", until="2020-01-01")
 
 
 def test_a_table_that_is_read_with_no_window_needs_no_partitions(tmp_path):
@@ -306,7 +310,7 @@ def test_a_folder_that_is_not_named_for_one_day_is_read(tmp_path, value):
 
 
 def test_the_column_of_titles_is_named_and_can_be_turned_off(tmp_path, capsys):
-    path = saved(tmp_path, "user_id,item_id,Title\nann,mug,Mrs\nbo,pot,Dr\n")
+    path = saved(tmp_path, "user_id,item_id,Title\nann,mug,Mrs\nbo,mug,Mrs\n")
     assert train(path, tmp_path / "on") == 0
     said = capsys.readouterr()
     assert "column 'Title' of the events. --title-col none turns that off" in said.err

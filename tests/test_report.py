@@ -63,7 +63,7 @@ def output(tmp_path_factory):
     fewer = events[(events.item_id // 25 != 4) | (events.index % 2 == 0)]
     night("curated", fewer, 0, f"--curation={folder}/topics.toml")
     night("later", fewer, 0, f"--curation={folder}/topics.toml", "--set=topics.themes=0")
-    night("forced", events[::10], 0, "--force-publish")
+    night("forced", events[::10], 0, "--force-publish", "--curation=none")
     for number in (1, 2):
         old = shutil.copytree(
             Path(__file__).parent / f"format-{number}/runs", folder / f"f{number}"

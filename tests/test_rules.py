@@ -178,13 +178,14 @@ def test_a_wrong_rule_is_refused(command, rules, message):
     assert (status, message in said) == (2, True)
 
 
-def test_rules_that_miss_or_go_missing_are_told(command, store, tmp_path):
+def test_rules_that_miss_or_go_missing_are_refused(command, store, tmp_path):
     assert "Give --items too" in command(RULES, has_items=False)[2]
     status, _, said = command(RULES.replace("PUPPY", "pupy"), "--run-id=a")
-    assert status == 0
+    assert status == 2
     assert "which no item has as its 'Aisle'. Did you mean 'puppy'?" in said
-    assert "other input" in command(RULES, "--run-id=a")[2]
-    assert "had --rules, and this one has none" in command("")[2]
+    assert command(RULES, "--run-id=a")[0] == 0
+    assert "other input" in command(RULES.replace("PUPPY", "garden"), "--run-id=a")[2]
+    assert "had --rules, and this job's is empty" in command("")[2]
     with pytest.raises(urnlda.SettingsError, match="Give --rules to train"):
         urnlda.score(
             store[1], tmp_path / "out", output=tmp_path / "s", settings={"recommend.rules": "x"}
@@ -212,7 +213,7 @@ def test_backtest_obeys_the_rules_and_shows_what_novelty_changes(command):
         assert banned[name]["recall_at_20"] < 0.8 * plain[name]["recall_at_20"]
 
 
-def test_serving_follows_the_runs_candidates_and_score_warns(store, tmp_path, caplog):
+def test_serving_follows_the_runs_candidates(store, tmp_path):
     events, stock = store[1], np.arange(0, 150, 3)
     pd.DataFrame({"item_id": stock}).to_parquet(tmp_path / "stock.parquet")
     settings = SETTINGS | {"recommend.candidates": tmp_path / "stock.parquet"}
@@ -228,8 +229,6 @@ def test_serving_follows_the_runs_candidates_and_score_warns(store, tmp_path, ca
     assert found.to_arrow()["because_item_id"].to_pylist() == [e.because_item_id for e in found]
     with pytest.raises(urnlda.InputError, match="prepared by another model"):
         other.recommend([1], candidates=model.candidates(stock))
-    urnlda.score(events, run, output=tmp_path / "b")
-    assert "had --candidates, which a model does not pass on" in caplog.text
 
 
 ODD = [[1], {}, object(), b"x", "x", -1, 1.5, 10**30, 1j, None, np.zeros((2, 2)), [[1]], [10**400]]
@@ -248,4 +247,4 @@ def test_an_odd_argument_is_answered_or_refused_in_our_own_words(ruled, odd):
             function(first, **others)
         except urnlda.UrnldaError:
             refused += 1
-    assert refused >= 5
+    assert refused >= (4 if odd is None else 5)  # None is the default of most arguments.

@@ -177,7 +177,7 @@ def test_ids_of_another_numeric_type_are_the_same_items(run, shop, tmp_path, kin
     pd.testing.assert_frame_equal(table(scored, "recommendations"), table(run, "recommendations"))
     output = shutil.copytree(Path(run).parent, tmp_path / "out")
     warm = urnlda.train(
-        events, shop.edges, output=output, settings=shop.settings, warm_start="latest"
+        events, shop.edges, "none", output=output, settings=shop.settings, warm_start="latest"
     )
     assert warm.manifest["warm_start_run_id"] == "first"
     assert warm.manifest["metrics"]["topic_changes"]["kept"] >= 10
@@ -197,7 +197,9 @@ def test_a_model_that_keyed_decimal_ids_by_all_their_zeros_knows_whole_numbers(r
     assert urnlda.load(output).recommend([1, 30]) == urnlda.load(run).recommend([1, 30])
     scored = urnlda.score(shop.events, output, output=tmp_path / "scores")
     pd.testing.assert_frame_equal(table(scored, "user_topics"), table(run, "user_topics"))
-    warm = urnlda.train(shop.events, output=output, settings=shop.settings, warm_start="latest")
+    warm = urnlda.train(
+        shop.events, "none", "none", output=output, settings=shop.settings, warm_start="latest"
+    )
     assert warm.manifest["metrics"]["topic_changes"]["kept"] >= 10
 
 

@@ -35,6 +35,7 @@ def record_of(content, newest):
         "metrics": {**metrics, "topic_changes": {}},
         "gate": {"passed": True, "checks": []},
         "ended_topics": {},
+        "inputs": {},
         **dict.fromkeys(["previous_run_id", "warm_start_run_id"]),
     }
 
@@ -46,8 +47,13 @@ def publish(
     with attempt(LocalEngine(1), Target(str(folder), run_id, replace), "train", chosen) as run:
         manifest = run.request(record_of(content, newest))
         if run.must_build:
-            first = run.folder.next_topic_id()
-            issued = {"first_new_topic_id": first, "next_topic_id": first + ids}
+            first = run.folder.next_ids()["next_topic_id"]
+            issued = {
+                "first_new_theme_id": 0,
+                "next_theme_id": 0,
+                "first_new_topic_id": first,
+                "next_topic_id": first + ids,
+            }
             manifest = manifest | issued | {"tables": list(PARTS)}
             for name in PARTS:
                 run.staging.write_document(f"{name}/{PART}", {"content": content})
@@ -179,15 +185,15 @@ def test_retention_spares_the_latest_and_all_that_it_did_not_write(tmp_path):
     with pytest.raises(RuntimeError):
         publish(tmp_path, "recent", during=crash)
 
-    publish(tmp_path, "backfill", events__until="2024-02-01", output__keep_runs=1)
-    assert latest(tmp_path) == ("new", "a")
+    publish(tmp_path, "newer", events__until="2024-04-01", output__keep_runs=2)
+    assert latest(tmp_path) == ("newer", "a")
     runs = {path.parent.name for path in tmp_path.rglob("manifest.json")}
-    assert runs == {"new", "backfill", "my copy"}
+    assert runs == {"new", "newer", "my copy"}
     assert sorted(os.listdir(tmp_path / "_staging")) == ["mine", "recent"]
     assert all((tmp_path / name).exists() for name in theirs)
     for run in runs:
         shutil.rmtree(tmp_path / run)
-    assert Folder(LocalFiles(), str(tmp_path)).next_topic_id() == 7
+    assert Folder(LocalFiles(), str(tmp_path)).next_ids()["next_topic_id"] == 7
 
 
 def test_a_full_disk_leaves_the_last_run_whole(tmp_path):
@@ -305,6 +311,8 @@ class ListCatalog(Catalog):
 
     def __init__(self, folder):
         self.folder, self.copies, self.revokes = folder, [], False
+
+    has = clear = save_without = None
 
     def require_untrained(self, run_id):
         pass

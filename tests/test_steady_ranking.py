@@ -76,7 +76,8 @@ def test_the_model_gives_away_neither_a_users_day_nor_their_basket(tmp_path):
     ]
     events = grocer()[0]
     events = pd.concat([events, pd.DataFrame(secret, columns=events.columns)])
-    run = urnlda.train(events, output=tmp_path, settings=SETTINGS)
+    listed = events[["item_id"]].drop_duplicates()
+    run = urnlda.train(events, None, listed, output=tmp_path, settings=SETTINGS)
     items = pd.read_parquet(f"{run.path}/_model/items").query("item_id >= 200")
     assert len(items) == 12
     facts = items.select_dtypes("floating")

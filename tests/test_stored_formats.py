@@ -110,7 +110,7 @@ def test_a_curated_model_of_format_2_gives_its_own_tables():
 def test_a_folder_of_format_2_takes_a_warm_night_and_keeps_its_curation(tmp_path):
     output = shutil.copytree(SECOND / "runs", tmp_path / "runs")
     assert main(["report", f"--model={output}", "--engine=local"]) == 0
-    options = {"warm_start": "latest", "curation": SECOND / "topics.toml"}
+    options = {"warm_start": "latest", "curation": SECOND / "topics.toml", "items": "none"}
     settings = {"model": {"topics": 6, "alpha_sum": 1}}
     later = urnlda.train(SECOND / "events.parquet", output=output, settings=settings, **options)
     assert set(later.topic_lineage.change) == {"kept"}
@@ -141,5 +141,6 @@ def test_a_folder_of_format_3_takes_a_warm_night_and_keeps_its_themes(tmp_path, 
     tables = "events.parquet", None, "items.csv"
     later = urnlda.train(*tables, output="runs", warm_start="latest", **files)
     assert set(later.topic_lineage.change) == {"kept"}
-    assert set(later.themes.name) == set(table("runs/two", "themes").name)
-    assert "Weekends" in set(later.themes.name)
+    assert set(later.themes.theme_id) == set(table("runs/two", "themes").theme_id)
+    assert {"Weekends", "Coffee"} < set(later.themes.name)
+    assert not later.themes.name.str.contains("Puppy").any()  # That aisle is banned.

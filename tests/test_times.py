@@ -101,7 +101,7 @@ def test_a_column_that_reads_both_ways_is_refused_where_times_are_needed(tmp_pat
 
 def test_serial_dates_are_warned_of_where_times_are_not_needed(tmp_path, caplog):
     assert len(read_log(dated(tmp_path, "45356.6")).rows) == 1
-    assert "a spreadsheet's serial dates" in caplog.text
+    assert "a spreadsheet's serial date" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ from urnlda.pipelines.reading import Sources, read_inputs
 from urnlda.settings import resolve
 from urnlda.values.ids import TEXT, exact_places
 
+EVERY_ITEM = resolve({"events.min_users_per_item": 1})
+
 ORDERS = ["user_id", "item_id", "weight"]
 
 
@@ -125,7 +127,7 @@ def test_a_bot_is_thinned_to_the_cap_and_rare_items_are_dropped(engine):
 
 def test_items_are_numbered_by_frequency_and_then_by_text(engine):
     events = pa.table({"user_id": [1, 1, 1, 2], "item_id": pa.array([9, 10, 5, 5], pa.int32())})
-    catalogue = read_inputs(engine, Sources(events), resolve()).catalogue
+    catalogue = read_inputs(engine, Sources(events), EVERY_ITEM).catalogue
     assert catalogue.ids() == pa.array([5, 10, 9], pa.int32())
 
 
@@ -133,8 +135,8 @@ def test_a_title_is_the_catalogues_or_else_the_commonest(engine):
     seen = {"1": ["lost"], "2": ["mug", "mug", "damaged", "", "", ""], "3": ["b", "a"], "4": [None]}
     events = orders([("ann", item, 1, title) for item in seen for title in seen[item]], "title")
     sources = Sources(events, items=pa.table({"item_id": ["1.0"], "title": ["tin"]}))
-    assert read_inputs(engine, sources, resolve()).titles.to_pylist() == ["tin", "mug", "a", None]
-    unlisted = read_inputs(engine, sources, resolve({"items.title_col": "none"}))
+    assert read_inputs(engine, sources, EVERY_ITEM).titles.to_pylist() == ["tin", "mug", "a", None]
+    unlisted = read_inputs(engine, sources, resolve(EVERY_ITEM, {"items.title_col": "none"}))
     assert unlisted.titles[0].as_py() == "lost"
 
 
@@ -184,7 +186,7 @@ def test_any_log_gives_the_documented_tokens_and_no_row_is_lost(rows, repeats, d
 def account_of(engine, edges):
     events = pa.table({"user_id": [1, 2, 1, 1], "item_id": [1, 1, 2, 3]})
     graph = pd.DataFrame(edges, columns=["src", "dst", "weight"])
-    return read_inputs(engine, Sources(events, [graph]), resolve()).account.edges
+    return read_inputs(engine, Sources(events, [graph]), EVERY_ITEM).account.edges
 
 
 def test_odd_edges_are_ordinary_and_counted(engine):

@@ -119,7 +119,9 @@ def test_trends_follow_the_weeks_in_which_an_aisle_sold(timed, run):
 def test_auto_takes_over_from_a_fixed_number(run, shop, tmp_path):
     output = shutil.copytree(run.path + "/..", tmp_path / "out")
     settings = {**shop.settings, **AUTO}
-    later = urnlda.train(shop.events, output=output, settings=settings, warm_start="latest")
+    later = urnlda.train(
+        shop.events, "none", "none", output=output, settings=settings, warm_start="latest"
+    )
     assert set(aisle_topics(later)) <= set(run.topics.topic_id)
     assert len(later.topics) < len(run.topics)
 
@@ -183,7 +185,8 @@ def test_warm_nights_of_the_same_data_keep_the_topics_and_a_merged_ones_members(
 
 def test_a_topics_trend_averages_to_its_share_the_backgrounds_too(tmp_path):
     strays = noise(users=700, items=3000, length=4).assign(item_id=lambda rows: rows.item_id + 200)
-    run = urnlda.train(pd.concat([grocer()[0], strays]), output=tmp_path, settings=AUTO)
+    settings = AUTO | {"events.min_users_per_item": 1}
+    run = urnlda.train(pd.concat([grocer()[0], strays]), output=tmp_path, settings=settings)
     topics, tokens = run.topics.set_index("topic_id"), pd.Series(run.manifest["trend_tokens"])
     assert topics.share[topics.flag == "background"].item() > 0.1
     trends = run.topic_trends.pivot(index="topic_id", columns="period_start", values="share")

@@ -86,7 +86,7 @@ def test_an_item_with_only_edges_takes_its_neighbours_topics(run):
 def test_the_manifest_and_latest_describe_the_run(run, shop):
     output = Path(run.path).parent
     pointer = {
-        "format_version": 3,
+        "format_version": 4,
         "run_id": "first",
         "path": "first",
         "since": None,
@@ -305,3 +305,32 @@ def test_bad_input_exits_2_and_publishes_nothing(shop, tmp_path, capsys, flags, 
 def test_a_place_that_load_cannot_open_names_the_cure():
     with pytest.raises(urnlda.ModelError, match="/dbfs/"):
         urnlda.load("dbfs:/topics")
+
+
+@pytest.mark.parametrize("topics", ["auto", 5])
+def test_a_manifests_settings_give_the_same_tables_warm_or_cold(shop, tmp_path, topics):
+    def two_nights(name, settings):
+        output = tmp_path / name
+        return [
+            urnlda.train(
+                shop.events, output=output, settings=settings, run_id=each, warm_start="latest"
+            )
+            for each in "ab"
+        ]
+
+    runs = two_nights("first", {"model.topics": topics})
+    for run, again in zip(runs, two_nights("again", runs[0].manifest["settings"]), strict=True):
+        assert_same_tables(run, again)
+    other = {"model.topics": topics, "model.beta": 0.02 if topics == 5 else 0.01}
+    with pytest.raises(urnlda.OutputError, match="from other settings"):
+        two_nights("first", other)
+
+
+def test_the_manifest_keeps_warnings_that_the_caller_does_not_log(shop, tmp_path, caplog):
+    events = shop.events.assign(paid=["free", *range(len(shop.events) - 1)]).astype({"paid": str})
+    with caplog.at_level("ERROR", "urnlda"):
+        run = urnlda.train(
+            events, output=tmp_path, settings=shop.settings | {"events.value_col": "paid"}
+        )
+    assert not caplog.records
+    assert "--value-col is empty" in run.manifest["warnings"][0]

@@ -7,7 +7,12 @@ import pytest
 import urnlda
 from helpers import assert_same_tables
 
-SETTINGS = {"model.topics": 4, "training.sweeps": 2, "recommend.count": 0}
+SETTINGS = {
+    "events.min_users_per_item": 1,
+    "model.topics": 4,
+    "training.sweeps": 2,
+    "recommend.count": 0,
+}
 WINDOW = {"since": "2024-05-10", "until": "2024-05-20T06:00"}
 FORMS = {
     "timestamp": lambda times: times.dt.as_unit("us"),

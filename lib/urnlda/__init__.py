@@ -15,7 +15,7 @@ from urnlda.errors import (
 )
 
 if TYPE_CHECKING:
-    from urnlda.api import audience, score, train
+    from urnlda.api import audience, forget, score, train
     from urnlda.serving import load
 
 __all__ = [
@@ -28,13 +28,17 @@ __all__ = [
     "TemporaryError",
     "UrnldaError",
     "audience",
+    "forget",
     "load",
     "score",
     "train",
 ]
 
 # Imported on first use, so that `load` never imports Spark and `--help` is quick.
-_HOMES = {**dict.fromkeys(["train", "score", "audience"], "urnlda.api"), "load": "urnlda.serving"}
+_HOMES = {
+    **dict.fromkeys(["train", "score", "audience", "forget"], "urnlda.api"),
+    "load": "urnlda.serving",
+}
 
 
 def __getattr__(name: str) -> Any:

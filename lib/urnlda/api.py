@@ -10,6 +10,7 @@ from urnlda.dataflow.frames import library_of
 from urnlda.errors import InputError
 from urnlda.inputs.sources import Table
 from urnlda.pipelines import audience as choosing
+from urnlda.pipelines import forget as forgetting
 from urnlda.pipelines import score as scoring
 from urnlda.pipelines import train as training
 from urnlda.pipelines.job_engine import job_engine
@@ -55,11 +56,12 @@ def train(
     is used, and is neither stopped nor reconfigured.
 
     `settings` is a mapping like `{"model": {"topics": 50}}` or `{"model.topics": 50}`, or the path
-    of a TOML file. `warm_start` is a run or "latest". `curation` and `rules` are TOML files.
+    of a TOML file. `warm_start` is a run or "latest". `curation` and `rules` are TOML files. To do
+    without an input that the previous run had, give "none" in its place.
     """
     given: list[Any] = list(edges) if isinstance(edges, list | tuple) else [edges]
-    sources = Sources(events, [each for each in given if each is not None], items)
-    tables = [events, *sources.edges, items]
+    sources = Sources.of(events, given, items)
+    tables = [events, *sources.edges, sources.items]
     start = None if warm_start is None else os.fspath(warm_start)
     files = {"topics.curation": curation, "recommend.rules": rules}
     chosen = resolve(
@@ -116,6 +118,14 @@ def audience(
         engine, stored, chosen = job
         published = choosing.audience(engine, stored, events, targets, target, chosen)
         return _as_run(engine, published, events)
+
+
+def forget(users: Table, *, output: Path, settings: SettingsLike = None) -> dict[str, int]:
+    """Remove some users from every run under `output`, as the `forget` command does.
+
+    `users` has a column `user_id`. Returns the number of rows that each table lost.
+    """
+    return forgetting.forget(users, os.fspath(output), [settings], owns_session=False)
 
 
 @contextmanager

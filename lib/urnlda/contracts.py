@@ -1,6 +1,6 @@
 """What readers of a run may rely on: its format version and its limits."""
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 MAX_TOPICS = 20_000
 MAX_ITEMS = 1_000_000_000

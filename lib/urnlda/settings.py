@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -26,8 +27,25 @@ from urnlda.contracts import MAX_THEMES, MAX_TOKENS_PER_BLOCK, MAX_TOKENS_PER_US
 from urnlda.errors import SettingsError
 
 MIN_WARM_SWEEPS = 8
+# What an unset setting stands for, where the job has no reason to choose another value.
+USUAL_ALPHA_SUM, USUAL_BETA, USUAL_MIN_COUNT = 5.0, 0.01, 0.05
+USUAL_SWEEPS, USUAL_WARM_BLEND, USUAL_CHECKPOINT_EVERY = 400, 0.8, 40
 _MOST_LEARNT_EDGES = 20_000_000
 _LARGE_LOG = 5_000_000  # tokens, past which more neighbours cost more than they gain
+
+
+class _Off(str):
+    def __bool__(self) -> bool:
+        return False
+
+
+OFF = _Off("none")
+"""The value `none`, by which a user does without something on purpose. Like None, it is false."""
+
+
+def or_off(value: Any) -> Any:
+    """Return OFF for the text `none`, and any other value as it is."""
+    return OFF if isinstance(value, str) and value.lower() == OFF else value
 
 
 def _moment(value: object) -> datetime:
@@ -58,6 +76,8 @@ Moment = Annotated[datetime, BeforeValidator(_moment)]
 Whole = Annotated[int, BeforeValidator(_number)]
 Real = Annotated[float, BeforeValidator(_number)]
 Location = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
+TextOrOff = Annotated[str, AfterValidator(or_off)]
+LocationOrOff = Annotated[Location, AfterValidator(or_off)]
 
 
 def type_name(text: object) -> str:
@@ -85,16 +105,16 @@ class EventSettings(_Section):
     """The column of user ids."""
     item_col: str = "item_id"
     """The column of item ids."""
-    time_col: str | None = None
-    """The column of times. Unset, `timestamp` is used if it is there."""
-    weight_col: str | None = None
-    """The column of weights. Unset, `weight` is used if it is there, else each row weighs 1."""
+    time_col: TextOrOff | None = None
+    """The column of times, or `none`. Unset, `timestamp` is used if it is there."""
+    weight_col: TextOrOff | None = None
+    """The column of weights, or `none` to weigh each row 1. Unset, `weight` if it is there."""
     value_col: str | None = None
     """The column of each row's revenue, for `value_share`. It is never trained on."""
-    title_col: str | None = None
+    title_col: TextOrOff | None = None
     """The column of item titles, or `none`. Unset, `title` is used if it is there."""
-    event_col: str | None = None
-    """The column of event types, for `types`. Unset: `event`, or else `event_type`."""
+    event_col: TextOrOff | None = None
+    """The column of event types, or `none`. Unset, it is found by a usual name, like `event`."""
     types: dict[str, Annotated[Real, Field(gt=0, le=1000)]] = {}
     """As `events.types.purchase=4`: the types to keep, and what each multiplies tokens by."""
     partition_col: str | None = None
@@ -105,17 +125,19 @@ class EventSettings(_Section):
     """The window's end, which is left out."""
     timezone: str = "UTC"
     """The zone of times that carry no offset, in the events and in the window."""
-    date_order: Literal["day-first", "month-first"] | None = None
+    date_order: Annotated[
+        Literal["day-first", "month-first", "none"] | None, AfterValidator(or_off)
+    ] = None
     """How to read a date like 01/02/2024, where no other date in the column settles it."""
-    exclude_items: Location | None = None
+    exclude_items: LocationOrOff | None = None
     """A table of item ids to leave out, such as postage."""
-    exclude_users: Location | None = None
+    exclude_users: LocationOrOff | None = None
     """A table of user ids to leave out, such as the guests' id, staff and bots."""
-    order_col: str | None = None
+    order_col: TextOrOff | None = None
     """Rows with one value here share the user, time and event type that any of them gives."""
-    item_separator: str | None = Field(default=None, min_length=1, max_length=8)
+    item_separator: TextOrOff | None = Field(default=None, max_length=8)
     """What stands between the ids, where an item's cell holds a whole basket."""
-    time_format: str | None = Field(default=None, min_length=1)
+    time_format: TextOrOff | None = None
     """A `strptime` format, for times in a spelling that is not read without one."""
     returns: Literal["cancel", "ignore"] = "cancel"
     """Whether a negative weight cancels an order, or its row is dropped."""
@@ -125,19 +147,16 @@ class EventSettings(_Section):
     """Tokens halve with this much age, counted from the window's end or the newest event."""
     max_tokens_per_user: Whole = Field(default=5000, ge=1, le=MAX_TOKENS_PER_USER)
     """A user with more is thinned evenly to this many, so that a bot cannot own a topic."""
-    min_users_per_item: Whole = Field(default=1, ge=1)
-    """Items with fewer users are dropped."""
-
-    @field_validator("order_col", "item_separator", "time_format", mode="before")
-    @classmethod
-    def _none_turns_it_off(cls, value: object) -> object:
-        return None if isinstance(value, str) and value.lower() in ("", "none") else value
+    min_users_per_item: Whole | None = Field(default=None, ge=1)
+    """Items with fewer users are dropped. Unset: 2, but not for `--items` or `--candidates`."""
+    trust_ids: bool = False
+    """Accept ids that look like placeholders, rounded numbers, or two spellings of one number."""
 
     @field_validator("time_format")
     @classmethod
     def _reads_a_date(cls, spelling: str | None) -> str | None:
-        if spelling is None:
-            return None
+        if not spelling:
+            return spelling
         if "%Z" in spelling:  # What strptime makes of it depends on the machine's own zone.
             raise ValueError("write a zone's letters as they stand, and give events.timezone")
         moment = datetime(2024, 3, 14, tzinfo=UTC)
@@ -167,6 +186,8 @@ class EventSettings(_Section):
             raise ValueError(
                 "--event-col needs the types to keep, as in --set events.types.purchase=1"
             )
+        if self.event_col == OFF and self.types:
+            raise ValueError("events.types need a column, and --event-col is none")
         if len(self.type_weights) < len(self.types):
             raise ValueError("two of events.types differ only in letter case or spaces")
         return self
@@ -187,7 +208,7 @@ class ItemSettings(_Section):
 
     item_col: str | None = None
     """The column of item ids. Unset: `item_id`, or else the name that the events use."""
-    title_col: str | None = None
+    title_col: TextOrOff | None = None
     """The column of titles, or `none`. Unset: `title`, or else the name that the events use."""
     level_col: str | None = None
     """A column of `--items` to train on in the item's place, such as a variant's parent."""
@@ -245,7 +266,7 @@ class GraphSettings(_Section):
     """The column of the item that takes evidence from its neighbour."""
     dst_col: str = "dst"
     """The column of that neighbour."""
-    weight_col: str | None = None
+    weight_col: TextOrOff | None = None
     """The column of similarities. Unset, `weight` is used if it is there, else all are equal."""
     strength: Real = Field(default=1.0, ge=0, le=100)
     """μ: an item with N tokens borrows μ·√N from its neighbours. 0 trains without the graph."""
@@ -269,16 +290,16 @@ class ModelSettings(_Section):
 
     topics: Annotated[int | Literal["auto"], _auto_or_between(1, MAX_TOPICS)] = 50
     """The number of topics, from 1 to 20,000. With `auto`, the job chooses."""
-    alpha_sum: Real = Field(default=5.0, ge=1e-3, le=1e5)
-    """The sum of α over topics. Lower gives each user fewer topics. Unset, `auto` chooses it."""
-    beta: Real = Field(default=0.01, ge=1e-7, le=100)
-    """β, the prior count of every item in every topic. Unset, `auto` takes 0.003."""
+    alpha_sum: Real | None = Field(default=None, ge=1e-3, le=1e5)
+    """The sum of α over topics. Lower gives each user fewer topics. Unset: 5, or `auto` chooses."""
+    beta: Real | None = Field(default=None, ge=1e-7, le=100)
+    """β, the prior count of every item in every topic. Unset: 0.01, or 0.003 with `auto`."""
     learn_alpha: bool = False
     """Learn an α for each topic while training, starting from `alpha_sum`."""
     learn_beta: bool = False
     """Learn β while training, starting from `beta`."""
-    min_count: Real = Field(default=0.05, ge=0, le=1000)
-    """An item is listed in its best topic, and wherever its mean count reaches this."""
+    min_count: Real | None = Field(default=None, ge=0, le=1000)
+    """An item is listed in its best topic, and where its count reaches this. Unset, up to 0.05."""
 
     @property
     def count(self) -> int:
@@ -294,8 +315,8 @@ class TrainingSettings(_Section):
     """The algorithm: urn, or for comparison ppu, dirichlet, graph-mh or collapsed."""
     shards: Whole = Field(default=4, ge=1, le=20_000)
     """For `graph-mh`: groups of users that see each other's changes only between sweeps."""
-    sweeps: Whole = Field(default=400, ge=1, le=1_000_000)
-    """Passes over the tokens. The model is the mean of the later half."""
+    sweeps: Whole | None = Field(default=None, ge=1, le=1_000_000)
+    """Passes over the tokens. The model is the mean of the later half. Unset, 400."""
     seed: Whole = Field(default=0, ge=0, lt=2**63)
     """The same seed gives the same tables."""
     engine: Literal["spark", "local"] = "spark"
@@ -310,22 +331,30 @@ class TrainingSettings(_Section):
     """What the driver's machine has to give. Unset, it is that machine's or container's memory."""
     scratch: Location | None = None
     """For Spark Connect: a folder that client and server reach. Unset: `--output`, or /tmp."""
-    checkpoint_every: Whole = Field(default=40, ge=1, le=100)
-    """Sweeps between checkpoints, from which a rerun goes on. On Spark, 50 at most."""
+    checkpoint_every: Whole | None = Field(default=None, ge=1, le=100)
+    """Sweeps between checkpoints, from which a rerun goes on. Unset, 40. On Spark, 50 at most."""
     warm_sweeps: Whole | None = Field(default=None, ge=MIN_WARM_SWEEPS, le=1_000_000)
     """Sweeps after a warm start. Unset, a fifth of `sweeps`, or 24 to 80 if that is unset too."""
     sample_tokens: Whole = Field(default=2_000_000, ge=1, le=MAX_TOKENS_PER_BLOCK)
     """`--topics auto` and the ranking learn on a sample of users with about this many tokens."""
-    warm_blend: Real = Field(default=0.8, ge=0, le=0.99)
-    """The last model's share in what a warm start publishes. Unset, more on an unchanged log."""
+    warm_blend: Real | None = Field(default=None, ge=0, le=0.99)
+    """The last model's share after a warm start. Unset: 0.8, or more on an unchanged log."""
 
     @property
     def is_dense(self) -> bool:
         return self.sampler in ("dirichlet", "collapsed")
 
     @property
+    def sweeps_when_cold(self) -> int:
+        return self.sweeps or USUAL_SWEEPS
+
+    @property
     def sweeps_when_warm(self) -> int:
-        return self.warm_sweeps or max(MIN_WARM_SWEEPS, self.sweeps // 5)
+        return self.warm_sweeps or max(MIN_WARM_SWEEPS, self.sweeps_when_cold // 5)
+
+    @property
+    def least_warm_blend(self) -> float:
+        return USUAL_WARM_BLEND if self.warm_blend is None else self.warm_blend
 
     @property
     def can_be_partial(self) -> bool:
@@ -343,7 +372,7 @@ class TopicSettings(_Section):
 
     name_cols: Annotated[list[str], BeforeValidator(_one_or_more)] = []
     """The columns of `--items` that names are made from. Unset, the titles."""
-    curation: Location | None = None
+    curation: LocationOrOff | None = None
     """A TOML file that renames, merges, hides and seeds topics."""
     per_profile: Whole = Field(default=10, ge=1, le=MAX_TOPICS)
     """The leading topics that a user's profile holds."""
@@ -406,9 +435,9 @@ class RecommendSettings(_Section):
 
     count: Whole = Field(default=20, ge=0, le=1000)
     """Items for each user. 0 turns the table off."""
-    candidates: Location | None = None
+    candidates: LocationOrOff | None = None
     """A table of the only item ids that may be recommended, such as what is in stock."""
-    rules: Location | None = None
+    rules: LocationOrOff | None = None
     """A TOML file of what is never offered, never a reason, or capped. The model keeps them."""
     rows: Whole = Field(default=0, ge=0, le=50)
     """Rows of a home page for each user, in `recommendation_rows`. 0 turns that table off."""
@@ -465,10 +494,10 @@ class AudienceSettings(_Section):
 class OutputSettings(_Section):
     """What becomes of published runs."""
 
-    table: str | None = None
+    table: TextOrOff | None = None
     """A schema, as CATALOG.SCHEMA or SCHEMA, that also gets each table, partitioned by run_id."""
-    keep_runs: Whole = Field(default=30, ge=0)
-    """Only this many of the newest runs are kept. 0 keeps them all."""
+    keep_runs: Whole = Field(default=0, ge=0)
+    """Give it to delete all but this many of the newest runs. 0 keeps them all."""
     keep_failures_days: Real = Field(default=14.0, gt=0)
     """Refused runs and failures' status files are removed after this long."""
     keep_staging_hours: Real = Field(default=72.0, gt=0)
@@ -477,7 +506,7 @@ class OutputSettings(_Section):
     @field_validator("table")
     @classmethod
     def _plain_name(cls, name: str | None) -> str | None:
-        if name is not None and not re.fullmatch(r"[\w-]+(\.[\w-]+){0,3}", name):
+        if name and not re.fullmatch(r"[\w-]+(\.[\w-]+){0,3}", name):
             raise ValueError("write CATALOG.SCHEMA, in letters, digits, _ and -")
         return name
 

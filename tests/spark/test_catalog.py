@@ -1,10 +1,12 @@
 """Tables that are read from a catalog, and written to one."""
 
+import pandas as pd
 import pytest
 
 import urnlda
 from helpers import ROOT, table
 from urnlda.cli import main
+from urnlda.engines.spark_catalog import SparkCatalog
 
 
 def test_a_catalog_table_is_read_and_its_name_is_never_sql(
@@ -59,3 +61,43 @@ def test_a_table_of_format_1_gains_the_new_columns_and_keeps_its_rows(spark, tmp
     rows = spark.table("upgraded.recommendations").toPandas()
     assert len(rows.query("run_id == 'one'")) == old.count()
     assert rows.because_item_id.count() == new.recommendations.because_item_id.count() > 0
+
+
+def partitions_of(spark, name):
+    return dict(spark.table(name).groupBy("run_id").count().collect())
+
+
+def test_a_replacement_leaves_no_old_rows_in_the_catalog(spark, run, shop, tmp_path):
+    spark.sql("CREATE SCHEMA replaced")
+    options, settings = {"output": tmp_path, "run_id": "a"}, {"output.table": "replaced"}
+    urnlda.score(shop.events, run, settings=settings, **options)
+    with pytest.raises(urnlda.OutputError, match="Give --output-table replaced again"):
+        urnlda.score(shop.events, run, replace=True, **options)
+    urnlda.score(
+        shop.events, run, replace=True, settings=settings | {"recommend.count": 0}, **options
+    )
+    assert partitions_of(spark, "replaced.recommendations") == {}
+
+
+def test_forget_reaches_every_partition_and_loses_no_row_to_a_kill(
+    spark, run, shop, tmp_path, monkeypatch
+):
+    spark.sql("CREATE SCHEMA forgotten")
+    settings = {"output.table": "forgotten", "output.keep_runs": 1}
+    for run_id in "ab":  # The first is then in the catalog alone.
+        urnlda.score(shop.events, run, output=tmp_path, run_id=run_id, settings=settings)
+    leavers, before = pd.DataFrame({"user_id": ["3", "4"]}), table(tmp_path / "b", "user_topics")
+
+    def killed_while_overwriting(catalog, path, name, run_id):
+        catalog.clear(name, run_id)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SparkCatalog, "copy", killed_while_overwriting)
+        with pytest.raises(KeyboardInterrupt):
+            urnlda.forget(leavers, output=tmp_path)
+    assert urnlda.forget(leavers, output=tmp_path)["table:forgotten.recommendations"] == 80
+    assert partitions_of(spark, "forgotten.user_topics") == dict.fromkeys("ab", len(before) - 20)
+    for name in ("user_topics", "user_themes", "topic_members", "recommendations"):
+        assert spark.table(f"forgotten.{name}").where("user_id in (3, 4)").isEmpty()
+    assert not (tmp_path / "_staging").exists()

@@ -2,17 +2,16 @@
 
 import argparse
 import contextlib
-import logging
 import os
 import tomllib
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 from urnlda.errors import SettingsError
+from urnlda.notices import warn
 from urnlda.runs.run_ids import checked_run_id
-from urnlda.settings import SettingsLike, fields
-
-log = logging.getLogger(__name__)
+from urnlda.settings import OFF, SettingsLike, fields, or_off
 
 _EVENT_FLAGS = {
     "--user-col": ("events.user_col", "NAME"),
@@ -49,6 +48,7 @@ _AUDIENCE_FLAGS = {"--size": ("audience.size", "N")}
 _TARGETS = "audience_id, item_id: the items that each audience is wanted for"
 _EPILOG = (
     "P is a path (Parquet, CSV or JSON lines: a file or a folder) or table:NAME. "
+    "To do without an input that the previous run had, give its flag the value none. "
     "Exit status: 0 done, 2 bad input or settings, 3 refused by the gate. "
     "Progress goes to stderr."
 )
@@ -61,7 +61,9 @@ class _Once(argparse.Action):
         self, _: Any, namespace: argparse.Namespace, value: Any, flag: str | None = None
     ) -> None:
         if (earlier := getattr(namespace, self.dest, None)) is not None:
-            log.warning(f"{flag} is given twice. Using {value!r}, and not {earlier!r}.")
+            if self.metavar in ("P", "F.toml") and or_off(value) not in (earlier, OFF):
+                raise SettingsError(f"{flag} is given twice, and takes one. Join the two into one.")
+            warn(f"{flag} is given twice. Using {value!r}, and not {earlier!r}.")
         setattr(namespace, self.dest, value)
 
 
@@ -122,6 +124,7 @@ def build_parser() -> argparse.ArgumentParser:
         description="Topics and user profiles from an activity log and an item similarity graph.",
         epilog="Start with `urnlda demo`. Each job has its own --help.",
     )
+    parser.add_argument("--version", action="version", version=f"urnlda {version('urnlda')}")
     jobs = parser.add_subparsers(dest="job", metavar="JOB", required=True)
 
     def add_job(name: str, text: str) -> argparse.ArgumentParser:
@@ -192,6 +195,11 @@ def build_parser() -> argparse.ArgumentParser:
         results=results,
         engine=only("--engine"),
     )
+
+    job = add_job("forget", "Remove some users from every run in a folder, and from its tables.")
+    job.add_argument("--users", required=True, metavar="P", help="user_id: the users to remove.")
+    job.add_argument("--output", required=True, metavar="DIR", help="The folder of runs.")
+    _add_settings(job, results=results, engine=only("--engine"))
 
     job = add_job("build-graph", "Make edges from what a catalogue has, or from shared users.")
     kinds = ("text", "tags", "embedding", "events")

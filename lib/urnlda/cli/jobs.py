@@ -16,13 +16,14 @@ from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.files import writing
 from urnlda.dataflow.frames import reading
 from urnlda.dataflow.parquet import read_table
-from urnlda.errors import SettingsError
+from urnlda.errors import SettingsError, printable
 from urnlda.model.model_reader import read_model
 from urnlda.model.stored import REPORT
 from urnlda.pipelines.audience import audience
 from urnlda.pipelines.backtest import DAYS, backtest
 from urnlda.pipelines.build_graph import build_graph
 from urnlda.pipelines.evaluate import evaluate
+from urnlda.pipelines.forget import forget
 from urnlda.pipelines.job_engine import job_engine
 from urnlda.pipelines.reading import Sources
 from urnlda.pipelines.score import score
@@ -31,14 +32,14 @@ from urnlda.pipelines.tune import tune
 from urnlda.report.page import SHOWN_TABLES, write_report
 from urnlda.runs.attempt import Target
 from urnlda.runs.stored_run import open_run
-from urnlda.settings import Settings, SettingsLike, resolve
+from urnlda.settings import Settings, SettingsLike, or_off, resolve
 from urnlda.topics.draft import draft_curation
 
 log = logging.getLogger(__name__)
 
 
 def _train(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    sources = Sources(args.events, args.edges, args.items)
+    sources = Sources.of(args.events, args.edges, args.items)
     target = Target(args.output, args.run_id, args.replace, args.force_publish)
     run = train(engine, sources, target, resolve(*layers), args.warm_start)
     print_summary(engine.files(run.path), run)
@@ -103,7 +104,7 @@ def _evaluate(engine: Engine, args: argparse.Namespace, layers: list[SettingsLik
 
 
 def _backtest(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    sources = Sources(args.events, args.edges, args.items)
+    sources = Sources.of(args.events, args.edges, args.items)
     days = DAYS if args.days is None else args.days
     result = backtest(engine, sources, args.cut, days, resolve(*layers), args.output, args.targets)
     print(json.dumps(result, indent=2), flush=True)
@@ -111,7 +112,7 @@ def _backtest(engine: Engine, args: argparse.Namespace, layers: list[SettingsLik
 
 
 def _tune(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    tuned = tune(engine, Sources(args.events, args.edges), resolve(*layers))
+    tuned = tune(engine, Sources.of(args.events, args.edges, None), resolve(*layers))
     Path(args.output).write_text(tuned.as_toml(), encoding="utf-8")
     print(*tuned.findings, f"Use it with: train --config {args.output}", sep="\n")
 
@@ -137,7 +138,17 @@ def _engine_settings(args: argparse.Namespace) -> Settings:
         return Settings()
 
 
+def _forget(args: argparse.Namespace) -> None:
+    removed = forget(args.users, args.output, settings_layers(args), owns_session=True)
+    for table, rows in removed.items():
+        print(f"{rows:12,}  {printable(table)}")
+    print(f"Removed {sum(removed.values()):,} rows.")
+
+
 def run_job(args: argparse.Namespace) -> None:
+    if args.job == "forget":  # It learns from its folder which engine it needs.
+        _forget(args)
+        return
     names = (
         "events",
         "items",
@@ -147,6 +158,7 @@ def run_job(args: argparse.Namespace) -> None:
         *(() if args.job == "tune" else ("output",)),
     )
     places = [getattr(args, name, None) for name in names] + getattr(args, "edges", [])
+    places = [or_off(each) or None for each in places]
     if getattr(args, "warm_start", None) != "latest":
         places.append(getattr(args, "warm_start", None))
     runs = args.output if args.job in ("demo", "train", "score", "audience", "backtest") else None

@@ -1,6 +1,5 @@
 """A published run's themes and topics, as the terminal shows them."""
 
-import logging
 import sys
 from typing import Any
 
@@ -9,10 +8,8 @@ from urnlda.dataflow.files import Files
 from urnlda.dataflow.frames import reading
 from urnlda.dataflow.parquet import read_table
 from urnlda.errors import InputError
+from urnlda.notices import warn
 from urnlda.runs.attempt import Published
-
-log = logging.getLogger(__name__)
-
 
 _TOPICS_SHOWN, _TOPICS_PER_THEME = 50, 3
 
@@ -21,7 +18,7 @@ def print_summary(files: Files, run: Published) -> None:
     try:
         themes, topics = (_by_size(files, run, name) for name in ("theme", "topic"))
     except InputError as error:  # The run is published, so the job has not failed.
-        log.warning("%s", error)
+        warn(str(error))
         return
     if themes:
         print(f"\ntheme  share  {'name':{MAX_NAME_LENGTH}}  members  largest topics")

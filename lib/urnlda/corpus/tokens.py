@@ -1,6 +1,7 @@
 """Pairs to whole tokens, and the items that have any."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,13 +12,14 @@ from urnlda.contracts import MAX_ITEMS
 from urnlda.corpus.pairs import Pairs
 from urnlda.corpus.placeholders import heavy_user_counts
 from urnlda.dataflow.blocks import Blocks
+from urnlda.dataflow.frames import plain
 from urnlda.errors import InputError
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.keys import fractions, group_sums, mixed, narrow, owners, starts_of
 from urnlda.model.catalogue import Catalogue
 from urnlda.settings import EventSettings
 from urnlda.values.amounts import AMOUNT_BITS, AMOUNT_UNIT
-from urnlda.values.ids import exact_places, hashes
+from urnlda.values.ids import TEXT, exact_places, hashes, is_listed
 
 
 class Sizes(NamedTuple):
@@ -48,6 +50,9 @@ class Corpus(NamedTuple):
     withheld: Int64Array  # (items with tokens,) the tokens that are kept from training for the gate
     sizes: Sizes
     counts: Counter[str]  # as `pair_counts` gives them
+    personal: (
+        pa.Array
+    )  # the rare items that may be one user's own words, which no graph brings back
 
 
 def whole_tokens(pairs: Pairs, amounts: Int64Array, cap: int) -> Int64Array:
@@ -123,15 +128,25 @@ class _ItemTotals:
         return _ItemTotals(summed.combine_chunks(), self.counts + other.counts)
 
 
-def _rare_items(blocks: Blocks[Pairs], least: int) -> tuple[pa.Array, Counter[str]]:
+def _rare_items(
+    blocks: Blocks[Pairs], least: int | None, listed: pa.Array, id_type: pa.DataType
+) -> tuple[pa.Array, pa.Array, Counter[str]]:
+    """Find the items to drop, and those of them that are personal, and count what goes with them.
+
+    An item that only one user has may be that user's own words, such as a search for an address.
+    """
+
     def reach(pairs: Pairs) -> _ItemTotals:
         is_liked = pairs.amounts > 0
         return _ItemTotals.of(pairs, Counter(), users=is_liked, rows=pairs.rows * is_liked)
 
     table = blocks.map(reach).reduce(_ItemTotals.__add__).table
-    rare = table.filter(table["users"].to_numpy() < least)
+    few = table.filter(table["users"].to_numpy() < (least or 2))
+    is_personal = (few["users"].to_numpy() < 2) & ~is_listed(plain(few["key"]), listed, id_type)
+    rare = few if least else few.filter(is_personal)
     rows, pairs = (int(rare[name].to_numpy().sum()) for name in ("rows", "users"))
-    return rare["key"].combine_chunks(), Counter(rare_rows=rows, rare_pairs=pairs)
+    personal = plain(few["key"]).filter(is_personal)
+    return plain(rare["key"]), personal, Counter(rare_rows=rows, rare_pairs=pairs)
 
 
 def _token_totals(pairs: Pairs, cap: int, rare: pa.Array | None) -> _ItemTotals:
@@ -145,17 +160,22 @@ def _token_totals(pairs: Pairs, cap: int, rare: pa.Array | None) -> _ItemTotals:
 
 
 def build_corpus(
-    blocks: Blocks[Pairs], id_type: pa.DataType, settings: EventSettings, withhold: float = 0.0
+    blocks: Blocks[Pairs],
+    id_type: pa.DataType,
+    settings: EventSettings,
+    withhold: float = 0.0,
+    listed: Sequence[pa.Array] = (),
 ) -> Corpus:
     """Turn blocks of pairs into a corpus of tokens.
 
-    Its catalogue is empty if no tokens are left.
+    Its catalogue is empty if no tokens are left. `listed` are lists of items that are public.
     """
     cap, rare_keys, counts = settings.max_tokens_per_user, None, Counter[str]()
-    if settings.min_users_per_item > 1:
-        blocks = blocks.cached()
-        rare_keys, counts = _rare_items(blocks, settings.min_users_per_item)
-    rare = blocks.runner.share(rare_keys)
+    personal = no_keys = pa.array([], TEXT)
+    if (least := settings.min_users_per_item) != 1:
+        blocks, public = blocks.cached(), pa.concat_arrays([no_keys, *listed])
+        rare_keys, personal, counts = _rare_items(blocks, least, public, id_type)
+    rare = blocks.runner.share(rare_keys or None)
     tokened = blocks.map(lambda pairs: with_tokens(pairs, cap, withhold, rare.value)).cached()
     totals = tokened.map(lambda pairs: _token_totals(pairs, cap, rare.value)).reduce(
         _ItemTotals.__add__
@@ -176,7 +196,7 @@ def build_corpus(
     items = items.filter(tokens > 0).sort_by([("tokens", "descending"), ("key", "ascending")])
     catalogue = Catalogue(items["key"].combine_chunks(), id_type, items["tokens"].to_numpy().copy())
     sizes, withheld = Sizes.of(catalogue.tokens), items["withheld"].to_numpy()
-    return Corpus(tokened, catalogue, withheld, sizes, counts + totals.counts)
+    return Corpus(tokened, catalogue, withheld, sizes, counts + totals.counts, personal)
 
 
 def count_known(pairs: Blocks[Pairs], catalogue: Catalogue) -> Counter[str]:

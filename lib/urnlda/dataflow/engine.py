@@ -96,6 +96,17 @@ class Catalog(ABC):
     @abstractmethod
     def copy(self, path: str, name: str, run_id: str) -> None: ...
 
+    @abstractmethod
+    def has(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def clear(self, name: str, run_id: str) -> None:
+        """Leave a run's partition of a table empty."""
+
+    @abstractmethod
+    def save_without(self, name: str, run_id: str, users: str, path: str) -> None:
+        """Write a run's partition to `path`, less the users in the Parquet file `users`."""
+
 
 class Machines(NamedTuple):
     """What a run has to fit into, beside the driver's machine. Sizes are in bytes."""

@@ -32,11 +32,17 @@ class Entry(NamedTuple):
     is_folder: bool
     size: int
     modified: float  # seconds since 1970, by the store's clock
+    is_link: bool = False
 
     @property
     def is_visible(self) -> bool:
         """Whether the entry is visible by Spark's rule, which every engine follows."""
         return not re.match(r"\.|_[^=]*$", self.name)
+
+
+def is_unfinished(entry: Entry) -> bool:
+    """Tell whether this is a file that `Files.create` began, or the checksum of one."""
+    return bool(re.fullmatch(r"\..+\.[0-9a-f]{32}(\.crc)?", entry.name))
 
 
 class Files(ABC):
@@ -158,7 +164,14 @@ class LocalFiles(Files):
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # It has just gone.
                 facts = path.stat() if path.exists() else path.lstat()
                 found.append(
-                    Entry(str(path), path.name, path.is_dir(), facts.st_size, facts.st_mtime)
+                    Entry(
+                        str(path),
+                        path.name,
+                        path.is_dir(),
+                        facts.st_size,
+                        facts.st_mtime,
+                        path.is_symlink(),
+                    )
                 )
         return sorted(found)
 

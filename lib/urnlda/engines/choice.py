@@ -46,7 +46,7 @@ def _is_spark_location(path: str) -> bool:
 def _paths(places: Iterable[object], settings: Settings) -> list[str]:
     excluded = settings.events.exclude_items, settings.events.exclude_users
     named = (*places, *excluded, settings.recommend.candidates)
-    return [os.fspath(each) for each in named if isinstance(each, str | os.PathLike)]
+    return [os.fspath(each) for each in named if isinstance(each, str | os.PathLike) and each]
 
 
 def needs_spark(places: Iterable[object], settings: Settings) -> bool:

@@ -1,7 +1,7 @@
 """A run's tables, copied into a catalog as one partition of each."""
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from urnlda.dataflow.engine import Catalog
 from urnlda.engines.spark_tables import literal
@@ -51,12 +51,30 @@ class SparkCatalog(Catalog):
                 )
             if new := [f"{_quoted(name)} {own[name]}" for name in own if name not in theirs]:
                 spark.sql(f"ALTER TABLE {table} ADD COLUMNS ({', '.join(new)})")
-            rows = frame.select(*spark.table(table).columns).drop("run_id")
-            # Naming the partition is safe whatever the session's partitionOverwriteMode is.
-            insert = f"INSERT OVERWRITE TABLE {table} PARTITION (run_id = '{run_id}')"
-            spark.sql(insert + " SELECT * FROM {rows}", rows=rows)
+            self._overwrite(table, run_id, frame)
         except AnalysisException as error:
             raise OutputError(
                 f"Cannot write the table {full_name}: {str(error).splitlines()[0][:300]} "
                 "Give another --output-table."
             ) from None
+
+    def _overwrite(self, table: str, run_id: str, frame: DataFrame) -> None:
+        rows = frame.select(*self._spark.table(table).columns).drop("run_id")
+        # Naming the partition is safe whatever the session's partitionOverwriteMode is.
+        insert = f"INSERT OVERWRITE TABLE {table} PARTITION (run_id = '{run_id}')"
+        self._spark.sql(insert + " SELECT * FROM {rows}", rows=rows)
+
+    def has(self, name: str) -> bool:
+        return self._spark.catalog.tableExists(_quoted(f"{self._schema}.{name}"))
+
+    def clear(self, name: str, run_id: str) -> None:
+        if self.has(name):
+            table = _quoted(f"{self._schema}.{name}")
+            nothing = self._spark.createDataFrame([], self._spark.table(table).schema)
+            self._overwrite(table, run_id, nothing)
+
+    def save_without(self, name: str, run_id: str, users: str, path: str) -> None:
+        rows = self._spark.table(_quoted(f"{self._schema}.{name}"))
+        unwanted = self._spark.read.parquet(literal(users))
+        kept = rows.where(rows["run_id"] == run_id).join(unwanted, "user_id", "left_anti")
+        kept.write.mode("overwrite").parquet(path)

@@ -90,7 +90,7 @@ class Graph(NamedTuple):
 def read_graph(
     sources: Sequence[Source],
     catalogue: Catalogue,
-    excluded: pa.Array | None,
+    excluded: pa.Array,
     levels: ItemLevels | None,
     settings: Settings,
 ) -> Graph:
@@ -111,8 +111,7 @@ def read_graph(
         _require_match(source.origin.name, totals[-1].tally, catalogue)
     summed = sum(totals[1:], totals[0])
     cold = summed.cold_keys.unique().sort()
-    if excluded is not None:
-        cold = cold.filter(~is_listed(cold, excluded, catalogue.id_type))
+    cold = cold.filter(~is_listed(cold, excluded, catalogue.id_type))
     digests = [each.tally.digest for each in totals]
     return Graph(chunks, summed.tally, digests, summed.is_covered, cold)
 

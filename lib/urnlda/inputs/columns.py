@@ -23,16 +23,10 @@ class Wanted(NamedTuple):
 def optional(given: str | None, usual: Sequence[str | None], option: str) -> Wanted:
     """Describe a column that is required only if the user named it.
 
-    Otherwise it is used if it has a usual name.
+    Otherwise it is used if it has a usual name, unless `none` or an empty name turns it off.
     """
-    return Wanted([given] if given else [name for name in usual if name], option, bool(given))
-
-
-def optional_titles(given: str | None, usual: Sequence[str | None], option: str) -> Wanted:
-    """Describe a column as `optional` does, but `none` or an empty name turns it off."""
-    if given is not None and given.lower() in ("", "none"):
-        return Wanted([], option, required=False)
-    return optional(given, usual, option)
+    names = usual if given is None else [given]
+    return Wanted([name for name in names if name], option, bool(given))
 
 
 def fold(name: str) -> str:

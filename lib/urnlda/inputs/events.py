@@ -1,5 +1,6 @@
 """The activity log: each chunk's rows checked, and those that say something of a user kept."""
 
+import functools
 import logging
 from collections import Counter
 from dataclasses import dataclass
@@ -12,10 +13,10 @@ import pyarrow.compute as pc
 from urnlda.dataflow.blocks import Blocks
 from urnlda.dataflow.engine import Engine, Skipped
 from urnlda.errors import InputError
-from urnlda.inputs import hints
+from urnlda.inputs import misreads
 from urnlda.inputs.baskets import SHARERS, cells_as_rows, lists_as_rows
-from urnlda.inputs.columns import Wanted, optional, optional_titles
-from urnlda.inputs.excluded_users import read_excluded_users
+from urnlda.inputs.columns import Wanted, fold, optional
+from urnlda.inputs.exclusions import ListMatches, read_user_keys
 from urnlda.inputs.faults import (
     FAULT,
     KEPT,
@@ -40,15 +41,17 @@ from urnlda.inputs.titles import TitleCounts
 from urnlda.inputs.weights import read_values, read_weights
 from urnlda.kernels.arrays import BoolArray, Float64Array, Int64Array
 from urnlda.model.item_levels import ItemLevels
-from urnlda.settings import EventSettings, Settings, resolve, type_name
-from urnlda.values.ids import TEXT, is_listed
+from urnlda.settings import OFF, EventSettings, Settings, resolve, type_name
+from urnlda.values.ids import NO_ID, TEXT, is_listed
 from urnlda.values.times import NO_TIME, is_blank, read_times, to_micros
 
 log = logging.getLogger(__name__)
 
 # Rows dropped for these reasons still show that their user has met the item, or at least exists.
 _ITEM_IS_KNOWN = ("return_ignored", "unreadable_weight")
-_USER_IS_KNOWN = ("excluded_item", "no_item", "other_event_type")
+_USER_IS_KNOWN = ("excluded_item", "no_item", "other_event_type", "placeholder_id")
+_TYPE_COLUMNS = ("event", "event_type", "event_name", "action")
+_MOST_OTHER_TYPES = 1000  # of a chunk, that are kept for messages
 
 
 class EventRows(NamedTuple):
@@ -69,6 +72,8 @@ class EventTotals:
     timeline: Timeline
     titles: TitleCounts
     item_sample: IdSample
+    signs: misreads.Signs
+    matches: dict[str, ListMatches]  # by the flag of each list of exclusions
 
     def __add__(self, other: "EventTotals") -> "EventTotals":
         return EventTotals(
@@ -76,6 +81,8 @@ class EventTotals:
             self.timeline + other.timeline,
             self.titles + other.titles,
             self.item_sample + other.item_sample,
+            self.signs + other.signs,
+            {flag: each + other.matches[flag] for flag, each in self.matches.items()},
         )
 
 
@@ -83,7 +90,7 @@ class EventLog(NamedTuple):
     """A log that has been opened, and not yet read."""
 
     source: Source
-    sample: hints.Sampler
+    sample: misreads.Sampler
     excluded: pa.Array | None  # items
     excluded_users: pa.Array | None
     skipped_folders: int
@@ -113,11 +120,14 @@ def open_events(
         "time": optional(own.time_col, ["timestamp"], "--time-col"),
         "weight": optional(own.weight_col, ["weight"], "--weight-col"),
         "value": optional(own.value_col, [], "--value-col"),
-        "title": optional_titles(own.title_col, ["title"], "--title-col"),
+        "title": optional(own.title_col, ["title"], "--title-col"),
     }
     if own.types:
-        names = [own.event_col] if own.event_col else ["event", "event_type"]
-        wanted["type"] = Wanted(names, "--event-col")
+        wanted["type"] = Wanted([own.event_col] if own.event_col else _TYPE_COLUMNS, "--event-col")
+    elif own.event_col is None:  # It is read only to see whether events.types are needed.
+        taken = {fold(name.partition(".")[0]) for each in wanted.values() for name in each.names}
+        names = [name for name in _TYPE_COLUMNS if fold(name) not in taken]
+        wanted["untyped"] = Wanted(names, "--event-col", required=False)
     if own.order_col:
         is_inherited = trained is not None and trained.order_col == own.order_col
         wanted["order"] = Wanted([own.order_col], "--set events.order_col", not is_inherited)
@@ -137,7 +147,9 @@ def open_events(
             engine, table, "events", ids | columns, settings.csv, Pruner(own), is_sample=True
         )
 
-    users = read_excluded_users(engine, settings)
+    users = None
+    if own.exclude_users:
+        users = read_user_keys(engine, own.exclude_users, "excluded users", settings)
     return EventLog(source, sample, excluded, users, len(pruner.skipped))
 
 
@@ -160,16 +172,34 @@ def read_events(events: EventLog, settings: Settings) -> Events:
         outside_window=skipped.rows - skipped.null_times, unreadable_time=skipped.null_times
     )
     totals.tally.counts["blank time"] += skipped.null_times
-    hints.warn_of_blanks(source, events.sample, totals.tally)
-    stop_if_unreadable(origin, totals.tally, settings.csv)
-    hints.warn_of_absent_types(origin, totals.tally, settings.events)
-    hints.warn_of_times(origin, totals.tally)
-    hints.warn_of_baskets(origin, totals.item_sample.keys)
-    order = settings.events.date_order or (orders[0] if len(orders) == 1 else None)
+    _require_rightly_read(events, totals, settings)
+    order = settings.events.date_order or (
+        orders[0] if len(orders) == 1 else settings.events.date_order
+    )
     as_read = settings.events.model_copy(update={"date_order": order})
     return Events(
         origin.name, chunks, totals, events.skipped_folders, skipped, as_read, events.excluded_users
     )
+
+
+def _require_rightly_read(events: EventLog, totals: EventTotals, settings: Settings) -> None:
+    source, origin, tally, own = events.source, events.source.origin, totals.tally, settings.events
+    if "order" not in source.columns and own.order_col != OFF:
+        misreads.require_whole_orders(source, events.sample, tally)
+    if own.weight_col is None:
+        misreads.require_weights_of_events(source, totals.signs)
+    stop_if_unreadable(origin, tally, settings.csv, needs_sound_ids=not own.trust_ids)
+    misreads.require_types(source, totals.signs)
+    misreads.require_listed_types(origin, tally, own)
+    misreads.require_readable_times(origin, tally, own)
+    if own.item_separator is None:
+        misreads.require_single_items(origin, totals.item_sample.keys)
+    for flag, listed in (
+        ("--exclude-users", events.excluded_users),
+        ("--exclude-items", events.excluded),
+    ):
+        if listed is not None:
+            totals.matches[flag].require_same_spelling(listed, flag, origin.name)
 
 
 def _needs_times(settings: EventSettings) -> bool:
@@ -215,10 +245,9 @@ def _type_weights(
         return None, Tally()
     types, known = read_ids(rows["type"], "event type", origin), settings.type_weights
     names = [key and type_name(key) for key in types.keys.to_pylist()]
-    seen = Tally(
-        counts=Counter(f"type {name}" for name in names if name in known),
-        examples={"other types": sorted({name for name in names if name} - known.keys())},
-    )
+    others = sorted({name for name in names if name} - known.keys())[:_MOST_OTHER_TYPES]
+    seen = Tally(counts=Counter(f"type {name}" for name in names if name in known))
+    seen.counts.update(f"other type {name}" for name in others)
     seen.counts["blank type"] = int((types.codes < 0).sum())
     return types.per_row(np.array([known.get(name, 0.0) for name in names]), 0), seen
 
@@ -262,13 +291,16 @@ def check_events(
     if excluded is not None:  # An item is left out under its own id, or under its level's.
         for each in (items, trained) if levels else (items,):
             is_excluded |= each.per_row(is_listed(each.keys, excluded, each.values.type))
-    verdicts = judge_rows(
-        rows, ids, [*reasons, ("excluded_item", is_excluded)], origin, settings.csv
-    )
+    is_no_one = _is_placeholder(users, own.exclude_users, own)
+    is_placeholder = is_no_one | _is_placeholder(items, own.exclude_items, own)
+    reasons += [("excluded_item", is_excluded), ("placeholder_id", is_placeholder)]
+    types = rows.pop("untyped", None)
+    verdicts = judge_rows(rows, ids, reasons, origin, settings.csv)
 
     is_counted, tally = verdicts.is_one_of(KEPT), verdicts.tally + types_seen + times_seen
-    has_item = verdicts.is_one_of(KEPT, *_ITEM_IS_KNOWN) & ~is_excluded
-    some = np.flatnonzero(verdicts.is_one_of(KEPT, *_ITEM_IS_KNOWN, *_USER_IS_KNOWN) & ~no_user)
+    has_item = verdicts.is_one_of(KEPT, *_ITEM_IS_KNOWN) & ~is_excluded & ~is_placeholder
+    has_user = verdicts.is_one_of(KEPT, *_ITEM_IS_KNOWN, *_USER_IS_KNOWN) & ~no_user & ~is_no_one
+    some = np.flatnonzero(has_user)
     chosen: slice | Int64Array = slice(None) if len(some) == len(no_user) else some
     kept = EventRows(
         users._replace(codes=users.codes[chosen]),
@@ -297,9 +329,33 @@ def check_events(
     )
     titles = TitleCounts()
     if "title" in rows:
-        titles = TitleCounts.of(items, rows["title"], is_counted)
+        titles = TitleCounts.of(items, rows["title"], is_counted, users)
     timeline = Timeline.of(None if micros is None else micros[is_counted])
-    return kept, EventTotals(tally, timeline, titles, IdSample.of(items.keys))
+    signs = misreads.Signs.of(types, items, weights, has_item)
+    # Rows outside the window have no say, since some engines skip them unread.
+    is_inside, matches = ~verdicts.is_one_of("outside_window"), {}
+    if excluded_users is not None:
+        matches["--exclude-users"] = _matches([users], is_inside, excluded_users)
+    if excluded is not None:
+        matches["--exclude-items"] = _matches(
+            [items, trained][: 1 + bool(levels)], is_inside, excluded
+        )
+    return kept, EventTotals(tally, timeline, titles, IdSample.of(items.keys), signs, matches)
+
+
+def _is_placeholder(ids: Ids, exclusions: str | None, settings: EventSettings) -> BoolArray:
+    """Tell which rows have an id that a program wrote for a missing one, such as `(not set)`."""
+    if ids.values.type != TEXT or exclusions == OFF or settings.trust_ids:
+        return np.zeros(len(ids.codes), bool)
+    return ids.per_row(as_mask(pc.match_substring_regex(ids.keys, NO_ID, ignore_case=True)))
+
+
+def _matches(columns: list[Ids], is_wanted: BoolArray, listed: pa.Array) -> ListMatches:
+    def of(ids: Ids) -> ListMatches:
+        is_there = np.bincount(ids.codes[is_wanted] + 1, minlength=len(ids.keys) + 1)[1:] > 0
+        return ListMatches.of(ids.keys.filter(is_there), ids.values.type, listed)
+
+    return functools.reduce(ListMatches.__add__, map(of, columns))
 
 
 def _most_tokens(rows: EventRows, settings: EventSettings) -> int:

@@ -1,7 +1,7 @@
 """Why a row is left out, how many were, and when that stops the job."""
 
-import logging
-import re
+import itertools
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,10 +17,9 @@ from urnlda.inputs.columns import without_emails
 from urnlda.inputs.layout import wrong_encoding
 from urnlda.kernels.arrays import BoolArray, Int32Array, UInt64Array
 from urnlda.kernels.keys import mixed
+from urnlda.notices import warn
 from urnlda.settings import CsvSettings
 from urnlda.values.ids import TEXT, WHOLE_FLOAT, common_type, hashes, id_texts
-
-log = logging.getLogger(__name__)
 
 Rows = dict[str, pa.Array]
 """A chunk's columns, by our names."""
@@ -48,11 +47,11 @@ _FATAL = {
     "decimal mark, as in --set csv.decimal=point or --set csv.decimal=comma",
 }
 _SHOWN = (*_UNREADABLE, *_FATAL, "wrong_encoding")
-_ID_SHAPES = {
-    "whole": r"^-?\d+$",
-    "pointed": WHOLE_FLOAT,
-    "rounded": r"^-?\d(E|[.,]\d+[Ee])\+\d\d\d?$",
-}
+ROUNDED_ID = r"^-?\d(E|[.,]\d+[Ee])\+\d\d\d?$"
+_ID_SHAPES = {"whole": r"^-?\d+$", "pointed": WHOLE_FLOAT, "rounded": ROUNDED_ID}
+LEAST_ROWS = 10
+"""Fewer odd rows than this say nothing of how a table was written."""
+_ODD_ID_SHARE = 0.01  # of the rows. Fewer may be what users typed, such as a search for 2.0.
 _IN_PLAIN_WORDS = {"lender_has_no_events": "to an item with no events"}
 
 
@@ -187,13 +186,19 @@ def judge_rows(
             tally.examples[names[code]] = [_shown(rows, at) for at in places]
     for name, each in ids.items():
         for shape, pattern in _ID_SHAPES.items() if each.values.type == TEXT else ():
-            if len(alike := each.keys.filter(pc.match_substring_regex(each.keys, pattern))):
-                tally.examples[f"{name} {shape}"] = [pc.min(alike).as_py()]
+            if (is_alike := as_mask(pc.match_substring_regex(each.keys, pattern))).any():
+                tally.examples[f"{name} {shape}"] = [pc.min(each.keys.filter(is_alike)).as_py()]
+                tally.counts[f"{name} {shape}"] = int(each.per_row(is_alike).sum())
     return Verdicts(names, codes, tally)
 
 
-def stop_if_unreadable(origin: Origin, tally: Tally, csv: CsvSettings) -> None:
-    """Stop the job if too much is unreadable, or else warn of what is odd about the ids."""
+def stop_if_unreadable(
+    origin: Origin, tally: Tally, csv: CsvSettings, *, needs_sound_ids: bool = False
+) -> None:
+    """Stop the job if too much is unreadable, or else warn of what is odd about the ids.
+
+    With `needs_sound_ids`, many ids that would join two users or split one also stop it.
+    """
 
     def examples(*reasons: str) -> str:
         found = [row for reason in reasons for row in tally.examples.get(reason, ())]
@@ -214,6 +219,8 @@ def stop_if_unreadable(origin: Origin, tally: Tally, csv: CsvSettings) -> None:
         fix = "Check the columns' names, and csv.delimiter."
         if 2 * tally.counts["serial_dates"] > sum(unreadable.values()):
             fix = "Its times are a spreadsheet's serial dates: format that column as dates."
+        elif 2 * counts["unreadable_weight"] > sum(unreadable.values()):
+            fix = "Check the column of weights. If the events need none, give --weight-col none."
         elif 2 * counts["unreadable_time"] > sum(unreadable.values()):
             fix = "Check --time-col, or give the times' strptime format as events.time_format."
             if tally.counts["blank time"] > tally.counts["unread_times"]:
@@ -223,33 +230,35 @@ def stop_if_unreadable(origin: Origin, tally: Tally, csv: CsvSettings) -> None:
             f"Too many of the {considered:,} rows of {origin.name} cannot be read "
             f"({describe(unreadable)}). {fix}{shown and ' For example:'}{shown}"
         )
-    _warn_of_odd_ids(origin, tally)
-
-
-def _warn_of_odd_ids(origin: Origin, tally: Tally) -> None:
-    for name in tally.types:
-        whole, pointed, rounded = (tally.examples.get(f"{name} {each}") for each in _ID_SHAPES)
-        said = f"{origin.name} has {re.sub('_id$', '', name)} ids"
-        if whole and pointed:
-            harm = "An id that is spelt both ways counts as two."
-            log.warning(
-                f"{said} like both {whole[0]!r} and {pointed[0]!r}. {harm}",
-                extra={"stored": f"{said} both with and without '.0'. {harm}"},
-            )
-        if rounded:
-            harm = (
-                "a spreadsheet has rounded them, and different ids have become one. "
-                "Export that column again as text."
-            )
-            log.warning(
-                f"{said} like {rounded[0]!r}: {harm}",
-                extra={"stored": f"{said} with an exponent: {harm}"},
-            )
-    if lines := tally.reasons["inside_quotes"]:
-        log.warning(
+    _report_odd_ids(origin, tally, _ODD_ID_SHARE * counts.total() if needs_sound_ids else math.inf)
+    if lines := counts["inside_quotes"]:
+        warn(
             f"{origin.name} has {lines:,} lines that look like rows, and are inside quotes. "
             "If they are rows, --set csv.quote=none."
         )
+
+
+_ODD_IDS = {
+    (
+        "whole",
+        "pointed",
+    ): "both with and without '.0', so one id may count as two. Spell them alike",
+    ("rounded",): "with an exponent: a spreadsheet has rounded them, and different ids have "
+    "become one. Export that column again as text",
+}
+
+
+def _report_odd_ids(origin: Origin, tally: Tally, most_rows: float) -> None:
+    for name, (shapes, fault) in itertools.product(tally.types, _ODD_IDS.items()):
+        if not (rows := min(tally.counts[f"{name} {each}"] for each in shapes)):
+            continue
+        said = f"{origin.name} has {name.removesuffix('_id')} ids {fault}."
+        shown = " and ".join(repr(tally.examples[f"{name} {each}"][0]) for each in shapes)
+        if rows >= max(most_rows, LEAST_ROWS):
+            raise InputError(
+                f"{said} If they are right, --set events.trust_ids=true.\n  For example: {shown}"
+            )
+        warn(f"{said} For example: {shown}.", stored=said)
 
 
 def describe(counts: Mapping[str, int]) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from urnlda.dataflow.blocks import Blocks, Result
 from urnlda.dataflow.engine import Engine
-from urnlda.inputs.columns import Wanted, optional, optional_titles
+from urnlda.inputs.columns import Wanted, optional
 from urnlda.inputs.faults import (
     KEPT,
     Ids,
@@ -70,6 +70,7 @@ class ItemTitles(NamedTuple):
     tally: Tally
     name_texts: Titles | None  # of `topics.name_cols`
     levels: ItemLevels | None
+    keys: pa.Array  # every id that is listed
 
 
 class _Described(NamedTuple):
@@ -78,11 +79,16 @@ class _Described(NamedTuple):
     titles: TitleCounts
     name_texts: TitleCounts
     levels: list[tuple[pa.Table, pa.DataType]]
+    keys: list[pa.Array]
+
+
+def _usable_keys(ids: Ids, is_usable: BoolArray) -> pa.Array:
+    return ids.keys.take(np.unique(ids.codes[is_usable]))
 
 
 def read_titles(engine: Engine, table: Table, settings: Settings) -> ItemTitles:
     usual = ["title", settings.events.title_col]
-    title = optional_titles(settings.items.title_col, usual, "--set items.title_col")
+    title = optional(settings.items.title_col, usual, "--set items.title_col")
     named = enumerate(settings.topics.name_cols)
     for_names = {f"name {at}": Wanted([name], "--name-col") for at, name in named}
     level_col = settings.items.level_col
@@ -98,16 +104,23 @@ def read_titles(engine: Engine, table: Table, settings: Settings) -> ItemTitles:
             if level_col
             else []
         )
-        return _Described(titles, sum(texts, TitleCounts()), levels)
+        return _Described(titles, sum(texts, TitleCounts()), levels, [_usable_keys(ids, is_usable)])
 
     chunks, tally = read_items(source, "items", settings, counts)
-    titles, texts, pieces = chunks.reduce(lambda *both: _Described._make(map(operator.add, *both)))
+    titles, texts, pieces, keys = chunks.reduce(
+        lambda *both: _Described._make(map(operator.add, *both))
+    )
     levels = None
     if level_col:
         tables, kinds = zip(*pieces, strict=True)
         levels = levels_of(pa.concat_tables(tables), kinds, level_col, origin)
     return ItemTitles(
-        titles.commonest(), source.columns.get("title"), tally, texts.all_texts(), levels
+        titles.commonest(),
+        source.columns.get("title"),
+        tally,
+        texts.all_texts(),
+        levels,
+        pa.concat_arrays(keys),
     )
 
 
@@ -117,6 +130,6 @@ def read_item_keys(engine: Engine, table: Table, role: str, settings: Settings) 
         open_items(engine, table, role, settings),
         role,
         settings,
-        lambda _, ids, is_usable: ids.keys.take(np.unique(ids.codes[is_usable])),
+        lambda _, ids, is_usable: _usable_keys(ids, is_usable),
     )
     return chunks.reduce(lambda *both: pa.concat_arrays(both).unique())

@@ -2,7 +2,7 @@
 
 import io
 import itertools
-import logging
+import math
 import re
 from collections.abc import Collection
 from typing import IO
@@ -16,11 +16,10 @@ from urnlda.dataflow.parquet import SUCCESS
 from urnlda.errors import InputError
 from urnlda.inputs.columns import fold
 from urnlda.inputs.window import outside_window
+from urnlda.notices import warn
 from urnlda.settings import EventSettings
 from urnlda.values.ids import TEXT
 from urnlda.values.times import MICROS_PER_DAY, NO_TIME, read_times, to_micros
-
-log = logging.getLogger(__name__)
 
 _CODECS = {
     rb"\x1f\x8b": "gzip",
@@ -117,19 +116,19 @@ class Pruner:
     def kept(self, siblings: list[Entry]) -> list[Entry]:
         """Return the entries that may hold times in the window.
 
-        A folder reaches as far as the next, so that one of a week or a month is not lost.
+        A folder reaches as far as the next, so that one of a week or a month is not lost. Nothing
+        says where the last one ends.
         """
         days = {each: self._day(each) for each in siblings if each.is_folder}
         starts = sorted(set(days.values()) - {NO_TIME})
         if not (starts and self._settings):
             return siblings
-        step = starts[-1] - starts[-2] if starts[1:] else MICROS_PER_DAY
         window = self._settings.since, self._settings.until
         since, until = (at and to_micros(self._settings.instant(at)) for at in window)
         # A day to spare on each side, since the folders may go by another time zone.
         outside = {
             start
-            for start, end in itertools.pairwise([*starts, starts[-1] + step])
+            for start, end in itertools.pairwise([*starts, math.inf])
             if (since and end + MICROS_PER_DAY <= since)
             or (until and start - MICROS_PER_DAY >= until)
         }
@@ -152,7 +151,7 @@ def list_parts(files: Files, path: str, tops: list[Entry], pruner: Pruner) -> Li
         raise InputError(
             f"{path} has no folders like {pruner.column}=2024-06-30. Check events.partition_col."
         )
-    if pruner.skipped and not entries:
+    if pruner.skipped and not any(entry.size for entry in entries):
         raise InputError(f"{path} has no folder in the window. Check --since and --until.")
     if not any(entry.size for entry in entries):
         raise InputError(f"{path} is empty. Give Parquet, CSV or JSON lines with at least one row.")
@@ -204,6 +203,4 @@ def _refuse_empty_parts(files: Files, entries: list[Entry]) -> None:
                 f"{entry.path} has 0 bytes: it was cut short, or is still being written. "
                 "Export it again, or remove it if it has no rows."
             )
-        log.warning(
-            "%s is empty. Its folder has %s, so it is taken to have no rows.", entry.path, SUCCESS
-        )
+        warn(f"{entry.path} is empty. Its folder has {SUCCESS}, so it is taken to have no rows.")

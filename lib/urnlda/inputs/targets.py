@@ -1,6 +1,5 @@
 """Reading `--targets`: the items that each audience is wanted for."""
 
-import logging
 import unicodedata
 from typing import NamedTuple
 
@@ -23,9 +22,8 @@ from urnlda.inputs.faults import (
 )
 from urnlda.inputs.items import open_items
 from urnlda.inputs.sources import Table
+from urnlda.notices import warn
 from urnlda.settings import Settings
-
-log = logging.getLogger(__name__)
 
 _PAIR = ["audience", "item"]
 
@@ -84,7 +82,7 @@ def _warn_of_alike_ids(ids: list[str], table: str) -> None:
     for each in ids:
         folded = fold(unicodedata.normalize("NFKC", each))
         if not folded.isdigit() and (other := seen.setdefault(folded, each)) != each:
-            log.warning(
+            warn(
                 f"In {table}, {other!a} and {each!a} are separate audiences. If they are meant "
                 "to be one, spell them the same."
             )

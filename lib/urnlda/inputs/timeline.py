@@ -9,6 +9,7 @@ from urnlda.values.times import MICROS_PER_DAY, NO_TIME
 
 _HANDFUL, _HANDFUL_SHARE = 10, 0.002
 _MOST_STRAY_SHARE = 0.1
+_LEAST_PACE = 0.02  # of the usual rows a day
 _TWO_DAYS, _YEAR = 2 * MICROS_PER_DAY, 366 * MICROS_PER_DAY
 
 
@@ -46,28 +47,33 @@ class Timeline:
     def end(self) -> int | None:
         """Return the time of the newest event, less outliers.
 
-        Those are a handful of rows that are days past the rest, or a tenth that are a year past.
+        Those are a handful of rows that are days past the rest, or up to a tenth of the rows if
+        they are far too few for the time that they add.
         """
         if not (total := int(self.rows.sum())):
             return None
-        handful = min(max(_HANDFUL, _HANDFUL_SHARE * total), _MOST_STRAY_SHARE * total)
-        return min(
-            self._end_without(int(handful), _TWO_DAYS),
-            self._end_without(int(_MOST_STRAY_SHARE * total), _YEAR),
-        )
+        handful = int(min(max(_HANDFUL, _HANDFUL_SHARE * total), _MOST_STRAY_SHARE * total))
+        last, earlier = self.before_newest(handful), self.before_newest(2 * handful)
+        # Rows that follow at about the pace of those before them still count.
+        near = self.newest[self.newest <= last + max(_TWO_DAYS, 5 * (last - earlier))][-1]
+        return int(min(near, self._end_of_bulk()))
 
-    def _end_without(self, rows: int, least_gap: int) -> int:
-        """Return the newest event, less the outliers among the newest `rows`.
-
-        Those that follow at about the pace of the ones before still count.
-        """
-        last, earlier = self.before_newest(rows), self.before_newest(2 * rows)
-        return int(self.newest[self.newest <= last + max(least_gap, 5 * (last - earlier))][-1])
+    def _end_of_bulk(self) -> int:
+        """Return the end of the day after which rows no longer come at a fraction of their pace."""
+        rows, stray = np.cumsum(self.rows), _MOST_STRAY_SHARE * self.rows.sum()
+        first, last = np.searchsorted(rows, [stray, rows[-1] - stray]).tolist()
+        span = self.newest[last] - self.newest[first] + MICROS_PER_DAY
+        due = _LEAST_PACE * rows[-1] / span * (self.newest - self.newest[0])
+        due += stray * np.cumsum(np.diff(self.newest, prepend=self.newest[0]) > _YEAR)
+        at = last + int((rows - due)[last:].argmax())
+        is_apart = np.diff(self.newest[at:]) > _TWO_DAYS
+        return int(self.newest[at + is_apart.argmax() if is_apart.any() else -1])
 
     def start(self) -> int:
-        """Return a moment of the first day, leaving out a handful of rows before the rest."""
-        rows = np.cumsum(self.rows)
-        return int(self.newest[np.searchsorted(rows, _HANDFUL_SHARE * rows[-1], "right")])
+        """Return a moment of the first day, less the outliers before the rest."""
+        rows, backwards = np.cumsum(self.rows), Timeline(-self.newest[::-1], self.rows[::-1])
+        first = self.newest[np.searchsorted(rows, _HANDFUL_SHARE * rows[-1], "right")]
+        return int(max(first, -backwards._end_of_bulk()))
 
     def rows_after(self, moment: int) -> int:
         return int(self.rows[self.newest > moment].sum())

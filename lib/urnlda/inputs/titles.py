@@ -16,8 +16,9 @@ from urnlda.values.words import CONTROL, ENTITY, without_controls, without_entit
 
 
 def _summed(rows: pa.Table) -> pa.Table:
-    summed = rows.group_by(["key", "title"], use_threads=False).aggregate([("rows", "sum")])
-    return summed.rename_columns(["key", "title", "rows"]).combine_chunks()
+    sums = [("rows", "sum"), ("first_user", "min"), ("last_user", "max")]
+    summed = rows.group_by(["key", "title"], use_threads=False).aggregate(sums)
+    return summed.rename_columns(rows.column_names).combine_chunks()
 
 
 def _as_text(column: pa.Array) -> pa.Array:
@@ -51,14 +52,26 @@ def as_phrases(column: pa.Array) -> pa.Array:
 
 @dataclass
 class TitleCounts:
-    table: pa.Table | None = None  # key, title, rows
+    table: pa.Table | None = (
+        None  # key, title, rows, and the least and greatest of its users' hashes
+    )
 
     @classmethod
-    def of(cls, items: Ids, titles: pa.Array, is_counted: BoolArray) -> "TitleCounts":
+    def of(
+        cls, items: Ids, titles: pa.Array, is_counted: BoolArray, users: Ids | None = None
+    ) -> "TitleCounts":
         titles = pc.utf8_trim(_changed(_as_text(titles), f"{ENTITY}|{CONTROL}", _clean), " ")
         some = np.flatnonzero(is_counted & as_mask(pc.not_equal(titles, "")))
         columns = {"key": items.keys.take(items.codes[some]), "title": titles.take(some)}
-        return cls(_summed(pa.table({**columns, "rows": np.ones(len(some), np.int64)})))
+        columns["rows"] = np.ones(len(some), np.int64)
+        user = users.hashes()[some] if users else np.zeros(len(some), np.uint64)
+        return cls(_summed(pa.table({**columns, "first_user": user, "last_user": user})))
+
+    def of_several_users(self) -> "TitleCounts":
+        """Leave out each title that only one user's rows give, since it may be personal."""
+        if self.table is None:
+            return self
+        return TitleCounts(self.table.filter(pc.field("first_user") != pc.field("last_user")))
 
     def __add__(self, other: "TitleCounts") -> "TitleCounts":
         if self.table is None or other.table is None:

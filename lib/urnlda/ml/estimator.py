@@ -1,6 +1,5 @@
 """The estimator."""
 
-import tempfile
 import uuid
 from typing import Any, Self
 
@@ -19,6 +18,7 @@ from urnlda.ml.vectors import as_events, entries
 from urnlda.model.item_blocks import join_model_rows
 from urnlda.pipelines.job_engine import job_engine
 from urnlda.pipelines.reading import Sources, read_inputs
+from urnlda.runs.scratch_folder import own_temporary_folder
 from urnlda.settings import Settings
 from urnlda.training.initial_state import InitialState
 from urnlda.training.resumable import Resuming, sweep_resumably
@@ -48,7 +48,7 @@ class LDA(Estimator[LDAModel], LDAParams, DefaultParamsReadable["LDA"], DefaultP
             )
         with job_engine([dataset], settings, owns_session=False) as engine:
             home = self.given("workDir") or dataset.sparkSession.sparkContext.getCheckpointDir()
-            folder = home or f"file:{tempfile.gettempdir()}"
+            folder = home or f"file:{own_temporary_folder()}"
             files, work = engine.files(folder), f"{folder}/urnlda-{uuid.uuid4().hex}"
             # Each node has a temporary folder of its own, so only the driver may use this one.
             by_driver = not (home or engine.machines().is_one_machine)

@@ -6,7 +6,7 @@ from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasCheckpointInterval, HasFeaturesCol, HasMaxIter, HasSeed
 
 from urnlda.errors import SettingsError
-from urnlda.settings import Settings, resolve
+from urnlda.settings import USUAL_CHECKPOINT_EVERY, Settings, resolve
 
 _SETTINGS = {
     "k": "model.topics",
@@ -46,11 +46,11 @@ class LDAParams(HasFeaturesCol, HasMaxIter, HasSeed, HasCheckpointInterval):
         training = Settings().training
         self._setDefault(
             k=10,
-            maxIter=training.sweeps,
+            maxIter=training.sweeps_when_cold,
             seed=training.seed,
             optimizer="online",
             topicDistributionCol="topicDistribution",
-            checkpointInterval=training.checkpoint_every,
+            checkpointInterval=USUAL_CHECKPOINT_EVERY,
             optimizeDocConcentration=False,
             learningOffset=1024.0,
             learningDecay=0.51,
@@ -63,7 +63,11 @@ class LDAParams(HasFeaturesCol, HasMaxIter, HasSeed, HasCheckpointInterval):
         setting = _SETTINGS.get(self._resolveParam(param).name)
         if setting and not self.isSet(param):
             section, key = setting.split(".")
-            own = resolve(self.given("settings")).model_dump(exclude_unset=True).get(section, {})
+            own = (
+                resolve(self.given("settings"))
+                .model_dump(exclude_unset=True, exclude_none=True)
+                .get(section, {})
+            )
             return own.get(key, super().getOrDefault(param))
         return super().getOrDefault(param)
 
@@ -81,7 +85,13 @@ class LDAParams(HasFeaturesCol, HasMaxIter, HasSeed, HasCheckpointInterval):
 
     def as_settings(self) -> Settings:
         asked = {name: self.given(name) if self.isSet(name) else None for name in _SETTINGS}
-        base = resolve({"events.repeats": "count"}, self.given("settings"))
+        # A feature's index is no one's words, so none is dropped or taken for a placeholder.
+        as_vectors = {"events.repeats": "count", "events.min_users_per_item": 1}
+        base = resolve(
+            as_vectors,
+            {"events.trust_ids": True, "events.weight_col": "weight"},
+            self.given("settings"),
+        )
         topics, alphas = self.getK(), self.given("docConcentration")
         if topics == "auto" or base.topics.curation:
             raise SettingsError("LDA has k topics, with no `auto` or curation. Use urnlda.train.")

@@ -21,6 +21,7 @@ class EarlierModel(NamedTuple):
     has_same_input: bool
     is_found_again: bool  # whether a cold start of this run would repeat its sweeps exactly
     has_same_settings: bool = False  # of the model and the graph, which both have or both lack
+    may_name_a_user: bool = False  # whether its names may come from items that this run bars
 
     @property
     def summary(self) -> Summary:
@@ -31,16 +32,14 @@ class EarlierModels(NamedTuple):
     start: EarlierModel | None = None  # for a warm start
     before: EarlierModel | None = None  # whose topic ids carry on
     replaced: EarlierModel | None = None  # that of the run which this one replaces
+    later: EarlierModel | None = None  # for a backfill, the one whose ids the curation file has
     next_topic_id: int = 0
+    next_theme_id: int = 0
 
     @property
     def with_ids(self) -> list[EarlierModel]:
         """The models whose topic ids this run's topics may take, from the first choice."""
-        return [each for each in (self.before, self.replaced) if each]
-
-    @property
-    def next_theme_id(self) -> int:
-        return max((each.summary.next_theme_id for each in self.with_ids), default=0)
+        return [each for each in (self.before, self.replaced, self.later) if each]
 
 
 def matched_numbers(earlier: Catalogue, catalogue: Catalogue) -> Int64Array:

@@ -13,8 +13,7 @@ from urnlda.kernels.arrays import BoolArray
 from urnlda.kernels.caps import Caps
 from urnlda.kernels.keys import starts_of
 
-RULE_COLUMNS = "is_banned", "is_private", "capped_groups"
-"""Of `_model/items`, in a model that has rules."""
+_RULE_COLUMNS = "is_banned", "is_private", "capped_groups", "is_unchecked"
 
 
 class StoredRules(BaseModel):
@@ -23,7 +22,15 @@ class StoredRules(BaseModel):
     caps: list[PositiveInt] = []
     """The count of each `[[at_most]]`. Group g is capped by the one at g modulo their number."""
     private_topics: list[int] = []
-    """The topics that are mostly of private or banned items. None of them heads a row."""
+    """The topics that are mostly of private or banned items. No list or row names them."""
+    values: dict[str, bool] | None = None
+    """Each value that a rule names, and whether an item had it. None if that is not known."""
+    marks_unchecked: bool = True
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns of `_model/items` that hold the rest of the rules."""
+        return _RULE_COLUMNS if self.marks_unchecked else _RULE_COLUMNS[:-1]
 
 
 class ItemRules(NamedTuple):
@@ -33,17 +40,24 @@ class ItemRules(NamedTuple):
     is_private: BoolArray  # (items,) whether it is never a reason, as no banned item is
     caps: Caps
     counts: list[int]  # as `StoredRules.caps`
+    is_unchecked: BoolArray  # (items,) whether it is banned only since the catalogue lacks it
 
     def columns(self, first: int, end: int) -> dict[str, pa.Array]:
-        """Return RULE_COLUMNS for a range of items."""
+        """Return `StoredRules.columns` for a range of items."""
         groups = pa.LargeListArray.from_arrays(self.caps.starts, self.caps.groups)
-        whole = pa.array(self.is_banned), pa.array(self.is_private), groups
+        whole = (
+            pa.array(self.is_banned),
+            pa.array(self.is_private),
+            groups,
+            pa.array(self.is_unchecked),
+        )
         some = np.arange(first, end)
-        return {name: each.take(some) for name, each in zip(RULE_COLUMNS, whole, strict=True)}
+        return {name: each.take(some) for name, each in zip(_RULE_COLUMNS, whole, strict=True)}
 
     @classmethod
     def from_columns(cls, columns: Mapping[str, pa.Array], stored: StoredRules) -> "ItemRules":
-        banned, private, groups = (columns[name] for name in RULE_COLUMNS)
+        banned, private, groups = (columns[name] for name in _RULE_COLUMNS[:-1])
         numbers = pc.list_flatten(groups).to_numpy().astype(np.int32)
         caps = Caps.of(starts_of(list_lengths(groups)), numbers, stored.caps)
-        return cls(np.array(banned, bool), np.array(private, bool), caps, stored.caps)
+        unchecked = np.array(columns.get("is_unchecked", np.zeros(len(banned))), bool)
+        return cls(np.array(banned, bool), np.array(private, bool), caps, stored.caps, unchecked)

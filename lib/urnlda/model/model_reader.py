@@ -28,7 +28,7 @@ from urnlda.model.item_blocks import (
     partition_by_range,
 )
 from urnlda.model.item_levels import ItemLevels
-from urnlda.model.item_rules import RULE_COLUMNS, ItemRules
+from urnlda.model.item_rules import ItemRules
 from urnlda.model.stored import MODEL, MODEL_ITEMS, damaged
 from urnlda.model.summary import Summary
 from urnlda.values.ids import TEXT, id_texts
@@ -64,7 +64,7 @@ def read_model(
 
 def read_whole_model(threads: Threads, run: str, summary: Summary) -> StoredModel:
     """Read a model as one block in this process, with all that serving needs."""
-    similar = SIMILAR_COLUMNS if summary.format_version > 1 else ()
+    similar = SIMILAR_COLUMNS if summary.has_similar else ()
     columns = _Columns(("title", *similar), LIST_COLUMNS, None)
     open_frame = functools.partial(ParquetFrame, threads)
     return _read(threads.files(run), open_frame, run, summary, columns)
@@ -139,7 +139,7 @@ def _from_frame(frame: Frame, path: str, summary: Summary, columns: _Columns) ->
     facts = {name: items[name].to_numpy().astype(np.float32) for name in summary.fact_columns}
     model = BlockedModel(summary, catalogue, titles, ItemBlocks(blocks, bounds), facts)
     if summary.rules:
-        ruled = {name: plain(items[name]) for name in RULE_COLUMNS}
+        ruled = {name: plain(items[name]) for name in summary.rules.columns}
         model = model._replace(rules=ItemRules.from_columns(ruled, summary.rules))
     if summary.has_candidates:
         model = model._replace(is_candidate=np.array(items["is_candidate"], bool))

@@ -9,6 +9,7 @@ from typing import Any
 
 from urnlda.contracts import FORMAT_VERSION
 from urnlda.errors import ModelError, NewerFormatError
+from urnlda.model.upgrade import upgraded
 
 ReadBytes = Callable[[str], bytes | None]
 """A file's content, or None if there is no such file."""
@@ -31,21 +32,20 @@ _NAME_THE_RUN = "Name a run's own folder. The next `train` into this one rebuild
 
 
 def read_document(read: ReadBytes, path: str, advice: str = _RESTORE) -> dict[str, Any] | None:
-    """Read a versioned JSON document, or return None if it is not there."""
+    """Read a JSON document of any format as one of today's, or return None if it is not there."""
     content = read(path)
     if content is None:
         return None
     try:
         document: dict[str, Any] = json.loads(content, parse_constant=int)  # JSON has no NaN.
-        newer = document["format_version"] > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError, RecursionError):
+        if document["format_version"] <= FORMAT_VERSION:
+            return upgraded(document)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise damaged(path, "it is not a whole urnlda document", advice) from None
-    if newer:
-        raise NewerFormatError(
-            f"{path} has format {document['format_version']}, and this urnlda reads up to "
-            f"{FORMAT_VERSION}. Upgrade urnlda."
-        )
-    return document
+    raise NewerFormatError(
+        f"{path} has format {document['format_version']}, and this urnlda reads up to "
+        f"{FORMAT_VERSION}. Upgrade urnlda."
+    )
 
 
 def document_bytes(document: Mapping[str, Any]) -> bytes:

@@ -8,14 +8,13 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BaseModel, Field, PositiveInt, ValidationError, model_validator
 
-from urnlda.contracts import FORMAT_VERSION
 from urnlda.kernels.arrays import BoolArray, Float64Array, Int32Array, Int64Array
 from urnlda.kernels.fold_in import ItemRows, TopicArrays, largest
-from urnlda.kernels.reasons import SOURCES
-from urnlda.model.item_rules import RULE_COLUMNS, StoredRules
+from urnlda.model.item_rules import StoredRules
 from urnlda.model.regrouping import merged_rows
 from urnlda.model.stored import MODEL, ReadBytes, damaged, read_document
 from urnlda.model.stored_ranker import Ranker, RankingTest
+from urnlda.model.stored_settings import StoredEventSettings, StoredRecommendSettings
 from urnlda.settings import EventSettings, RecommendSettings
 
 TopicId = Annotated[int, Field(ge=0, lt=2**31)]
@@ -171,10 +170,9 @@ class TopicSet(TopicNumbers):
 class Summary(TopicSet):
     """The content of `_model/model.json`."""
 
-    format_version: int = FORMAT_VERSION
     run_id: str
-    events: EventSettings
-    recommend: RecommendSettings
+    event_settings: StoredEventSettings
+    recommend_settings: StoredRecommendSettings
     end: datetime | None
     """The moment that decay counts from."""
     items: PositiveInt
@@ -186,12 +184,32 @@ class Summary(TopicSet):
     rules: StoredRules | None = None
     has_candidates: bool = False
     """Whether `_model/items` marks the run's candidates, in `is_candidate`."""
+    has_similar: bool = True
+    """Whether `_model/items` lists each item's similar ones."""
     ranking_test: RankingTest | None = None
+
+    @model_validator(mode="after")
+    def _settings_are_usable(self) -> Self:
+        _ = self.events, self.recommend
+        return self
+
+    @cached_property
+    def events(self) -> EventSettings:
+        return self.event_settings.as_settings()
+
+    @cached_property
+    def recommend(self) -> RecommendSettings:
+        return self.recommend_settings.as_settings()
+
+    @cached_property
+    def is_public(self) -> BoolArray:
+        """Tell for each topic whether a list or a row may name it to a shopper."""
+        return ~np.isin(self.topic_ids, self.rules.private_topics if self.rules else [])
 
     @property
     def item_columns(self) -> list[str]:
         """The columns that `_model/items` has in this model, and not in every one."""
-        ruled = RULE_COLUMNS if self.rules else ()
+        ruled = self.rules.columns if self.rules else ()
         return [*self.fact_columns, *ruled, *["is_candidate"] * self.has_candidates]
 
     @cached_property
@@ -203,9 +221,9 @@ class Summary(TopicSet):
     def fact_columns(self) -> list[str]:
         return self.ranker.facts if self.ranker else []
 
-    def gives_topic(self, sources: Int32Array, leaders: Int32Array) -> BoolArray:
-        """Tell which recommendations name a topic. In format 1, only those that a topic led to."""
-        return (leaders >= 0) & ((sources == SOURCES.index("topic")) | (self.format_version > 1))
+    def gives_topic(self, leaders: Int32Array) -> BoolArray:
+        """Tell which recommendations name the topic that led to them."""
+        return (leaders >= 0) & self.is_public[leaders]
 
     def document(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

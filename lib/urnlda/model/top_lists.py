@@ -23,6 +23,11 @@ class TopLists(NamedTuple):
     items: Int64Array  # (cells,)
     probabilities: Float64Array  # (cells,) falling within a topic
 
+    def kept(self, is_kept: BoolArray) -> "TopLists":
+        """Return the lists with only some of their cells."""
+        starts = np.append(0, np.cumsum(is_kept))[self.starts]
+        return TopLists(starts, self.items[is_kept], self.probabilities[is_kept])
+
 
 class ListedCells(NamedTuple):
     """Some of a model's cells, in any order. Each array is (cells,)."""

@@ -5,7 +5,7 @@ from urnlda.inputs.events import open_events
 from urnlda.inputs.sources import Table
 from urnlda.inputs.targets import read_targets
 from urnlda.model.model_reader import read_model
-from urnlda.pipelines.scored_log import read_scored_log
+from urnlda.pipelines.scored_log import checked_inputs, read_scored_log
 from urnlda.recommend.audience_items import match_targets
 from urnlda.recommend.audience_scores import AudienceScorer
 from urnlda.runs import accounts, manifest_parts
@@ -33,12 +33,14 @@ def audience(
                 model = read_model(
                     engine, stored.path, stored.summary, with_neighbours=True
                 ).published()
-                wanted = match_targets(listed, model.catalogue, model.levels)
+                wanted = match_targets(listed, model.catalogue, model.levels, model.rules)
+                of_lists = checked_inputs(run, stored, event_log)
             of_targets = targets_account(listed, wanted)
             scored = read_scored_log(engine, event_log, model, settings, run.stage)
         inputs = stored.identity, event_log.excluded, targets_digest(listed)
         manifest = run.request(
             {
+                **of_lists,
                 "model_run_id": stored.summary.run_id,
                 "input_fingerprint": accounts.fingerprint(scored.events, *inputs),
                 "events": accounts.events_account(scored.events, scored.counts),

@@ -50,7 +50,7 @@ def backtest(
     listed = None if targets is None else read_targets(engine, targets, settings)
     inputs = read_inputs(engine, sources, before, stage)
     assert inputs.calendar
-    wanted = listed and match_targets(listed, inputs.catalogue, inputs.levels)
+    wanted = listed and match_targets(listed, inputs.catalogue, inputs.levels, inputs.rules)
     of_targets = listed and wanted and targets_account(listed, wanted)
     with stage("read_future"):
         future, rows, covered = _read_future(engine, sources, inputs, after)

@@ -3,22 +3,26 @@
 from importlib.metadata import version
 from typing import NamedTuple
 
+import numpy as np
+
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.progress import Stages
 from urnlda.graph.cold import with_cold_rows
 from urnlda.model.earlier_models import EarlierModels
 from urnlda.model.item_blocks import BlockedModel
+from urnlda.model.item_rules import StoredRules
+from urnlda.model.stored_settings import StoredEventSettings, StoredRecommendSettings
 from urnlda.model.summary import Summary
 from urnlda.pipelines.reading import Inputs
 from urnlda.recommend.candidates import require_known
 from urnlda.recommend.holdout_split import HoldoutSplit, split_sample
 from urnlda.recommend.item_neighbours import LinkedItems, with_neighbours
 from urnlda.recommend.ranking_choice import Lesson, RankingChoice, choose_ranking
-from urnlda.recommend.rules import stored_rules, warn_if_dropped
+from urnlda.recommend.rule_lapses import require_matches
 from urnlda.settings import Settings
 from urnlda.topics.curation import Curation
 from urnlda.topics.initial_topics import InitialTopics, initial_topics
-from urnlda.topics.published_topics import PublishedTopics, finish_topics
+from urnlda.topics.published_topics import NameTexts, PublishedTopics, finish_topics
 from urnlda.topics.themes import with_themes
 from urnlda.training.restarts import is_worth_restarts
 from urnlda.training.resumable import Resuming, SweptModel, sweep_resumably
@@ -50,7 +54,8 @@ def make_model(
     """Choose the topics, run the sweeps, assemble the model and learn its ranking."""
     corpus, threads, curation = inputs.corpus, engine.driver, curation.at_level(inputs.levels)
     require_known(inputs.candidates, inputs.catalogue)
-    warn_if_dropped(inputs.rules, earlier.before.summary if earlier.before else None)
+    if inputs.rule_file:
+        require_matches(inputs.rule_file, earlier.with_ids)
     with stage("train", is_quiet=True):
         with stage("choose_topics"):
             sampled = _sample_if_needed(inputs, settings)
@@ -63,8 +68,12 @@ def make_model(
             swept = sweep_resumably(engine, corpus, inputs.graph, initial.state, settings, resuming)
     with stage("write", is_quiet=True):
         with stage("assemble_model"):
+            is_private = (
+                inputs.rules.is_private if inputs.rules else np.zeros(len(inputs.titles), bool)
+            )
+            texts = NameTexts(inputs.name_texts, is_private)
             topics = finish_topics(
-                swept.trained, initial, earlier, corpus.catalogue, inputs.name_texts, settings
+                swept.trained, initial, earlier, corpus.catalogue, texts, settings
             )
             sample = sampled.pairs if sampled else None
             topics = with_themes(topics, sample, earlier, curation, inputs.name_texts, settings)
@@ -118,15 +127,13 @@ def _model(
     summary = Summary(
         **topics.described.model_dump(),
         run_id=run_id,
-        events=inputs.as_read,
-        recommend=settings.recommend,
+        event_settings=StoredEventSettings.of(inputs.as_read),
+        recommend_settings=StoredRecommendSettings.of(settings.recommend),
         end=None if inputs.end is None else from_micros(inputs.end),
         items=len(inputs.catalogue.tokens),
         per_profile=settings.topics.per_profile,
         item_level=settings.items.level_col,
-        rules=stored_rules(inputs.rules, topics.lists, topics.described.topic_ids)
-        if inputs.rules
-        else None,
+        rules=_stored_rules(inputs, topics),
         has_candidates=inputs.candidates is not None,
     )
     is_listed = inputs.catalogue.allowed(inputs.candidates, None)
@@ -138,4 +145,13 @@ def _model(
         levels=inputs.levels,
         rules=inputs.rules,
         is_candidate=is_listed if summary.has_candidates else None,
+    )
+
+
+def _stored_rules(inputs: Inputs, topics: PublishedTopics) -> StoredRules | None:
+    if not (inputs.rules and inputs.rule_file):
+        return None
+    private = np.array(topics.described.topic_ids)[topics.is_private].tolist()
+    return StoredRules(
+        caps=inputs.rules.counts, private_topics=private, values=inputs.rule_file.values()
     )

@@ -1,11 +1,12 @@
 """The start of a job: read the inputs into blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from urnlda.corpus.pairs import Pairs, decay_of, sum_pairs
+from urnlda.corpus.placeholders import check_leading_items
 from urnlda.corpus.tokens import Corpus, build_corpus
 from urnlda.dataflow.blocks import Blocks
 from urnlda.dataflow.engine import Engine
@@ -22,10 +23,11 @@ from urnlda.inputs.titles import titles_of
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.item_levels import ItemLevels
 from urnlda.model.item_rules import ItemRules
-from urnlda.recommend.rules import read_rules, rules_digest
+from urnlda.recommend.rules import RuleFile, read_rules, rules_digest
 from urnlda.runs import accounts
 from urnlda.runs.accounts import InputAccount
-from urnlda.settings import EventSettings, Settings
+from urnlda.runs.lapses import given_inputs
+from urnlda.settings import OFF, EventSettings, Settings, or_off
 from urnlda.training.plan import count_user_blocks
 from urnlda.values.pair_sums import Decay
 
@@ -36,6 +38,18 @@ class Sources(NamedTuple):
     events: Table
     edges: Sequence[Table] = ()
     items: Table | None = None
+    off: Collection[str] = ()  # `edges` and `items`, where they were given as `none`
+
+    @classmethod
+    def of(cls, events: Table, edges: Sequence[Table], items: Table | None) -> "Sources":
+        """Take the tables as a user gave them, with `none` for one that is left out on purpose."""
+
+        def is_off(table: Table) -> bool:
+            return or_off(table) is OFF
+
+        graphs = [each for each in edges if each is not None and not is_off(each)]
+        off = ["edges"] * any(map(is_off, edges)) + ["items"] * is_off(items)
+        return cls(events, graphs, None if is_off(items) else items, off)
 
 
 class Inputs(NamedTuple):
@@ -50,10 +64,12 @@ class Inputs(NamedTuple):
     name_texts: pa.Array  # (items,) what topics' names are made from
     levels: ItemLevels | None
     candidates: pa.Array | None
+    rule_file: RuleFile | None
     rules: ItemRules | None
     calendar: Calendar | None
     as_read: EventSettings  # as in `Events`
     account: InputAccount
+    given: dict[str, bool]  # as a manifest's `inputs`, but for the curation
 
 
 def partition_pairs(
@@ -112,30 +128,38 @@ def read_inputs(
         calendar, tally = calendar_of(events, settings), events.totals.tally
         decay = decay_of(events, settings)._replace(cut=calendar.cut if calendar else None)
         pairs = partition_pairs(engine, events, settings, decay, user_blocks)
-        corpus = build_corpus(pairs, tally.id_type("item_id"), settings.events, withhold)
+        public = [each for each in (listed and listed.keys, candidates) if each is not None]
+        public = [levels.applied_to(each) for each in public] if levels else public
+        corpus = build_corpus(pairs, tally.id_type("item_id"), settings.events, withhold, public)
         events.chunks.release()
     accounts.require_tokens(events, corpus)
     of_events = accounts.corpus_account(events, corpus, event_log.source.columns.get("title"))
+    check_leading_items(corpus.catalogue, public, settings.events)
     accounts.say_titles(listed and listed.column, of_events["title_column"])
     graph = None
     if edges:
         with stage("scan_edges"):
-            graph = read_graph(edges, corpus.catalogue, event_log.excluded, levels, settings)
+            barred = [each for each in (event_log.excluded, corpus.personal) if each is not None]
+            graph = read_graph(edges, corpus.catalogue, pa.concat_arrays(barred), levels, settings)
 
     catalogue = with_cold_items(corpus.catalogue, graph)
-    titles = [each for each in (listed and listed.titles, events.totals.titles.commonest()) if each]
+    in_log = events.totals.titles
+    in_log = in_log if settings.events.min_users_per_item == 1 else in_log.of_several_users()
+    titles = [each for each in (listed and listed.titles, in_log.commonest()) if each]
     for_names = [listed.name_texts] if listed and listed.name_texts else []
     if levels:
         titles = [level_titles(levels, titles), *titles]
         for_names = [*(level_texts(levels, each) for each in for_names), *for_names]
     digests = graph and graph.digests, [each.digest() for each in (*titles, *for_names)]
     rules = rule_file.applied_to(catalogue, levels) if rule_file else None
-    of_rules = [rules_digest(rules, catalogue)] if rules else []
+    others: list[object] = [rules_digest(rules, catalogue)] if rules else []
+    if listed and len(corpus.personal):  # The catalogue has had a say in which items are kept.
+        others.append(corpus.personal)
     account = InputAccount(
         of_events,
         accounts.items_account(listed) if listed else None,
         accounts.edges_account(graph, corpus) if graph else None,
-        accounts.fingerprint(events, digests, event_log.excluded, candidates, *of_rules),
+        accounts.fingerprint(events, digests, event_log.excluded, candidates, *others),
     )
     item_titles = titles_of(catalogue.keys, titles)
     return Inputs(
@@ -148,8 +172,21 @@ def read_inputs(
         name_texts=titles_of(catalogue.keys, for_names) if for_names else item_titles,
         levels=levels,
         candidates=candidates,
+        rule_file=rule_file,
         rules=rules,
         calendar=calendar,
         as_read=events.as_read,
         account=account,
+        given=given_inputs(
+            {
+                "exclude-users": event_log.excluded_users,
+                "exclude-items": event_log.excluded,
+                "rules": (rule_file.columns if rule_file else {})
+                if settings.recommend.rules
+                else None,
+                "candidates": candidates,
+                "items": listed and listed.keys,
+                "edges": edges or None,
+            }
+        ),
     )

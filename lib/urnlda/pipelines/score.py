@@ -1,15 +1,16 @@
 """The `score` job."""
 
 from urnlda.dataflow.engine import Engine
+from urnlda.errors import SettingsError
 from urnlda.inputs.events import open_events
 from urnlda.inputs.sources import Table
 from urnlda.model.model_reader import read_model
 from urnlda.pipelines.reading import read_candidates
-from urnlda.pipelines.scored_log import read_scored_log
-from urnlda.recommend.candidates import require_known, warn_if_unlisted
-from urnlda.recommend.rules import require_own_rules
+from urnlda.pipelines.scored_log import checked_inputs, read_scored_log
+from urnlda.recommend.candidates import require_known
 from urnlda.runs import accounts, manifest_parts
 from urnlda.runs.attempt import Published, Target, attempt
+from urnlda.runs.manifest import settings_of
 from urnlda.runs.stored_run import StoredRun
 from urnlda.settings import Settings
 from urnlda.tables.user_pass import Destination, write_user_tables
@@ -29,13 +30,14 @@ def score(
                 ).published()
                 candidates = read_candidates(engine, settings, model.levels)
                 require_known(candidates, model.catalogue)
-                require_own_rules(settings.recommend, model.summary)
-                if recommends or settings.recommend.rows:
-                    warn_if_unlisted(model.summary, candidates)
+                _require_own_rules(settings, stored)
+                offers = {"candidates": candidates} if recommends or settings.recommend.rows else {}
+                of_lists = checked_inputs(run, stored, event_log, **offers)
             scored = read_scored_log(engine, event_log, model, settings, run.stage)
         excluded = event_log.excluded
         manifest = run.request(
             {
+                **of_lists,
                 "model_run_id": stored.summary.run_id,
                 "input_fingerprint": accounts.fingerprint(
                     scored.events, stored.identity, candidates, excluded
@@ -54,3 +56,13 @@ def score(
             manifest = manifest | manifest_parts.of_tables(users.tables) | {"metrics": metrics}
         run.publish(manifest)
     return run.result
+
+
+def _require_own_rules(settings: Settings, stored: StoredRun) -> None:
+    """Refuse rules other than the model's, since this job has no catalogue to check them on."""
+    rules = settings.recommend.rules
+    if rules and rules != settings_of(stored.manifest).recommend.rules:
+        raise SettingsError(
+            f"This job obeys the rules that the run {stored.summary.run_id} was trained with, and "
+            "cannot take others. Give --rules to train, and leave out recommend.rules here."
+        )

@@ -14,6 +14,10 @@ from urnlda.inputs.events import EventLog, Events, read_events
 from urnlda.model.item_blocks import BlockedModel
 from urnlda.pipelines.reading import partition_pairs
 from urnlda.runs import accounts
+from urnlda.runs.attempt import Attempt
+from urnlda.runs.lapses import given_inputs, require_inputs_of_model
+from urnlda.runs.manifest import Manifest
+from urnlda.runs.stored_run import StoredRun
 from urnlda.settings import Settings
 from urnlda.values.days import local_day
 
@@ -42,3 +46,21 @@ def read_scored_log(
     end = events.totals.timeline.end()
     last_day = None if end is None else local_day(end, settings.events.timezone)
     return ScoredLog(events, pairs, counts, events.totals.tally.id_type("user_id"), last_day)
+
+
+def checked_inputs(
+    run: Attempt, stored: StoredRun, event_log: EventLog, **others: pa.Array | None
+) -> Manifest:
+    """Return the manifest's part on the job's lists, unless it lacks one that it needs."""
+    lists = {
+        "exclude-users": event_log.excluded_users,
+        "exclude-items": event_log.excluded,
+        **others,
+    }
+    given = given_inputs(lists)
+    if not run.must_build:
+        return {"inputs": given}
+    waived = require_inputs_of_model(
+        given, lists, run.settings, stored.manifest, run.runs_to_match()
+    )
+    return {"inputs": given, "inputs_waived": waived}

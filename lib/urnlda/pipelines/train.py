@@ -8,8 +8,10 @@ from urnlda.dataflow.engine import Engine
 from urnlda.evaluation.withheld import Measurer
 from urnlda.model.item_blocks import BlockedModel
 from urnlda.model.stored import MODEL
+from urnlda.notices import warn
 from urnlda.pipelines.modelling import Modelled, make_model
 from urnlda.pipelines.reading import Inputs, Sources, read_inputs
+from urnlda.recommend.rule_lapses import require_no_lapse
 from urnlda.recommend.similar import find_similar
 from urnlda.report.page import write_report
 from urnlda.runs import manifest_parts
@@ -23,7 +25,7 @@ from urnlda.runs.freshness import freshness_checks
 from urnlda.runs.gate import findings, verdict
 from urnlda.runs.history import History, read_history
 from urnlda.runs.input_figures import figures_of, sample_input
-from urnlda.runs.logged_warnings import kept_warnings
+from urnlda.runs.lapses import require_inputs, turned_off
 from urnlda.runs.manifest import Manifest
 from urnlda.settings import Settings
 from urnlda.tables.item_tables import write_item_tables
@@ -47,14 +49,20 @@ def train(
     warm_start: str | None = None,
 ) -> Published:
     """Train a model and publish its run. `warm_start` is a run, an output folder or "latest"."""
-    with kept_warnings() as warnings, attempt(engine, target, "train", settings) as run:
+    with attempt(engine, target, "train", settings) as run:
         curation = read_curation(engine, settings)
         inputs = _read(run, sources)
-        manifest = run.request(manifest_parts.of_inputs(inputs.account, warm_start, curation))
+        curated = {"curation": True} if curation.path else {}  # Its entries may all be taken out.
+        request = manifest_parts.of_inputs(inputs.account, warm_start, curation)
+        manifest = run.request(request | {"inputs": inputs.given | curated})
         if run.must_build:
-            history = _read_history(run, inputs, warm_start, curation)
+            history = _read_history(run, inputs, warm_start)
+            spared = turned_off(settings) | {*sources.off}
+            require_inputs(manifest["inputs"], spared, [*history.followed, *run.runs_to_match()])
+            curation.require_issued(history.models.next_topic_id, history.models.next_theme_id)
+            _require_rules_hold(run, inputs, history)
             manifest = manifest | manifest_parts.of_history(history)
-            manifest = _build(run, inputs, history, curation, manifest, warnings)
+            manifest = _build(run, inputs, history, curation, manifest)
         run.publish(manifest)
     return run.result
 
@@ -65,13 +73,12 @@ def _build(
     history: History,
     curation: Curation,
     request: Manifest,
-    warnings: list[str],
 ) -> Manifest:
     """Write the draft of a run, and return its manifest, unless the gate refuses it."""
     with run.stage("check_input"):  # before training, so that a bad night fails soon
         request, outcomes = _check_input(run, inputs, history, request)
     untrained = [skipped(name, "the run was refused before training") for name in TRAINED_CHECKS]
-    early = _judged(run, request, [*outcomes, *untrained], warnings)
+    early = _judged(run, request, [*outcomes, *untrained])
     if early["gate"]["outcome"] == "refused":
         _write_page(run, early, None)
         run.refuse(early, history.manifests[0]["run_id"])
@@ -100,7 +107,7 @@ def _build(
     }
     if history.manifests:
         outcomes += model_checks(trained, history.manifests, run.settings.gate)
-    manifest = _judged(run, trained, outcomes, warnings)
+    manifest = _judged(run, trained, outcomes)
     _write_page(run, manifest, made.model)
     _enforce_gate(run, manifest, history)
     return manifest
@@ -121,19 +128,22 @@ def _read(run: Attempt, sources: Sources) -> Inputs:
         )
 
 
-def _read_history(
-    run: Attempt, inputs: Inputs, warm_start: str | None, curation: Curation
-) -> History:
+def _read_history(run: Attempt, inputs: Inputs, warm_start: str | None) -> History:
     with run.stage("earlier_runs"):
-        history = read_history(run, warm_start, inputs.corpus.catalogue, inputs.account)
-    curation.require_issued(history.models.next_topic_id, history.models.next_theme_id)
-    previous = history.manifests[0] if history.manifests else {}
-    if previous.get("curation") and not curation.path:
-        log.warning("The previous run was curated, and this one has no --curation.")
-    for name, given in (("items", inputs.account.items), ("edges", inputs.account.edges)):
-        if name in previous and not given:
-            log.warning(f"The previous run had --{name}, and this one has none.")
-    return history
+        return read_history(run, warm_start, inputs.corpus, inputs.account)
+
+
+def _require_rules_hold(run: Attempt, inputs: Inputs, history: History) -> None:
+    if inputs.rule_file and inputs.rules:
+        for earlier in history.models.with_ids:
+            require_no_lapse(
+                inputs.rule_file,
+                inputs.rules,
+                inputs.catalogue,
+                inputs.levels,
+                earlier,
+                is_forced=run.target.force,
+            )
 
 
 def _check_input(
@@ -154,11 +164,9 @@ def _check_input(
     ]
 
 
-def _judged(
-    run: Attempt, manifest: Manifest, outcomes: list[Outcome], warnings: list[str]
-) -> Manifest:
+def _judged(run: Attempt, manifest: Manifest, outcomes: list[Outcome]) -> Manifest:
     gate = verdict(outcomes, run.settings.gate, force=run.target.force)
-    return manifest | {"gate": gate, "warnings": list(warnings)}
+    return manifest | {"gate": gate, "warnings": list(run.warnings)}
 
 
 def _enforce_gate(run: Attempt, manifest: Manifest, history: History) -> None:
@@ -166,7 +174,7 @@ def _enforce_gate(run: Attempt, manifest: Manifest, history: History) -> None:
     if gate["outcome"] == "refused":
         run.refuse(manifest, history.manifests[0]["run_id"])
     if not gate["passed"]:
-        log.warning("Publishing, though the gate would refuse this run: %s.", findings(gate))
+        warn(f"Publishing, though the gate would refuse this run: {findings(gate)}.")
 
 
 def _write_page(run: Attempt, manifest: Manifest, model: BlockedModel | None) -> None:

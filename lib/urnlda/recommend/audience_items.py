@@ -15,6 +15,8 @@ from urnlda.kernels.arrays import BoolArray
 from urnlda.kernels.keys import owners
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.item_levels import ItemLevels
+from urnlda.model.item_rules import ItemRules
+from urnlda.notices import warn
 from urnlda.values.ids import places, typed_ids
 
 log = logging.getLogger(__name__)
@@ -31,7 +33,8 @@ class AudienceItems(NamedTuple):
     item_type: pa.DataType
     listed: sparse.csr_matrix  # (listed items, audiences)
     unknown_items: int
-    left_out: list[str]  # the audiences with no known item
+    banned_items: int
+    left_out: list[str]  # the audiences with no item that is known and allowed
 
     def taken_by(self, pairs: Pairs, counts: BoolArray | None = None) -> sparse.csr_matrix:
         """Return (users, listed items), with 1 for each pair, or for each that `counts`."""
@@ -46,9 +49,9 @@ class AudienceItems(NamedTuple):
 
 
 def match_targets(
-    targets: TargetList, catalogue: Catalogue, levels: ItemLevels | None
+    targets: TargetList, catalogue: Catalogue, levels: ItemLevels | None, rules: ItemRules | None
 ) -> AudienceItems:
-    """Find the targets' items in a model, and say in the log which it lacks."""
+    """Find the targets' items in a model, and say in the log which it lacks or bans."""
     keys = levels.applied_to(targets.item_keys) if levels else targets.item_keys
     numbers = catalogue.numbers(keys)
     is_known = numbers >= 0
@@ -62,24 +65,33 @@ def match_targets(
     items, audiences = spelt.dictionary_encode(), targets.audience_keys.dictionary_encode()
     item, audience = items.indices.to_numpy(), audiences.indices.to_numpy()
     count = len(audiences.dictionary)
-    is_served = np.bincount(audience[is_known], minlength=count) > 0
+    is_offered = is_known & ~rules.is_banned[numbers] if rules else is_known
+    if not is_offered.any():
+        raise InputError(
+            f"The model's rules ban every item that it knows in {targets.name}, so none gets an "
+            "audience. Give other --targets."
+        )
+    is_served = np.bincount(audience[is_offered], minlength=count) > 0
     found = AudienceItems(
         typed_ids(audiences.dictionary.filter(is_served), targets.tally.id_type("audience_id")),
-        _marks(numbers[is_known], audience[is_known], (len(catalogue.keys), count))[:, is_served],
+        _marks(numbers[is_offered], audience[is_offered], (len(catalogue.keys), count))[
+            :, is_served
+        ],
         items.dictionary,
         catalogue.id_type,
         _marks(item, audience, (len(items.dictionary), count))[:, is_served],
         len(np.unique(item[~is_known])),
+        len(np.unique(item[is_known & ~is_offered])),
         audiences.dictionary.filter(~is_served).to_pylist(),
     )
     log.info(
         f"Targets: {count:,} audiences and {len(found.item_keys):,} items, of which the model "
-        f"does not know {found.unknown_items:,}."
+        f"does not know {found.unknown_items:,} and bans {found.banned_items:,}."
     )
     if left_out := found.left_out:
         more = f" and {len(left_out) - _MOST_NAMED:,} more" if left_out[_MOST_NAMED:] else ""
-        log.warning(
-            "  These audiences get no users, since the model knows none of their items: "
+        warn(
+            "  These audiences get no users, since their items are all unknown or banned: "
             f"{', '.join(map(repr, left_out[:_MOST_NAMED]))}{more}. Check their ids, or train "
             "with --edges that have them."
         )

@@ -16,7 +16,6 @@ from urnlda.kernels.shortlist import MOST_BOOST, Candidates
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.item_blocks import NO_FACTS, BlockedModel, ItemFacts
 from urnlda.model.item_rules import ItemRules
-from urnlda.model.summary import Summary
 from urnlda.model.top_lists import ListedCells, TopLists, lists_from_blocks, top_lists
 
 log = logging.getLogger(__name__)
@@ -149,12 +148,3 @@ def require_known(candidates: pa.Array | None, catalogue: Catalogue) -> None:
             f"{ours!r}. Give both the same ids, or leave out --candidates."
         )
     log.info(f"Candidates: the model knows {known:,}.")
-
-
-def warn_if_unlisted(summary: Summary, candidates: pa.Array | None) -> None:
-    """Warn a job that has no candidates, if its model's own run had some."""
-    if summary.recommend.candidates and candidates is None:
-        log.warning(
-            f"The run {summary.run_id} had --candidates, which a model does not pass on. So any "
-            "item that the rules allow may be offered. Give --candidates here too."
-        )

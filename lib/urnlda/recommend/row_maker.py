@@ -30,8 +30,7 @@ class RowMaker(NamedTuple):
     ) -> "RowMaker":
         """Lay out each topic's typical items. `rows` are the whole model's, if they are at hand."""
         summary, tokens = model.summary, model.catalogue.tokens
-        private = summary.rules.private_topics if summary.rules else []
-        is_topic = summary.is_interest & ~np.isin(summary.topic_ids, private)
+        is_topic = summary.is_interest & summary.is_public
         appeal = is_allowed * _in_season(model.facts)
         typical = Typical(appeal, is_topic, _AT_HOME, min(_DEPTH, _MOST_CELLS // len(is_topic)))
         found = typical.of_blocks(model.items.blocks) if rows is None else typical.of_rows(rows)

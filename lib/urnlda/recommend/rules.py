@@ -1,8 +1,8 @@
 """`--rules`: what is never offered, what is never a reason, and what a list has few of."""
 
-import difflib
 import logging
 import re
+from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -12,26 +12,26 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.frames import plain
-from urnlda.errors import SettingsError
+from urnlda.errors import InputError, SettingsError
 from urnlda.inputs.faults import as_mask
 from urnlda.inputs.item_values import read_item_values
 from urnlda.inputs.sources import Table
 from urnlda.inputs.toml_entries import AS_LIST, parse_entries, read_file
-from urnlda.kernels.arrays import BoolArray
+from urnlda.kernels.arrays import BoolArray, Int64Array
 from urnlda.kernels.caps import Caps
 from urnlda.kernels.keys import mixed, owners
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.item_levels import ItemLevels
-from urnlda.model.item_rules import ItemRules, StoredRules
-from urnlda.model.summary import Summary
+from urnlda.model.item_rules import ItemRules
 from urnlda.model.top_lists import TopLists
-from urnlda.settings import RecommendSettings, Settings, Whole
+from urnlda.notices import warn
+from urnlda.settings import Settings, Whole
 from urnlda.values.ids import TEXT, exact_places, hashes, id_text
 from urnlda.values.words import caseless
 
 log = logging.getLogger(__name__)
 
-_MOSTLY = 0.5
+_MOSTLY, _NEARLY_ALL = 0.5, 0.9
 
 _Value = Annotated[
     str,
@@ -43,12 +43,18 @@ class _Rule(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     column: str = Field(min_length=1)
+    optional: bool = False
+    """Whether it is meant to hold for no item on some nights."""
 
 
-class _Marking(_Rule):
+class Marking(_Rule):
     """One `[[never]]` or `[[private]]`."""
 
     values: Annotated[list[_Value], AS_LIST, Field(min_length=1)]
+
+    @property
+    def comparable_values(self) -> list[str]:
+        return list(map(_comparable, self.values))
 
 
 class _Cap(_Rule):
@@ -57,33 +63,68 @@ class _Cap(_Rule):
     count: Whole = Field(ge=1, le=1_000_000)
 
 
+class RuleColumn(NamedTuple):
+    """A column of the catalogue, as a row for each value of each item."""
+
+    keys: pa.Array  # Every item also has a row whose value is null.
+    values: pa.Array  # as `_comparable` gives them
+
+    @property
+    def names_items(self) -> bool:
+        """Whether nearly every value is that of one item, as in a column of ids or barcodes."""
+        return len(self.values.unique()) > _NEARLY_ALL * len(self.keys.unique())
+
+    def has_one_of(self, values: Sequence[str]) -> BoolArray:
+        return as_mask(pc.is_in(self.values, pa.array(values, TEXT)))
+
+
 class RuleFile(NamedTuple):
     """The rules, and the columns of the catalogue that they speak of."""
 
-    never: list[_Marking]
-    private: list[_Marking]
+    path: str
+    never: list[Marking]
+    private: list[Marking]
     at_most: list[_Cap]
-    columns: dict[str, pa.Table]  # as `read_item_values` gives them, with comparable values
+    columns: dict[str, RuleColumn]
+
+    @property
+    def markings(self) -> list[tuple[str, Marking]]:
+        """Each entry that names values, with the word that begins it."""
+        return [("never", each) for each in self.never] + [
+            ("private", each) for each in self.private
+        ]
+
+    def values(self) -> dict[str, bool]:
+        """Return `StoredRules.values`."""
+        found: dict[str, bool] = {}
+        for word, rule in self.markings:
+            values = rule.comparable_values
+            is_there = pc.is_in(pa.array(values, TEXT), self.columns[rule.column].values)
+            keys = (value_key(word, rule, each) for each in values)
+            found |= zip(keys, is_there.to_pylist(), strict=True)
+        return found
 
     def applied_to(self, catalogue: Catalogue, levels: ItemLevels | None) -> ItemRules:
         """Find the items that each rule holds for. A parent has all its variants' values."""
         size = len(catalogue.keys)
         numbers = {
-            name: catalogue.numbers(_at_level(plain(rows["key"]), levels))
-            for name, rows in self.columns.items()
+            name: item_numbers(each, catalogue, levels) for name, each in self.columns.items()
         }
 
-        def marked(rules: list[_Marking]) -> BoolArray:
-            found = np.zeros(size + 1, bool)  # The last place stands for an unknown item.
+        def having(name: str, is_wanted: BoolArray | slice) -> BoolArray:
+            return np.bincount(numbers[name][is_wanted] + 1, minlength=size + 1)[1:] > 0
+
+        def marked(rules: list[Marking]) -> BoolArray:
+            found = np.zeros(size, bool)
             for rule in rules:
-                wanted = pa.array(list(map(_comparable, rule.values)), TEXT)
-                is_named = as_mask(pc.is_in(plain(self.columns[rule.column]["value"]), wanted))
-                found[numbers[rule.column][is_named]] = True
-            return found[:-1]
+                found |= having(
+                    rule.column, self.columns[rule.column].has_one_of(rule.comparable_values)
+                )
+            return found
 
         members = [np.empty(0, np.int64)]
         for at, rule in enumerate(self.at_most):
-            items, values = numbers[rule.column], plain(self.columns[rule.column]["value"])
+            items, values = numbers[rule.column], self.columns[rule.column].values
             codes = exact_places(values, values.drop_null().unique().sort())
             is_member = (items >= 0) & (codes >= 0)
             members.append((items << 32 | codes * len(self.at_most) + at)[is_member])
@@ -91,14 +132,39 @@ class RuleFile(NamedTuple):
         starts = np.searchsorted(pairs >> 32, np.arange(size + 1))
         counts = [rule.count for rule in self.at_most]
         caps = Caps.of(starts, pairs.astype(np.int32), counts)
-        is_banned = marked(self.never)
-        rules = ItemRules(is_banned, is_banned | marked(self.private), caps, counts)
-        _say(rules, size - np.isin(np.arange(size), np.concatenate([*numbers.values()])).sum())
+
+        is_checked = having(next(iter(self.columns)), slice(None))
+        for name in {rule.column for _, rule in self.markings if self._must_be_filled(rule.column)}:
+            is_checked &= having(name, as_mask(self.columns[name].values.is_valid()))
+        is_named = marked(self.never)
+        is_banned, is_unchecked = is_named | ~is_checked, ~is_named & ~is_checked
+        rules = ItemRules(is_banned, is_banned | marked(self.private), caps, counts, is_unchecked)
+        _say(rules, catalogue)
         return rules
 
+    def _must_be_filled(self, name: str) -> bool:
+        """Tell whether a blank in this column is a gap, as in a category, and not a plain no.
 
-def _at_level(keys: pa.Array, levels: ItemLevels | None) -> pa.Array:
-    return levels.applied_to(keys) if levels else keys
+        It is a no in a flag that few items have or that only the rules' values fill, and in tags.
+        """
+        column = self.columns[name]
+        named = [
+            v for _, rule in self.markings if rule.column == name for v in rule.comparable_values
+        ]
+        filled = column.keys.filter(column.values.is_valid())
+        has_others = len(filled) > column.has_one_of(named).sum()
+        return has_others and len(filled.unique()) == len(filled) > _MOSTLY * len(
+            column.keys.unique()
+        )
+
+
+def value_key(word: str, rule: Marking, value: str) -> str:
+    return f"{word} {rule.column} {value}"
+
+
+def item_numbers(column: RuleColumn, catalogue: Catalogue, levels: ItemLevels | None) -> Int64Array:
+    """Return the model's number for the item of each of the column's rows, or -1."""
+    return catalogue.numbers(levels.applied_to(column.keys) if levels else column.keys)
 
 
 def _comparable(value: str) -> str:
@@ -106,29 +172,39 @@ def _comparable(value: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(caseless(value).split()))
 
 
-def _say(rules: ItemRules, unlisted: int) -> None:
-    banned = int(rules.is_banned.sum())
+def _say(rules: ItemRules, catalogue: Catalogue) -> None:
+    """Log what the rules do, and refuse a catalogue that leaves them little to check."""
+    unchecked, banned = int(rules.is_unchecked.sum()), int(rules.is_banned.sum())
+    said = (
+        f"The rules cannot be checked for {unchecked:,} items, which --items lacks or leaves blank"
+    )
+    if catalogue.tokens[rules.is_unchecked].sum() > _MOSTLY * catalogue.tokens.sum():
+        raise InputError(
+            f"{said}. They have most of the tokens, and none of them could be offered. Export the "
+            "whole catalogue, with ids like "
+            f"{catalogue.keys[int(rules.is_unchecked.argmax())].as_py()!r}."
+        )
+    if banned == len(rules.is_banned):
+        raise SettingsError(
+            "[[never]] holds for every item, so none could be offered. Check --rules."
+        )
     private, capped = (
         int(rules.is_private.sum()) - banned,
         np.count_nonzero(np.diff(rules.caps.starts)),
     )
     log.info(
-        f"Rules: {banned:,} items are never offered, {private:,} are private, "
+        f"Rules: {banned - unchecked:,} items are never offered, {private:,} are private, "
         f"and {capped:,} are under a cap."
     )
-    if banned == len(rules.is_banned):
-        log.warning("[[never]] holds for every item, so nothing is left to recommend.")
-    if unlisted:
-        log.warning(
-            f"No rule can hold for {unlisted:,} of the model's items, since --items lacks them."
-        )
+    if unchecked:
+        warn(f"{said}. They are not offered, and are no reason.")
 
 
 def read_rules(engine: Engine, items: Table | None, settings: Settings) -> RuleFile | None:
     """Read the rules and their columns, or return None if there are no rules."""
     if not (path := settings.recommend.rules):
         return None
-    kinds: dict[str, type[BaseModel]] = {"never": _Marking, "private": _Marking, "at_most": _Cap}
+    kinds: dict[str, type[BaseModel]] = {"never": Marking, "private": Marking, "at_most": _Cap}
     found = parse_entries(read_file(engine, path), path, "--rules", kinds)
     found = {word: sorted(own, key=repr) for word, own in found.items()}
     if not (names := sorted({rule.column for own in found.values() for rule in own})):
@@ -136,30 +212,20 @@ def read_rules(engine: Engine, items: Table | None, settings: Settings) -> RuleF
     if items is None:
         raise SettingsError("--rules names columns of --items. Give --items too.")
     tables = read_item_values(engine, items, names, f"`column` in {path}", settings)
-    rules = RuleFile(**found, columns=dict(zip(names, map(_with_comparable, tables), strict=True)))
-    for word, own in found.items():
-        for rule in own:
-            _warn_of_unmatched(word, rule, rules.columns[rule.column])
-    return rules
+    columns = dict(zip(names, map(_as_column, tables), strict=True))
+    for cap in found["at_most"]:
+        if not (cap.optional or len(columns[cap.column].values.drop_null())):
+            raise InputError(
+                f"In {path}, [[at_most]] caps nothing, since no item has a {cap.column!r}. Fill "
+                "that column of --items, or add `optional = true` to the entry."
+            )
+    return RuleFile(path, **found, columns=columns)
 
 
-def _with_comparable(rows: pa.Table) -> pa.Table:
+def _as_column(rows: pa.Table) -> RuleColumn:
     distinct = plain(rows["value"]).dictionary_encode()
     values = pa.array(list(map(_comparable, distinct.dictionary.to_pylist())), TEXT)
-    return rows.set_column(1, "value", values.take(distinct.indices))
-
-
-def _warn_of_unmatched(word: str, rule: _Marking | _Cap, rows: pa.Table) -> None:
-    known = plain(rows["value"]).drop_null().unique().to_pylist()
-    if isinstance(rule, _Cap):
-        if not known:
-            log.warning(f"[[{word}]] caps nothing, since no item has a {rule.column!r}.")
-        return
-    present = set(known)
-    for value in (each for each in rule.values if _comparable(each) not in present):
-        close = difflib.get_close_matches(_comparable(value), sorted(known)[:5000], n=1)
-        hint = f" Did you mean {close[0]!r}?" if close else ""
-        log.warning(f"[[{word}]] names {value!r}, which no item has as its {rule.column!r}.{hint}")
+    return RuleColumn(plain(rows["key"]), values.take(distinct.indices))
 
 
 def rules_digest(rules: ItemRules, catalogue: Catalogue) -> int:
@@ -170,28 +236,17 @@ def rules_digest(rules: ItemRules, catalogue: Catalogue) -> int:
     return int(mixed(ids, marks).sum()) + int(mixed(ids[owners(rules.caps.starts)], capped).sum())
 
 
-def stored_rules(rules: ItemRules, lists: TopLists, topic_ids: list[int]) -> StoredRules:
-    """Make the rules' part of a model's summary, from the topics' leading items."""
+def private_topics(is_private: BoolArray, lists: TopLists) -> BoolArray:
+    """Tell for each topic whether its leading items are mostly private or banned."""
     topic, weights = owners(lists.starts), lists.probabilities
     private, total = (
-        np.bincount(topic, each, len(topic_ids))
-        for each in (weights * rules.is_private[lists.items], weights)
+        np.bincount(topic, each, len(lists.starts) - 1)
+        for each in (weights * is_private[lists.items], weights)
     )
-    topics = [topic_ids[k] for k in np.flatnonzero(private > _MOSTLY * total)]
-    return StoredRules(caps=rules.counts, private_topics=topics)
+    return private > _MOSTLY * total
 
 
-def warn_if_dropped(rules: ItemRules | None, before: Summary | None) -> None:
-    if before and before.rules and not rules:
-        log.warning(
-            f"The run {before.run_id} had --rules, and this one has none, so its lists obey none."
-        )
-
-
-def require_own_rules(settings: RecommendSettings, model: Summary) -> None:
-    """Refuse rules that are given to a job which has no catalogue, unless the model has them."""
-    if settings.rules and settings.rules != model.recommend.rules:
-        raise SettingsError(
-            f"This job obeys the rules that the run {model.run_id} was trained with, and cannot "
-            "take others. Give --rules to train, and leave out recommend.rules here."
-        )
+def naming_lists(is_private: BoolArray, lists: TopLists) -> TopLists:
+    """Keep the items that may name each topic. Only a private topic is named by private items."""
+    is_kept = ~is_private[lists.items] | private_topics(is_private, lists)[owners(lists.starts)]
+    return lists.kept(is_kept)

@@ -28,6 +28,7 @@ _REASONS = {
     "no_item": "The row has no item",
     "return_ignored": "It is a return, and returns are ignored",
     "excluded_item": "The item is on the list of excluded items",
+    "placeholder_id": "The user or the item is a placeholder, such as (not set)",
     "nets_to_zero_or_less": "The user returned all of it, or disliked it",
     "rare_item": "Too few users have the item",
     "missing_end": "The edge lacks one of its two items",

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 
 import pyarrow as pa
 
-from urnlda.corpus.placeholders import warn_of_heavy_users, warn_of_placeholder_items
+from urnlda.corpus.placeholders import check_heavy_users
 from urnlda.corpus.tokens import Corpus
 from urnlda.errors import InputError
 from urnlda.graph.matching import Graph
@@ -16,6 +16,7 @@ from urnlda.inputs.events import Events
 from urnlda.inputs.faults import KEPT, Tally, describe
 from urnlda.inputs.items import ItemTitles
 from urnlda.model.catalogue import Catalogue
+from urnlda.notices import warn
 from urnlda.runs.manifest import EdgesAccount, EventsAccount, ItemsAccount, RowsAccount
 from urnlda.runs.name_sketch import sketch_names
 from urnlda.runs.sameness import FINGERPRINT_MARK
@@ -98,12 +99,10 @@ def events_account(events: Events, counts: Counter[str]) -> EventsAccount:
         "rows_skipped": skipped.rows,
     }
     _add_export_counts(account, events.totals.tally.counts)
-    warn_of_heavy_users(counts)
+    check_heavy_users(counts, events.as_read)
     if lacking := events.totals.tally.counts["rows_without_value"]:
         account["rows_without_value"] = lacking
-        log.warning(
-            f"  Rows whose --value-col is empty or no number, and counts as 0: {lacking:,}."
-        )
+        warn(f"  Rows whose --value-col is empty or no number, and counts as 0: {lacking:,}.")
     if newest is not None:
         bulk = timeline.before_newest(timeline.rows.sum() / 10)
         account["newest"], account["nine_in_ten_by"] = (
@@ -111,7 +110,7 @@ def events_account(events: Events, counts: Counter[str]) -> EventsAccount:
         )
         account["rows_past_newest"] = stray = timeline.rows_after(newest)
         if stray:
-            log.warning(
+            warn(
                 f"  Rows dated far past the rest: {stray:,}, up to "
                 f"{from_micros(timeline.newest[-1]):%Y-%m-%d}. They count as of "
                 f"{from_micros(newest):%Y-%m-%d}, where the rest end."
@@ -128,7 +127,7 @@ def _add_export_counts(account: EventsAccount, counts: Counter[str]) -> None:
         log.info(f"  Rows that took a user, time or event type from their order: {filled:,}.")
     if conflicts := counts["orders_in_conflict"]:
         account["orders_in_conflict"] = conflicts
-        log.warning(
+        warn(
             f"  Orders whose rows give different users, times or event types: {conflicts:,}. Each "
             "row keeps its own, and a blank takes the earliest time or the first value by text. "
             "Check that events.order_col tells the orders apart."
@@ -156,7 +155,6 @@ def corpus_account(events: Events, corpus: Corpus, title_column: str | None) -> 
     tokens = corpus.sizes.total_tokens + withheld
     aside = f", of which {withheld:,} are withheld for the gate" if withheld else ""
     log.info(f"  {counts['users']:,} users, {items:,} items, {tokens:,} tokens{aside}.")
-    warn_of_placeholder_items(corpus.catalogue)
     if counts["capped_users"]:
         log.info(f"  Users thinned to events.max_tokens_per_user: {counts['capped_users']:,}.")
     account.update(
@@ -179,7 +177,7 @@ def edges_account(graph: Graph, corpus: Corpus) -> EdgesAccount:
     if account["rows_dropped"]:
         log.info("  Rows dropped: %s.", describe(account["rows_dropped"]))
     if not account["rows_kept"]:
-        log.warning("  No edge is of use, so the run goes on without a graph.")
+        warn("  No edge is of use, so the run goes on without a graph.")
     log.info(f"  The graph covers {items:.1%} of the items, which have {tokens:.1%} of the tokens.")
     return {
         **account,
@@ -194,6 +192,11 @@ def require_tokens(events: Events, corpus: Corpus) -> None:
         raise no_usable_rows(events.name, dropped_rows(events, corpus.counts)[0])
     if not corpus.sizes.total_items:
         is_rare = corpus.counts["rare_pairs"] == corpus.counts["pairs"]
+        if is_rare and events.as_read.min_users_per_item is None:
+            raise InputError(
+                f"No item of {events.name} has two users, so no tokens are left to train on. Check "
+                "--user-col and --item-col, or --set events.min_users_per_item=1."
+            )
         cause = "events.min_users_per_item" if is_rare else "events.half_life_days or events.types"
         raise InputError(f"No tokens are left to train on. Loosen {cause}.")
 

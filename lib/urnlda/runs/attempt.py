@@ -1,9 +1,9 @@
 """What the jobs that publish share: a run is published once, whole, however often it is tried."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.files import writing
@@ -11,6 +11,7 @@ from urnlda.dataflow.outages import is_disk_full
 from urnlda.dataflow.progress import Stages
 from urnlda.errors import GateError, OutputError, TemporaryError, UrnldaError
 from urnlda.model.stored import LATEST, MANIFEST
+from urnlda.notices import kept_warnings, warn
 from urnlda.runs.folder import Folder
 from urnlda.runs.gate import findings
 from urnlda.runs.lock import locked
@@ -46,7 +47,10 @@ class Published(NamedTuple):
 class Attempt:
     """One try at a run. A job writes a draft in `staging` if it `must_build`, and publishes it."""
 
-    def __init__(self, engine: Engine, target: Target, kind: str, settings: Settings) -> None:
+    def __init__(
+        self, engine: Engine, target: Target, kind: str, settings: Settings, warnings: list[str]
+    ) -> None:
+        self.warnings = warnings
         self.folder = Folder(engine.files(target.folder), target.folder)
         self.staging = Staging(self.folder, checked_run_id(target.run_id))
         self.stage = Stages(engine.driver, engine)
@@ -55,6 +59,7 @@ class Attempt:
         with writing(self.folder.path):
             self._was_finished = self.staging.finished()
             self._require_kind()
+        self._require_same_catalog()
         self._catalog = engine.catalog(settings.output.table) if settings.output.table else None
         if self._catalog and kind != "train":
             self._catalog.require_untrained(self.staging.run_id)
@@ -72,6 +77,10 @@ class Attempt:
         """
         self._request = self._request | inputs
         return self._request
+
+    def runs_to_match(self) -> list[Manifest]:
+        """List the runs whose inputs this one needs too: the one it replaces, and the latest."""
+        return [each for each in (self._was_finished, self.folder.latest()) if each]
 
     def _require_kind(self) -> None:
         named, kind = self.folder.latest(), self.kind
@@ -146,25 +155,52 @@ class Attempt:
         folder, staging = self.folder, self.staging
         staging.require_whole(manifest)
         self._require_kind()
-        first_id = manifest.get("first_new_topic_id", 0)
-        if manifest.get("next_topic_id", 0) > first_id < folder.next_topic_id():
-            raise TemporaryError(
-                f"Another run in {folder.path} has just taken this one's new topic ids. "
-                "Run the same command again."
-            )
+        self._require_free_ids(manifest)
+        staging.delete_unfinished_files()
         manifest = manifest | self._timings() | {"user_data": _with_user_data(manifest["tables"])}
+        manifest.setdefault("warnings", list(self.warnings))  # A page has shown those of `train`.
         manifest = self._copied_to_catalog(manifest, staging.draft_path, require_lock)
-        manifest = staging.publish(
-            _with_stale_copies(manifest, staging.finished() or {}), require_lock
-        )
+        manifest = self._without_stale_copies(manifest, staging.finished() or {})
+        manifest = staging.publish(manifest, require_lock)
         is_latest = (folder.read_if_ours(LATEST) or {}).get("run_id") == staging.run_id
         log.info("Published %s%s", staging.run_path, "" if is_latest else ", as a backfill only.")
         try:
             require_lock()
             apply_retention(folder, self.settings.output, staging.run_id)
         except (OSError, UrnldaError) as error:
-            log.warning("Old runs could not be removed: %s", str(error).partition("\n")[0])
+            warn("Old runs could not be removed: " + str(error).partition("\n")[0])
         return manifest
+
+    def _require_same_catalog(self) -> None:
+        """Refuse to replace a run whose copies in a catalog would stay as they are."""
+        copies = self._was_finished["catalog_tables"] if self._was_finished else []
+        schemas, given = {each.rpartition(".")[0] for each in copies}, self.settings.output.table
+        if self.target.replace and schemas and given is None:
+            raise OutputError(
+                f"{self.staging.run_path} was also written to {min(schemas)}, where its old rows "
+                f"would stay. Give --output-table {min(schemas)} again, or --output-table none."
+            )
+
+    def _without_stale_copies(self, manifest: Manifest, replaced: Manifest) -> Manifest:
+        """Clear the replaced run's copies in this schema, and go on listing those elsewhere."""
+        for copy in {*replaced.get("catalog_tables", ())} - {*manifest["catalog_tables"]}:
+            schema, _, name = copy.rpartition(".")
+            if self._catalog and schema == self.settings.output.table and name in TABLES:
+                self._catalog.clear(name, self.staging.run_id)
+        own = f"table:{self.settings.output.table}."
+        copies = (each for each in replaced.get("user_data", ()) if each.startswith("table:"))
+        if stale := [each for each in copies if own != each[: each.rfind(".") + 1]]:
+            warn(f"The replaced run's rows are still in {', '.join(stale)}. Drop them.")
+        return manifest | {"user_data": [*manifest["user_data"], *stale]}
+
+    def _require_free_ids(self, manifest: Mapping[str, Any]) -> None:
+        issued = self.folder.next_ids() if self.kind == "train" else {}
+        for key, next_id in issued.items():
+            if manifest[key] > manifest[key.replace("next", "first_new")] < next_id:
+                raise TemporaryError(
+                    f"Another run in {self.folder.path} has just taken this one's new topic ids or "
+                    "theme ids. Run the same command again."
+                )
 
     def _copied_to_catalog(
         self, manifest: Manifest, path: str, require_lock: Callable[[], None]
@@ -188,13 +224,19 @@ class Attempt:
 @contextmanager
 def attempt(engine: Engine, target: Target, kind: str, settings: Settings) -> Iterator[Attempt]:
     """Try a run. A failure that a rerun may get past leaves its checkpoint behind."""
-    run = Attempt(engine, target, kind, settings)
-    try:
-        with run.staging.running():
+    with kept_warnings() as warnings:
+        run = Attempt(engine, target, kind, settings, warnings)
+        with _failures_handled(run), run.staging.running():
             if settings.training.engine == "spark":
                 engine.require_reach(run.staging.record_path, "--output")
             run.repair_folder()
             yield run
+
+
+@contextmanager
+def _failures_handled(run: Attempt) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         if isinstance(error, UrnldaError) and not isinstance(error, TemporaryError):
             raise
@@ -209,11 +251,3 @@ def attempt(engine: Engine, target: Target, kind: str, settings: Settings) -> It
 
 def _with_user_data(names: Iterable[str]) -> list[str]:
     return [name for name in names if TABLES[name].holds_user_data]
-
-
-def _with_stale_copies(manifest: Manifest, replaced: Manifest) -> Manifest:
-    """List what the replaced run put in a catalog, which stays unless this one wrote over it."""
-    copies = (each for each in replaced.get("user_data", ()) if each.startswith("table:"))
-    if stale := [each for each in copies if each not in manifest["user_data"]]:
-        log.warning("The replaced run's rows are still in %s. Drop them.", ", ".join(stale))
-    return manifest | {"user_data": [*manifest["user_data"], *stale]}

@@ -5,7 +5,6 @@ that slides all pass, since each check looks only at the days that both runs cov
 """
 
 import functools
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
@@ -18,6 +17,7 @@ from urnlda.kernels.fold_in import histories, profiles
 from urnlda.kernels.keys import group_sums
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.earlier_models import matched_numbers
+from urnlda.notices import warn
 from urnlda.runs.check_rule import STANDARD_ERRORS, Comparison, Outcome, judge, usual_share
 from urnlda.runs.day_sums import fewest_shared
 from urnlda.runs.earlier_content import EarlierContent
@@ -31,8 +31,6 @@ from urnlda.settings import GateSettings
 from urnlda.values.days import local_day
 from urnlda.values.times import to_micros
 from urnlda.values.words import folded_words
-
-log = logging.getLogger(__name__)
 
 _LEAST_USERS, _LEAST_TITLES, _SAMPLED_TITLES = 20, 10, 1000
 _LEAST_GAIN = 0.02  # nats
@@ -74,7 +72,7 @@ def content_checks(
         return Comparison(is_in_line, finding.format(share), share)
 
     if days := first_clock_error(run, sampled.day_sums, history):
-        log.warning(
+        warn(
             f"The events of the first run, {history[0]['run_id']}, are now dated {abs(days):,} "
             f"days {'later' if days > 0 else 'earlier'}, so one run's clock is wrong. This run's "
             "is taken to be right. Check the newest event's date."

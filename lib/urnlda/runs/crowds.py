@@ -3,7 +3,6 @@
 It is only warned of, since a school's book list or a boxed set looks the same.
 """
 
-import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,7 @@ from scipy import sparse
 from urnlda.corpus.sample import Sample
 from urnlda.kernels.arrays import Int64Array
 from urnlda.model.catalogue import Catalogue
-
-log = logging.getLogger(__name__)
+from urnlda.notices import warn
 
 _SAMPLED_USERS, _LEAST_ITEMS = 1500, 5
 _LEAST_LIKENESS = 0.6  # of two users' items, by Jaccard's index
@@ -55,7 +53,7 @@ def warn_of_crowd(pairs: Sample, catalogue: Catalogue) -> None:
         repr(key[:40]) for key in catalogue.keys.take(crowd.items[:_ITEMS_NAMED]).to_pylist()
     )
     more = f" and {len(crowd.items) - _ITEMS_NAMED:,} more" * (len(crowd.items) > _ITEMS_NAMED)
-    log.warning(
+    warn(
         f"About {crowd.share:.0%} of the users take nearly the same {len(crowd.items):,} items and "
         f"little else, which so will be recommended to others: {named}{more}. If they are bots, "
         "leave them out with --exclude-users."

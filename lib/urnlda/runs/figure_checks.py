@@ -14,22 +14,28 @@ from urnlda.runs.check_rule import (
     skipped,
 )
 from urnlda.runs.manifest import Manifest, settings_of
-from urnlda.settings import GateSettings, resolve
+from urnlda.settings import USUAL_WARM_BLEND, GateSettings, resolve
 
 NO_FIGURE = "the previous run does not have this figure"
 TRAINED_CHECKS = ("held_out_gain", "topics_kept")
 
-_ON_PURPOSE = ("outside_window", "excluded_item", "excluded_user", "empty_row", "other_event_type")
+_ON_PURPOSE = (
+    "outside_window",
+    "excluded_item",
+    "excluded_user",
+    "empty_row",
+    "other_event_type",
+    "placeholder_id",
+)
 _LEAST_PAIRS = 10  # for a gain to be worth comparing with
 _LEAST_SHARE_TO_START_FROM = 0.1
-_STEADY_BLEND = 0.8
 _STEADY_TOKENS_PER_TOPIC = 400
 _SIZES = {"rows": "rows_kept", "users": "users", "items": "items", "tokens": "tokens"}
 _ROW_RULES = ("events.exclude_users", "events.item_separator")
-_RULES = (*_ROW_RULES, "events.half_life_days", "events.types")
+_RARE = "events.min_users_per_item"
+_RULES = (*_ROW_RULES, "events.half_life_days", "events.types", _RARE)
 _ITEM_RULES = (
     *_RULES,
-    "events.min_users_per_item",
     "events.max_tokens_per_user",
     "items.level_col",
 )
@@ -96,12 +102,35 @@ def why_not_to_start_from(previous: Manifest, events: Mapping[str, Any]) -> str 
 def changed_setting(run: Manifest, earlier: Manifest, names: Sequence[str]) -> str | None:
     """Say which of these settings differs between two runs, if any does."""
     both = settings_of(run), settings_of(earlier)
+    now: object
+    before: object
     for name in names:
         now, before = (functools.reduce(getattr, name.split("."), each) for each in both)
-        is_path = name == "events.exclude_users"  # which may have the night's date in it
-        if (bool(now) != bool(before)) if is_path else (now != before):
+        if name in ("events.item_separator", "events.time_format"):  # `none` reads as unset does.
+            now, before = now or None, before or None
+        if name == "events.exclude_users":  # Its path may have the night's date in it.
+            now, before = bool(now), bool(before)
+        if name == _RARE:
+            if not (_rare_rows(run) or _rare_rows(earlier)):
+                continue
+            now, before = (now, _lists_items(run)), (before, _lists_items(earlier))
+        if now != before:
             return f"{name} has changed"
     return None
+
+
+def _rare_rows(run: Manifest) -> int:
+    return run["events"]["rows_dropped"].get("rare_item", 0)
+
+
+def _lists_items(run: Manifest) -> set[str]:
+    return {"items", "candidates"} & run["inputs"].keys()
+
+
+def _kept_rows(run: Manifest, other: Manifest) -> int:
+    """Count the kept rows, with those of rare items if the two runs judged them differently."""
+    is_changed = changed_setting(run, other, [_RARE])
+    return run["events"]["rows_kept"] + (_rare_rows(run) if is_changed else 0)
 
 
 def _count(run: Manifest, name: str) -> int:
@@ -115,19 +144,22 @@ def _at_least(least: float, now: float, before: float, finding: str) -> Comparis
 
 def _size(name: str, least: float, run: Manifest, earlier: Manifest) -> Comparison | str:
     now, before = _count(run, name), _count(earlier, name)
+    if name == "rows":
+        now, before = _kept_rows(run, earlier), _kept_rows(earlier, run)
     finding = f"it {'kept' if name == 'rows' else 'has'} {now:,} {name}, against {before:,}"
     changed = changed_setting(run, earlier, _SIZE_MOVED_BY[name])
     return changed or _at_least(least, now, before, finding)
 
 
-def _dropped_share(run: Manifest) -> float:
+def _dropped_share(run: Manifest, other: Manifest) -> float:
     events = run["events"]
-    dropped = sum(rows for why, rows in events["rows_dropped"].items() if why not in _ON_PURPOSE)
-    return dropped / max(dropped + events["rows_kept"], 1)
+    lost = sum(rows for why, rows in events["rows_dropped"].items() if why not in _ON_PURPOSE)
+    rows = lost + events["rows_kept"]
+    return (rows - _kept_rows(run, other)) / max(rows, 1)
 
 
 def _dropped(most: float, run: Manifest, earlier: Manifest) -> Comparison:
-    now, before = _dropped_share(run), _dropped_share(earlier)
+    now, before = _dropped_share(run, earlier), _dropped_share(earlier, run)
     finding = f"it dropped {now:.1%} of the window's rows, against {before:.1%}"
     return Comparison(now - before <= most, finding, now - before)
 
@@ -227,7 +259,7 @@ def _expected_to_keep(run: Manifest, previous: Manifest) -> float:
         / (run["metrics"].get("topics") or settings.model.count)
         / _STEADY_TOKENS_PER_TOPIC
     )
-    by_blend = settings.training.warm_blend / _STEADY_BLEND
+    by_blend = settings.training.least_warm_blend / USUAL_WARM_BLEND
     return min(max(min(by_size, 1) * min(by_blend, 1), 0.1), kept / topics if topics else 1)
 
 

@@ -3,7 +3,6 @@
 The runs on disk determine `latest.json` and `_topic_ids.json`, which so can be rebuilt.
 """
 
-import logging
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -23,11 +22,10 @@ from urnlda.model.stored import (
     run_path_in,
 )
 from urnlda.model.summary import read_summary
+from urnlda.notices import warn
 from urnlda.runs.failures import FAILED, STATUS
 from urnlda.runs.manifest import MAX_TOPIC_ID, Manifest, checked_parts, is_whole
 from urnlda.tables.registry import TABLES
-
-log = logging.getLogger(__name__)
 
 STAGING, REFUSED = "_staging", "_refused"
 ATTEMPT = "attempt.json"
@@ -35,20 +33,22 @@ UNFINISHED = "_unfinished.json"
 """Marks a run's folder while it is filled or emptied, so that what a crash leaves is known."""
 LOCKS = f"{STAGING}/_locks"
 SCRATCH = f"{STAGING}/_scratch"
-_TOPIC_IDS = "_topic_ids.json"
+_ISSUED = "_topic_ids.json"
+TOPIC_IDS, THEME_IDS = "next_topic_id", "next_theme_id"
+"""The keys, there and in a manifest, of the first id of each kind that has not been issued."""
 _INDEX = "_runs.json"
 """On a remote store, what orders the runs, so that a night need not fetch every manifest."""
-_INDEXED = ("run_id", "order", "created", "next_topic_id")
+_INDEXED = ("run_id", "order", "created", TOPIC_IDS, THEME_IDS)
 _MOST_CLOCK_LEAD = timedelta(days=2)  # of times that were logged in another zone
 EARLIER_RUNS = "_earlier_runs.json"
 """In a run's folder, the manifests that the gate will need after retention has removed them."""
 _RUN_PARTS = (*TABLES, MODEL_FOLDER, REPORT, EARLIER_RUNS)
 EVIDENCE = ("topics", "themes", "topic_lineage", REPORT)
 """What is kept of a refused run, none of which is users' data."""
-_ATTEMPT_PARTS = ("run", "checkpoints", "tables")
+ATTEMPT_PARTS = ("run", "checkpoints", "tables")
 _OWN_FILE = re.compile(
-    r"part-\d{5}.*\.parquet|_SUCCESS|_(started|committed)_\w+|model\.json|report\.html|"
-    r"_earlier_runs\.json|\..+\.(crc|[0-9a-f]{32})"
+    r"_SUCCESS|_(started|committed)_\w+|model\.json|report\.html|_earlier_runs\.json|"
+    r"\..+\.(crc|[0-9a-f]{32})"
 )
 
 
@@ -79,14 +79,14 @@ class Folder:
     def _warn_once(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
-            log.warning(text)
+            warn(text)
 
     def read_if_ours(self, name: str) -> dict[str, Any] | None:
         """Read a document that urnlda wrote, or return None if it is not there or is damaged."""
         try:
             return read_document(self.files.read, f"{self.path}/{name}")
         except NewerFormatError:
-            if name in (LATEST, _TOPIC_IDS):
+            if name in (LATEST, _ISSUED):
                 raise
             self._warn_once(f"Passing over {self.path}/{name}, which a later urnlda wrote.")
         except (ModelError, IsADirectoryError):
@@ -123,6 +123,7 @@ class Folder:
             "created": created,
             "order": until or max(["", *ends]),
             "next_topic_id": max(summary.topic_ids) + 1,
+            "next_theme_id": summary.next_theme_id,
         }
 
     def write(self, name: str, document: Mapping[str, Any]) -> None:
@@ -190,33 +191,60 @@ class Folder:
                 _INDEX, {"runs": [{key: run.get(key, 0) for key in _INDEXED} for run in listed]}
             )
 
-    def _stored_topic_id(self) -> int | None:
-        stored = (self.read_if_ours(_TOPIC_IDS) or {}).get("next_topic_id")
-        return stored if type(stored) is int and 0 <= stored <= MAX_TOPIC_ID else None
+    def _stored_ids(self) -> dict[str, int]:
+        stored = self.read_if_ours(_ISSUED) or {}
+        ids = {key: stored.get(key) for key in (TOPIC_IDS, THEME_IDS)}
+        return {
+            key: each if type(each) is int and 0 <= each <= MAX_TOPIC_ID else 0
+            for key, each in ids.items()
+        }
 
-    def next_topic_id(self) -> int:
-        """Return the first topic id above all that were ever published here."""
-        issued = (each.get("next_topic_id", 0) for each in self.runs())
-        return max([self._stored_topic_id() or 0, *issued])
+    def next_ids(self) -> dict[str, int]:
+        """Return the first topic id and theme id above all that were ever published here."""
+        runs: Sequence[Mapping[str, Any]] = self.runs()
+        stored = self._stored_ids().items()
+        return {key: max([each, *(run.get(key, 0) for run in runs)]) for key, each in stored}
 
-    def remember_topic_ids(self, next_id: int) -> None:
-        """Record a run's topic ids, so that they stay used when the run is gone."""
-        if next_id > (self._stored_topic_id() or 0):
-            self.write(_TOPIC_IDS, {"next_topic_id": max(next_id, self.next_topic_id())})
+    def _has_new_ids(self, run: Mapping[str, Any]) -> bool:
+        return any(run.get(key, 0) > each for key, each in self._stored_ids().items())
+
+    def remember_ids(self, run: Mapping[str, Any]) -> None:
+        """Record a run's topic and theme ids, so that they stay used when the run is gone."""
+        if self._has_new_ids(run):
+            self.write(
+                _ISSUED, {key: max(each, run.get(key, 0)) for key, each in self.next_ids().items()}
+            )
+
+    def files_under(self, path: str) -> list[Entry]:
+        """List every file at or under an absolute path, the hidden ones too."""
+        entries = self.files.entries(path)
+        return [
+            file
+            for each in entries
+            for file in (
+                self.files_under(each.path) if each.is_folder and not each.is_link else [each]
+            )
+        ]
+
+    def is_parquet(self, file: Entry) -> bool:
+        if file.name.endswith(".parquet") or file.is_folder:
+            return not file.is_folder
+        with suppress(FileNotFoundError), self.files.open(file.path) as stream:
+            return stream.read(4) == b"PAR1"
+        return False
 
     def _delete_own_files(self, entry: Entry) -> None:
-        if not entry.is_folder:
-            if _OWN_FILE.fullmatch(entry.name):
-                self.files.delete(entry.path)
-            return
-        inside = self.files.entries(entry.path)
-        if all(not each.is_folder and _OWN_FILE.fullmatch(each.name) for each in inside):
+        """Delete a part of a run, but for any files of other kinds that someone has put in it.
+
+        Parquet in a table's folder is that table to every reader, whoever wrote or renamed it.
+        """
+        files = self.files_under(entry.path) if entry.is_folder else [entry]
+        own = [each for each in files if _OWN_FILE.fullmatch(each.name) or self.is_parquet(each)]
+        if len(own) == len(files):
             self.files.delete(entry.path)
             return
-        for each in inside:
-            if not each.is_folder or each.name in ("items", "levels"):
-                self._delete_own_files(each)
-        self.files.delete_if_empty(entry.path)
+        for each in own:
+            self.files.delete(each.path)
 
     def _delete_parts(self, name: str, parts: Collection[str] = _RUN_PARTS) -> None:
         """Delete a run's parts, and the checksums and half-written files beside them."""
@@ -227,7 +255,7 @@ class Folder:
     def remove_attempt(self, name: str) -> None:
         """Delete what urnlda wrote in an attempt's folder, or in a copy that it set aside."""
         if ATTEMPT in self.names_in(name):
-            for part in (*_ATTEMPT_PARTS, MANIFEST):
+            for part in (*ATTEMPT_PARTS, MANIFEST):
                 self.delete(f"{name}/{part}")
             self._delete_parts(name)
             self.delete(f"{name}/{ATTEMPT}")  # Last, as it makes the folder ours.
@@ -247,7 +275,7 @@ class Folder:
         if (indexed := self._indexed()).pop(run_id, None):
             self.index_runs(indexed.values())
         self.write(f"{run_id}/{UNFINISHED}", {"run_id": run_id})
-        self.remember_topic_ids(run.get("next_topic_id", 0))
+        self.remember_ids(run)
         self.delete(f"{run_id}/{MANIFEST}")
         self._delete_parts(run_id)
 
@@ -274,14 +302,14 @@ class Folder:
         latest = self.latest()
         if latest is None:
             return self._newest_whole() is not None
-        return latest.get("next_topic_id", 0) > (self._stored_topic_id() or 0)
+        return self._has_new_ids(latest)
 
     def repair(self) -> None:
         """Rebuild the pointers from the runs. The caller holds the folder's lock."""
         if not self.latest() and (newest := self._newest_whole()):
-            log.warning("%s named no whole run. It now names %s.", LATEST, newest["run_id"])
+            warn(f"{LATEST} named no whole run. It now names {newest['run_id']}.")
             self.point_latest(newest)
-        self.remember_topic_ids(self.next_topic_id())
+        self.remember_ids(self.next_ids())
 
     def point_latest(self, manifest: Manifest, path: str | None = None) -> None:
         """Move `latest.json` to this run, unless another is newer."""

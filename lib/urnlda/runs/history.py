@@ -7,17 +7,18 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import NamedTuple, cast
 
+from urnlda.corpus.tokens import Corpus
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.frames import reading
 from urnlda.dataflow.parquet import read_table
 from urnlda.errors import InputError, ModelError
-from urnlda.model.catalogue import Catalogue
 from urnlda.model.earlier_models import LEAST_OVERLAP, EarlierModel, EarlierModels, matched_numbers
 from urnlda.model.model_reader import read_model
+from urnlda.notices import warn
 from urnlda.runs.accounts import InputAccount
 from urnlda.runs.attempt import Attempt
 from urnlda.runs.figure_checks import why_not_to_start_from
-from urnlda.runs.folder import EARLIER_RUNS, Folder
+from urnlda.runs.folder import EARLIER_RUNS, THEME_IDS, TOPIC_IDS, Folder
 from urnlda.runs.gate import HISTORY
 from urnlda.runs.manifest import EventsAccount, Manifest, is_whole, settings_of, window_of
 from urnlda.runs.staging import Staging
@@ -37,51 +38,81 @@ class History(NamedTuple):
     manifests: list[Manifest]  # for the gate: the previous whole run's, and those before it
     models: EarlierModels
     labels: dict[int, str]  # of the topics of `models.before`
+    followed: list[Manifest]  # the previous whole run's, or else that of the warm start
 
 
 def read_history(
-    run: Attempt, warm_start: str | None, catalogue: Catalogue, account: InputAccount
+    run: Attempt, warm_start: str | None, corpus: Corpus, account: InputAccount
 ) -> History:
     """Read the earlier runs. `warm_start` is a run, an output folder or LATEST_RUN."""
     engine, staging = run.engine, run.staging
 
     def read(stored: StoredRun) -> EarlierModel:
-        return _earlier_model(engine, stored, catalogue, account, run.settings)
+        return _earlier_model(engine, stored, corpus, account, run.settings)
 
     chosen = staging.previous_run(window_of(run.settings)[1])
     previous = open_run(engine, f"{run.folder.path}/{chosen['run_id']}", chosen) if chosen else None
     start = _run_to_start_from(engine, warm_start, previous, account.events)
     before = previous or start  # whose topic ids carry on
-    needed = {each.path: each for each in (before, start) if each}
+    newest = _newest_if_another(run, chosen)
+    is_held_to = run.settings.topics.curation or run.settings.recommend.rules
+    later = newest if is_held_to else None
+    needed = {each.path: each for each in (before, start, later) if each}
     by_path = {path: read(each) for path, each in needed.items()}
+    next_ids = run.folder.next_ids()
     models = EarlierModels(
         start=_if_it_knows_enough(by_path[start.path]) if start else None,
         before=by_path[before.path] if before else None,
         replaced=_replaced(engine, staging, read),
-        next_topic_id=max(run.folder.next_topic_id(), _next_topic_id(before) if before else 0),
+        later=by_path[later.path] if later else None,
+        next_topic_id=max(next_ids[TOPIC_IDS], _next_topic_id(before) if before else 0),
     )
+    # A manifest of an earlier format does not have its theme ids, and its model does.
+    summaries = [each.summary for each in (*models.with_ids, newest) if each]
+    issued = (each.next_theme_id for each in summaries)
+    models = models._replace(next_theme_id=max([next_ids[THEME_IDS], *issued]))
     previous_id, labels = (
         chosen["run_id"] if chosen else None,
-        _labels(engine, before) if before else {},
+        _labels(engine, before) if before and not by_path[before.path].may_name_a_user else {},
     )
     manifests = _manifests(staging, chosen)
     if manifests and 0 < run.settings.output.keep_runs < HISTORY:
         staging.write_document(EARLIER_RUNS, {"runs": manifests[: HISTORY - 1]})
-    return History(previous_id, manifests, models, labels)
+    followed = manifests[:1] or ([start.manifest] if start else [])
+    return History(previous_id, manifests, models, labels, followed)
+
+
+def _newest_if_another(run: Attempt, previous: Manifest | None) -> StoredRun | None:
+    """Open the folder's latest run, unless it is the previous run or this one, or is damaged."""
+    latest = run.folder.latest()
+    if latest and latest["run_id"] not in (run.staging.run_id, previous and previous["run_id"]):
+        with contextlib.suppress(ModelError):
+            return open_run(run.engine, f"{run.folder.path}/{latest['run_id']}", latest)
+    return None
 
 
 def _earlier_model(
-    engine: Engine, run: StoredRun, catalogue: Catalogue, account: InputAccount, settings: Settings
+    engine: Engine, run: StoredRun, corpus: Corpus, account: InputAccount, settings: Settings
 ) -> EarlierModel:
     model, then = read_model(engine, run.path, run.summary).trained, run.manifest
+    catalogue = corpus.catalogue
     numbers = matched_numbers(model.catalogue, catalogue)
     overlap = float(catalogue.tokens[numbers[numbers >= 0]].sum() / catalogue.tokens.sum())
     has_same_input = then.get("input_fingerprint") == account.fingerprint
     is_found_again = has_same_input and _began_cold_with(then, settings)
     is_alike = is_whole(then) and ("edges" in then) == bool(account.edges)
     is_alike = is_alike and _of_model(settings_of(then)) == _of_model(settings)
+    kept_all = run.summary.events.min_users_per_item == 1
+    may_name_a_user = kept_all and len(corpus.personal) > 0
     return EarlierModel(
-        model, numbers, overlap, run.identity, has_same_input, is_found_again, is_alike
+        model,
+        numbers,
+        overlap,
+        run.identity,
+        has_same_input,
+        is_found_again,
+        is_alike,
+        may_name_a_user,
     )
 
 
@@ -142,7 +173,7 @@ def _labels(engine: Engine, run: StoredRun) -> dict[int, str]:
         with reading(path):
             topics = read_table(engine.files(path), path).select(["topic_id", "label"])
     except (InputError, KeyError):
-        log.warning("Passing over %s, which cannot be read.", path)
+        warn(f"Passing over {path}, which cannot be read.")
         return {}
     return dict(zip(topics["topic_id"].to_pylist(), topics["label"].to_pylist(), strict=True))
 

@@ -69,6 +69,7 @@ class EdgesAccount(RowsAccount):
 class TargetsAccount(RowsAccount):
     items: int
     unknown_items: int
+    banned_items: NotRequired[int]
     audiences_left_out: list[str]
 
 
@@ -127,6 +128,9 @@ class Manifest(TypedDict, total=False):
     since: Time | None
     until: Time | None
     settings: dict[str, dict[str, Any]]
+    perhaps_unset: list[str]  # of an old run: the settings that may just have been defaults
+    inputs: dict[str, bool]  # by flag, the optional inputs given, and whether each had entries
+    inputs_waived: list[str]  # those of the model's run that this one did without
     input_fingerprint: str
     tables: list[str]
     catalog_tables: list[str]
@@ -145,6 +149,8 @@ class Manifest(TypedDict, total=False):
     resumed_from_sweep: int | None
     first_new_topic_id: int
     next_topic_id: Annotated[int, Field(ge=0, le=MAX_TOPIC_ID)]
+    first_new_theme_id: int
+    next_theme_id: Annotated[int, Field(ge=0, le=MAX_TOPIC_ID)]
     ended_topics: dict[str, str]
     ended_topic_names: dict[str, str]
     previous_shares: dict[str, float]
@@ -163,7 +169,7 @@ class Manifest(TypedDict, total=False):
 
 _PUBLISHED = {
     *("run_id", "model_run_id", "input_fingerprint", "created", "order", "since", "until"),
-    *("settings", "events", "metrics", "tables", "catalog_tables", "user_data"),
+    *("settings", "events", "metrics", "tables", "catalog_tables", "user_data", "inputs"),
 }
 _TRAINED = {"next_topic_id", "ended_topics", "gate", "previous_run_id", "warm_start_run_id"}
 _TRAINED_EVENTS = {"users", "items", "tokens"}

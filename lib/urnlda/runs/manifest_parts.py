@@ -50,11 +50,13 @@ def of_start(initial: InitialTopics, swept: SweptModel, history: History) -> Man
 def of_topics(topics: PublishedTopics, history: History) -> Manifest:
     now, first_new, before = topics.described, history.models.next_topic_id, history.models.before
     ended = sorted({*before.summary.topic_ids} - {*now.topic_ids}) if before else []
-    names = before.summary.names_by_id if before else {}
+    names = {each.topic_id: each.name for each in now.ended}
     shares = previous_shares(now, before.summary, topics.links) if before else {}
     return {
         "first_new_topic_id": first_new,
         "next_topic_id": max(first_new, max(now.trained.topic_ids) + 1),
+        "first_new_theme_id": history.models.next_theme_id,
+        "next_theme_id": now.next_theme_id,
         "ended_topics": {str(each): history.labels.get(each, "") for each in ended},
         "ended_topic_names": {str(each): names[each] for each in ended if each in names},
         "previous_shares": {str(each): share for each, share in shares.items()},

@@ -31,7 +31,8 @@ def apply_retention(folder: Folder, settings: OutputSettings, run_id: str) -> No
         if _is_idle(folder, name, 24 * settings.keep_failures_days):
             folder.remove_failure(name)
     runs = [run["run_id"] for run in folder.runs()]
-    old = runs[: -settings.keep_runs] if settings.keep_runs else []
+    # A backfill removes no run, or each would remove the one before it.
+    old = runs[: -settings.keep_runs] if settings.keep_runs and run_id == runs[-1] else []
     # With the lock held, no one else is filling or emptying a folder.
     others = (name for name in folder.subfolders() if name not in runs and name[0] != "_")
     broken = [name for name in others if folder.read_if_ours(f"{name}/{UNFINISHED}")]
@@ -40,7 +41,8 @@ def apply_retention(folder: Folder, settings: OutputSettings, run_id: str) -> No
             folder.empty(name)
             folder.delete(f"{name}/{UNFINISHED}")
             folder.tidy(name)
-            log.info("Removed the old run %s.", name)
+            left = ", but for files that are not urnlda's" if folder.names_in(name) else ""
+            log.info("Removed the old run %s%s.", name, left)
 
 
 def remove_dead_scratch(folder: Folder, settings: OutputSettings) -> None:

@@ -6,7 +6,6 @@ from urnlda.runs.manifest import Manifest, settings_of
 
 FINGERPRINT_MARK = "rows-"
 """Begins a fingerprint of the rows. urnlda 0.1 hashed Spark's pairs, which cannot be repeated."""
-_WEIGHTS = ("graph_weight", "cooccurrence_weight")
 
 
 def difference(finished: Manifest, wanted: Manifest) -> str | None:
@@ -15,8 +14,9 @@ def difference(finished: Manifest, wanted: Manifest) -> str | None:
     def asked(manifest: Manifest) -> object:
         settings = settings_of(manifest)
         shaping = settings.shaping()
-        if finished["format_version"] == 1:  # It wrote the fixed mix out, given or not.
-            shaping["recommend"].update(zip(_WEIGHTS, settings.recommend.weights, strict=True))
+        for section, key in (name.split(".") for name in finished.get("perhaps_unset", ())):
+            if shaping[section][key] is None:
+                shaping[section][key] = finished["settings"][section][key]
         if manifest.get("kind") == "audience":  # The targets go by their content.
             shaping["audience"] = settings.audience.model_dump(exclude={"id_col"})
         return shaping, manifest.get("warm_start")

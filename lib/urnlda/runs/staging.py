@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from urnlda.dataflow.files import writing
+from urnlda.dataflow.files import is_unfinished, writing
 from urnlda.errors import OutputError, TemporaryError, UrnldaError
 from urnlda.model.stored import LATEST, MANIFEST, MODEL_FOLDER
 from urnlda.runs.failures import FAILED
@@ -114,6 +114,12 @@ class Staging:
                 "Run the same command again."
             )
 
+    def delete_unfinished_files(self) -> None:
+        """Delete what killed tasks were writing, which would else be published with the draft."""
+        for entry in self.folder.files_under(self.draft_path):
+            if is_unfinished(entry):
+                self.folder.files.delete(entry.path)
+
     def _drafted(self) -> set[str]:
         return self.folder.names_in(f"{self._name}/run")
 
@@ -185,7 +191,7 @@ class Staging:
         folder, run_id = self.folder, self.run_id
         folder.delete(f"{run_id}/{UNFINISHED}")
         folder.index_runs()
-        folder.remember_topic_ids(manifest.get("next_topic_id", 0))
+        folder.remember_ids(manifest)
         folder.point_latest(manifest)
         for name in folder.subfolders(self._home):
             if _ATTEMPT_NAME.fullmatch(name.rpartition("/")[2]):

@@ -16,14 +16,14 @@ class StoredRun(NamedTuple):
     summary: Summary
 
     def inherited_settings(self) -> dict[str, Any]:
-        """Return how the model read its events, less what belonged to that run's own input."""
-        own = {"since", "until", "exclude_items", "exclude_users"}
-        own |= {"title_col", "value_col", "partition_col"}
-        events = self.summary.events.model_dump(exclude=own)
-        recommend = self.summary.recommend.model_dump(exclude={"candidates", "rules"})
-        csv = settings_of(self.manifest).csv.model_dump()
-        topics = {"per_profile": self.summary.per_profile}
-        return {"events": events, "recommend": recommend, "csv": csv, "topics": topics}
+        """Return how the model read its events and made its lists, for a job that applies it."""
+        summary = self.summary
+        return {
+            "events": summary.events.model_dump(exclude={"until"}),
+            "recommend": summary.recommend.model_dump(),
+            "csv": settings_of(self.manifest).csv.model_dump(),
+            "topics": {"per_profile": summary.per_profile},
+        }
 
     @property
     def identity(self) -> str:

@@ -21,6 +21,7 @@ def targets_account(listed: TargetList, wanted: AudienceItems) -> TargetsAccount
         **rows_account(listed.tally),
         "items": len(wanted.item_keys),
         "unknown_items": wanted.unknown_items,
+        "banned_items": wanted.banned_items,
         "audiences_left_out": wanted.left_out,
     }
 

@@ -25,7 +25,11 @@ EventValues = Iterable[Any] | None
 
 
 def with_asked(settings: RecommendSettings, **asked: object) -> RecommendSettings:
-    """Put a call's arguments in the place of the model's settings of the same names."""
+    """Put a call's arguments in the place of the model's settings of the same names.
+
+    An argument that is None leaves its setting as it is.
+    """
+    asked = {name: value for name, value in asked.items() if value is not None}
     for name, value in asked.items():
         if not isinstance(value, Number | np.generic | str) or isinstance(value, complex):
             raise SettingsError(f"{name} cannot be {value!r:.80}. Give one plain value.")
@@ -34,7 +38,7 @@ def with_asked(settings: RecommendSettings, **asked: object) -> RecommendSetting
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _checked(**asked: object) -> dict[str, Any]:
-    return resolve({"recommend": asked}).recommend.model_dump(exclude_unset=True)
+    return resolve({"recommend": asked}).recommend.model_dump(include={*asked})
 
 
 def _entries(values: Iterable[Any], name: str, *, may_be_bytes: bool = False) -> list[Any]:

@@ -136,18 +136,18 @@ class Model:
         event_types: Iterable[object] | None = None,
         count: int = 20,
         candidates: Iterable[object] | PreparedCandidates | None = None,
-        allow_repeats: bool = False,
+        allow_repeats: bool | None = None,
     ) -> Results[Recommendation]:
         """Return the best items, from the best, as `recommendations` would hold them.
 
-        Without `candidates`, those of the model's own run hold. The run's `allow_repeats` does not.
+        `candidates` and `allow_repeats` are by default those of the model's own run.
         """
         summary = self._summary
         settings = with_asked(summary.recommend, count=count, allow_repeats=allow_repeats)
         recommender = Recommender.of(summary, self._prepared(candidates)._for_lists, settings)
         user = self._given.user(item_ids, weights, timestamps, event_types)
         best = recommender.recommend(user, self._rows)
-        has_topic = summary.gives_topic(best.sources, best.leaders)
+        has_topic = summary.gives_topic(best.leaders)
         columns = best.items, best.scores, best.sources, best.leaders, has_topic, best.because
         found = Results[Recommendation]((), self._list_schema)
         for item, score, source, leader, has, because in zip(
@@ -168,17 +168,17 @@ class Model:
         rows: int | None = None,
         row_items: int | None = None,
         candidates: Iterable[object] | PreparedCandidates | None = None,
-        allow_repeats: bool = False,
+        allow_repeats: bool | None = None,
     ) -> Results[Row]:
         """Return the rows of the user's home page, as `recommendation_rows` would hold them.
 
-        `rows` and `row_items` are by default the run's settings, or 3 rows if the run made none.
+        What is not given is as in the model's own run. If that made no rows, there are 3.
         """
         summary, usual = self._summary, self._summary.recommend
         settings = with_asked(
             usual,
             rows=usual.rows or _USUAL_ROWS if rows is None else rows,
-            row_items=usual.row_items if row_items is None else row_items,
+            row_items=row_items,
             allow_repeats=allow_repeats,
         )
         user = self._given.user(item_ids, weights, timestamps, event_types)

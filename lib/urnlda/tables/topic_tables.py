@@ -95,7 +95,7 @@ def topics(measured: MeasuredTopics) -> ColumnValues:
     )
     return {
         "topic_id": summary.topic_ids,
-        "label": _labels(measured.published.lists, measured.model),
+        "label": _labels(measured.published.naming_lists, measured.model),
         "share": summary.share,
         "alpha": summary.alpha,
         "name": summary.names,

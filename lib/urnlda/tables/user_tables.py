@@ -106,7 +106,7 @@ def recommendations(users: UserSlice) -> ColumnValues | None:
         "score": found.scores[is_filled],
         "rank": (place + 1).astype(np.int32),
         "source": labels(SOURCES, sources),
-        "topic_id": pa.array(topics, mask=~summary.gives_topic(sources, leaders)),
+        "topic_id": pa.array(topics, mask=~summary.gives_topic(leaders)),
         "because_item_id": users.item_ids.take(pa.array(because, mask=because < 0)),
     }
 

@@ -20,7 +20,7 @@ from urnlda.kernels.keys import owners
 from urnlda.kernels.shared_users import shared_users
 from urnlda.model.earlier_models import EarlierModel
 from urnlda.model.top_lists import ListedCells, heads, top_lists
-from urnlda.settings import Settings
+from urnlda.settings import USUAL_ALPHA_SUM, USUAL_MIN_COUNT, Settings
 from urnlda.topics.merging import TopicMerger
 from urnlda.topics.missed import with_missed_topics
 from urnlda.training.in_memory import MemoryFit, MemoryLog, MemoryModel, Tokens
@@ -70,13 +70,13 @@ def choose_topics(
     The topics of `origin` carry on where they can, and those at the positions `pinned` always do.
     """
     log.info("Choosing the number of topics.")
-    model, given = settings.model, settings.model.model_fields_set
+    model = settings.model
     most_alpha = corpus.sizes.total_tokens / corpus.counts["users"] / _TOKENS_PER_ALPHA
 
     def with_alpha(sweeps: SweepSettings, usual: float) -> SweepSettings:
-        return sweeps if "alpha_sum" in given else sweeps._replace(alpha_sum=min(usual, most_alpha))
+        return sweeps if model.alpha_sum else sweeps._replace(alpha_sum=min(usual, most_alpha))
 
-    searching = with_alpha(SweepSettings.of(settings, 1), model.alpha_sum)
+    searching = with_alpha(SweepSettings.of(settings, 1), USUAL_ALPHA_SUM)
     search = TopicSearch(sampled, searching, settings.training.threads)
     if origin:
         background = origin.summary.trained.position_of(origin.summary.background)
@@ -87,8 +87,8 @@ def choose_topics(
         chosen = search.from_last(_on_sample(origin, sampled), background, pinned, room)
     else:
         chosen = search.from_nothing()
-    count, beta = len(chosen.fitted.topics.share), model.beta if "beta" in given else _AUTO_BETA
-    min_count = model.min_count if "min_count" in given else min(model.min_count, 5 * beta)
+    count, beta = len(chosen.fitted.topics.share), model.beta or _AUTO_BETA
+    min_count = min(USUAL_MIN_COUNT, 5 * beta) if model.min_count is None else model.min_count
     sweeps = SweepSettings.of(settings, count)._replace(beta=beta, min_count=min_count)
     return chosen, with_alpha(sweeps, _AUTO_ALPHA * count)
 

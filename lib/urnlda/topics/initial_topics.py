@@ -18,6 +18,7 @@ from urnlda.kernels.cells import TOPIC_BITS, Cells
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.earlier_models import LEAST_OVERLAP, EarlierModel, EarlierModels
 from urnlda.model.item_blocks import ModelRows
+from urnlda.notices import warn
 from urnlda.settings import MIN_WARM_SWEEPS, Settings
 from urnlda.topics.choosing import choose_topics
 from urnlda.topics.curation import Curation, TopicEntry
@@ -80,8 +81,8 @@ def initial_topics(
         is_rerun = is_blended and not earlier.start
         unseeded = _given(origin, curation, settings, is_blended=is_blended, is_rerun=is_rerun)
     state, seeded = _with_seeds(unseeded, curation, origin, earlier.replaced, corpus.catalogue)
-    sweeps = max(settings.training.sweeps, MIN_WARM_SWEEPS if state.start.last else 1)
-    blend, tokens = settings.training.warm_blend, corpus.catalogue.tokens
+    sweeps = max(settings.training.sweeps_when_cold, MIN_WARM_SWEEPS if state.start.last else 1)
+    blend, tokens = settings.training.least_warm_blend, corpus.catalogue.tokens
     if earlier.start:
         sweeps = count_warm_sweeps(settings, tokens, earlier.start)
         # Seeds move a topic though the log is the same.
@@ -95,7 +96,7 @@ def _origin_for_curation(earlier: EarlierModels, curation: Curation) -> EarlierM
 
     None is needed where the cold start would only repeat the run that found those topics.
     """
-    model = earlier.replaced or earlier.before
+    model = earlier.replaced or earlier.before or earlier.later
     if not model or curation.is_empty or model.overlap < LEAST_OVERLAP:
         return None
     has_seeds = model.summary.seeded or any(entry.seeds for entry in curation.entries)
@@ -222,7 +223,7 @@ def _seed_items(entry: TopicEntry, catalogue: Catalogue, path: str, sampler: str
     found = catalogue.numbers(pa.array(entry.seeds, TEXT))
     if absent := [seed for seed, item in zip(entry.seeds, found, strict=True) if item < 0]:
         is_lost = entry.id is None and len(absent) == len(found)
-        log.warning(
+        warn(
             f"{path}: these seeds of {entry.name or entry.id!r} have no events: "
             f"{', '.join(map(repr, absent[:10]))}.{' The topic is not started.' * is_lost}"
         )

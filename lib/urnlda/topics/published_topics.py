@@ -11,13 +11,15 @@ import pyarrow as pa
 
 from urnlda.errors import SettingsError
 from urnlda.inputs.faults import describe
-from urnlda.kernels.arrays import Int64Array
+from urnlda.kernels.arrays import BoolArray, Int64Array
 from urnlda.kernels.phi import CLOSED
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.earlier_models import EarlierModel, EarlierModels
 from urnlda.model.item_blocks import ItemBlocks, ModelRows
-from urnlda.model.summary import Seeded, TopicNumbers, TopicSet
+from urnlda.model.summary import EndedTopic, Seeded, TopicNumbers, TopicSet
 from urnlda.model.top_lists import TopLists, reordered, top_items
+from urnlda.notices import warn
+from urnlda.recommend.rules import naming_lists, private_topics
 from urnlda.settings import Settings
 from urnlda.topics.curation import Curation
 from urnlda.topics.flags import STEADY
@@ -40,11 +42,20 @@ class PublishedTopics(NamedTuple):
     lists: TopLists
     links: list[Link]  # to the topics of the previous run
     merged_into: Mapping[int, int]  # by a trained topic's id, its published id
+    is_private: BoolArray  # (topics,) whether the rules keep most of its items private
+    naming_lists: TopLists  # `lists`, less the items that may not name their topic
 
     def rows_of(self, items: Int64Array) -> ModelRows:
         """Bring the rows of some items to the driver, with the topics as they are published."""
         rows = self.trained_rows.rows_of(items)
         return rows._replace(topics=self.described.published_rows(rows.topics))
+
+
+class NameTexts(NamedTuple):
+    """What names are made from. Each is by item."""
+
+    texts: pa.Array
+    is_private: BoolArray
 
 
 class _Identified(NamedTuple):
@@ -72,7 +83,7 @@ def finish_topics(
     initial: InitialTopics,
     earlier: EarlierModels,
     catalogue: Catalogue,
-    name_texts: pa.Array,
+    name_texts: NameTexts,
     settings: Settings,
 ) -> PublishedTopics:
     """Give the trained topics their ids, merges and names. Nothing is written here."""
@@ -93,14 +104,16 @@ def finish_topics(
         parts.background if parts.background in merged.ids else None,
         merged.ids != parts.ids,
     )
+    is_private = private_topics(name_texts.is_private, merged.lists)
+    for_names = naming_lists(name_texts.is_private, merged.lists)
     naming = _naming(curation, earlier, merged.ids, background)._replace(
-        parts=_parts_of(parts, merged)
+        parts=_parts_of(parts, merged, name_texts.is_private, is_private)
     )
     described = TopicSet(
         **dict(_numbers(merged.totals, merged.ids)),
         hidden=_hidden(curation, merged.ids),
         names=name_topics(
-            merged.lists, name_texts, merged.ids, merged.totals.share.tolist(), naming
+            for_names, name_texts.texts, merged.ids, merged.totals.share.tolist(), naming
         ),
         background=background,
         topics_per_root_token=_topics_per_root_token(len(parts.ids), initial, catalogue, settings),
@@ -108,7 +121,7 @@ def finish_topics(
         seeds={
             each.id: each.seeds for each in curation.entries if each.seeds and each.id in merged.ids
         },
-        ended=ended_topics(earlier.before.summary, {*merged.ids}, links) if earlier.before else [],
+        ended=_ended(earlier.before, merged.ids, links),
         seeded=_all_seeded(parts, initial.origin),
         parts=_numbers(parts.trained.topics, parts.ids) if has_parts else None,
         merged_into=[merged.ids.index(merged.into[each]) for each in parts.ids if has_parts],
@@ -116,7 +129,14 @@ def finish_topics(
     _warn_of_little(described, settings)
     log.info("  Topics: %s.", describe(Counter(link.change for link in links)))
     return PublishedTopics(
-        described, parts.trained.items, merged.totals, merged.lists, links, merged.into
+        described,
+        parts.trained.items,
+        merged.totals,
+        merged.lists,
+        links,
+        merged.into,
+        is_private,
+        for_names,
     )
 
 
@@ -237,7 +257,9 @@ def _topics_per_root_token(
     return earlier or count / math.sqrt(catalogue.tokens.sum())
 
 
-def _parts_of(parts: _Identified, merged: _Merged) -> dict[int, tuple[TopLists, list[float]]]:
+def _parts_of(
+    parts: _Identified, merged: _Merged, private_items: BoolArray, is_private: BoolArray
+) -> dict[int, tuple[TopLists, list[float]]]:
     """Return the lists and shares of each merged topic's parts, which its name has to cover."""
     into = np.array([merged.into[each] for each in parts.ids])
     places = {
@@ -245,8 +267,10 @@ def _parts_of(parts: _Identified, merged: _Merged) -> dict[int, tuple[TopLists, 
         for each, count in Counter(into.tolist()).items()
         if count > 1
     }
+    public = parts.lists.kept(~private_items[parts.lists.items])
+    lists = {each: parts.lists if is_private[merged.ids.index(each)] else public for each in places}
     return {
-        each: (reordered(parts.lists, own), parts.trained.topics.share[own].tolist())
+        each: (reordered(lists[each], own), parts.trained.topics.share[own].tolist())
         for each, own in places.items()
     }
 
@@ -272,11 +296,11 @@ def _naming(
 
 def _warn_of_little(topics: TopicSet, settings: Settings) -> None:
     if topics.topic_ids == [topics.background]:
-        log.warning("No topic stands out from the noise. For a small log, give --topics N.")
+        warn("No topic stands out from the noise. For a small log, give --topics N.")
     elif settings.topics.name_cols and all(
         name.startswith(("Topic ", BACKGROUND_NAME)) for name in topics.names
     ):
-        log.warning("The --name-col columns have no words for the topics' top items.")
+        warn("The --name-col columns have no words for the topics' top items.")
 
 
 def _numbers(topics: TopicTotals, ids: list[int]) -> TopicNumbers:
@@ -291,7 +315,7 @@ def _warn_of_ended(curation: Curation, alive: set[int]) -> None:
     if ended := sorted(curation.kept_ids - alive):
         listed = ", ".join(map(str, ended))
         said = "names topics that have retired or are of later runs, to no effect"
-        log.warning(f"{curation.path} {said}: {listed}.")
+        warn(f"{curation.path} {said}: {listed}.")
 
 
 def _hidden(curation: Curation, ids: Sequence[int]) -> list[int]:
@@ -299,3 +323,12 @@ def _hidden(curation: Curation, ids: Sequence[int]) -> list[int]:
     if len(hidden) == len(ids):
         raise SettingsError(f"{curation.path} hides every topic. Leave at least one for profiles.")
     return [each for each in ids if each in hidden]
+
+
+def _ended(
+    before: EarlierModel | None, ids: Sequence[int], links: Sequence[Link]
+) -> list[EndedTopic]:
+    ended = ended_topics(before.summary, {*ids}, links) if before else []
+    if before and before.may_name_a_user:
+        return [each.model_copy(update={"name": f"Topic {each.topic_id}"}) for each in ended]
+    return ended

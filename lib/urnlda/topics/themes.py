@@ -1,7 +1,6 @@
 """Themes: about a dozen named groups of topics, whose ids and names last from night to night."""
 
 import itertools
-import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -13,6 +12,7 @@ from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.kernels.cells import FIXED_POINT
 from urnlda.model.earlier_models import EarlierModels
 from urnlda.model.summary import Theme, TopicSet
+from urnlda.notices import warn
 from urnlda.settings import Settings
 from urnlda.topics.affinity import affinities
 from urnlda.topics.curation import Curation, ThemeEntry
@@ -21,8 +21,6 @@ from urnlda.topics.names import Naming, name_themes
 from urnlda.topics.published_topics import PublishedTopics
 from urnlda.topics.topic_terms import term_shares
 from urnlda.values.words import name_key
-
-log = logging.getLogger(__name__)
 
 
 def with_themes(
@@ -51,9 +49,9 @@ def with_themes(
         themes = _curated_and_named(topics, theme_ids, entries, before, name_texts)
         if ended := sorted({*entries} - {each.theme_id for each in themes}):
             listed = ", ".join(map(str, ended))
-            log.warning(f"{curation.path} names themes that have no topics left: {listed}.")
+            warn(f"{curation.path} names themes that have no topics left: {listed}.")
     elif curation.themes:
-        log.warning(f"This run has no themes, so those in {curation.path} have no effect.")
+        warn(f"This run has no themes, so those in {curation.path} have no effect.")
     next_id = max([next_id, *(each.theme_id + 1 for each in themes)])
     described = TopicSet.model_validate(
         described.model_dump() | {"themes": themes, "next_theme_id": next_id}
@@ -123,7 +121,9 @@ def _curated_and_named(
     given = {theme: entry.name for theme, entry in entries.items() if entry.name and theme in kept}
     naming = Naming(given, {each.theme_id: each.name for each in before if not each.is_named})
     theme_of = np.where(theme_ids >= 0, np.searchsorted(kept, theme_ids), -1)
-    names = name_themes(topics.lists, name_texts, described.share, theme_of, kept, naming)
+    # A private topic has a say in its theme's name only if the theme has no other kind.
+    theme_of[topics.is_private & np.isin(theme_of, theme_of[~topics.is_private])] = -1
+    names = name_themes(topics.naming_lists, name_texts, described.share, theme_of, kept, naming)
     members = (ids[theme_ids == theme].tolist() for theme in kept)
     return [
         Theme(

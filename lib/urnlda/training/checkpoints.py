@@ -15,7 +15,7 @@ from urnlda.dataflow.files import Files, LocalFiles
 from urnlda.dataflow.outages import is_passing
 from urnlda.errors import ModelError
 from urnlda.model.stored import document_bytes, read_document
-from urnlda.settings import TrainingSettings
+from urnlda.settings import USUAL_CHECKPOINT_EVERY, TrainingSettings
 from urnlda.training.plan import Plan
 from urnlda.training.step import SweepState
 
@@ -74,14 +74,16 @@ class Checkpoints:
     def interval(self, tokens: int) -> int:
         """Return the number of sweeps between two checkpoints."""
         training = self._training
+        every = training.checkpoint_every or USUAL_CHECKPOINT_EVERY
         if training.engine == "local":
-            return training.checkpoint_every
+            return every
         is_quick = isinstance(self._files, LocalFiles) and tokens < _SMALL_LOG
-        is_chosen = "checkpoint_every" in training.model_fields_set
-        limits = [_SHORT_LINEAGE if is_quick and not is_chosen else _LONGEST_LINEAGE]
+        limits = [
+            _SHORT_LINEAGE if is_quick and not training.checkpoint_every else _LONGEST_LINEAGE
+        ]
         if not self.plan.is_partial:
             limits.append(max(1, _KEPT_BROADCASTS // self.plan.table_bytes))
-        return min(training.checkpoint_every, *limits)
+        return min(every, *limits)
 
     def adopt(self, folders: Iterable[str]) -> None:
         """Copy the furthest checkpoint of other attempts, which may still be running."""

@@ -15,6 +15,7 @@ import numpy as np
 from urnlda.corpus.tokens import Sizes
 from urnlda.dataflow.engine import Engine
 from urnlda.errors import SettingsError
+from urnlda.notices import warn
 from urnlda.settings import Settings, TrainingSettings
 from urnlda.training.item_side import MANY_BLOCKS
 from urnlda.training.plan import Plan
@@ -129,7 +130,7 @@ def require_memory(
             f"{room / GIB:.1f}. {cure}, or fewer --topics. If it has more, set training.memory_gib."
         )
     if needs.worker > _MARGIN * engine.task_bytes:
-        log.warning(
+        warn(
             f"  A task may need {needs.worker / GIB:.1f} GiB, and serverless gives it "
             f"{engine.task_bytes / GIB:.0f}. There, raise --blocks and lower recommend.max_tokens."
         )

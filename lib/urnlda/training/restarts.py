@@ -15,7 +15,11 @@ _SMALL_LOG = 20_000  # tokens
 def is_worth_restarts(settings: Settings, tokens: int) -> bool:
     """Tell whether the log is small, and the run so long that the restarts at most double it."""
     training = settings.training
-    return tokens <= _SMALL_LOG and training.sampler == "urn" and training.sweeps >= _FITS * _SWEEPS
+    return (
+        tokens <= _SMALL_LOG
+        and training.sampler == "urn"
+        and training.sweeps_when_cold >= _FITS * _SWEEPS
+    )
 
 
 def likeliest_fit(sampled: SampledLog, settings: SweepSettings) -> MemoryFit:

@@ -2,7 +2,14 @@
 
 from typing import NamedTuple
 
-from urnlda.settings import GraphSettings, GraphUse, Settings
+from urnlda.settings import (
+    USUAL_ALPHA_SUM,
+    USUAL_BETA,
+    USUAL_MIN_COUNT,
+    GraphSettings,
+    GraphUse,
+    Settings,
+)
 
 
 class SweepSettings(NamedTuple):
@@ -32,16 +39,16 @@ class SweepSettings(NamedTuple):
         model, training = settings.model, settings.training
         return cls(
             topics or model.count,
-            training.sweeps,
-            model.alpha_sum,
-            model.beta,
-            model.min_count,
+            training.sweeps_when_cold,
+            model.alpha_sum or USUAL_ALPHA_SUM,
+            model.beta or USUAL_BETA,
+            USUAL_MIN_COUNT if model.min_count is None else model.min_count,
             model.learn_alpha,
             model.learn_beta,
             training.sampler,
             training.shards,
             training.seed,
-            training.warm_blend,
+            training.least_warm_blend,
             settings.graph,
             model.topics == "auto",
             training.sampler == "urn" and model.topics != "auto" and not model.learn_beta,

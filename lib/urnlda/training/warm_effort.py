@@ -23,7 +23,7 @@ def count_warm_sweeps(settings: Settings, tokens: Int64Array, start: EarlierMode
     """
     training, trained = settings.training, start.summary.trained
     usual = training.sweeps_when_warm
-    if training.warm_sweeps or "sweeps" in training.model_fields_set:
+    if training.warm_sweeps or training.sweeps:
         return usual
     seeded = len(start.summary.seeded)
     if settings.model.topics not in ("auto", len(trained.topic_ids) - seeded):
@@ -37,8 +37,8 @@ def warm_blend(settings: Settings, tokens: Int64Array, start: EarlierModel) -> f
 
     Where the log has hardly changed, most of what the sweeps find anew is the sampler's noise.
     """
-    usual = settings.training.warm_blend
-    if "warm_blend" in settings.training.model_fields_set or not start.has_same_settings:
+    usual = settings.training.least_warm_blend
+    if settings.training.warm_blend is not None or not start.has_same_settings:
         return usual
     return 1 - (1 - usual) * float(np.clip(_change(tokens, start) / _USUAL_CHANGE, _LEAST_MOVE, 1))
 

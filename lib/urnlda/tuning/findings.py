@@ -59,9 +59,9 @@ def search_settings(validation: Validation, settings: Settings) -> Tuned:
         )
         findings.append(f"{name}{mark}: {search.describe(search.best(objective))}")
     values = tuned_values(chosen, settings)
-    values["training.sweeps"] = max(chosen.sweeps, settings.training.sweeps)
+    values["training.sweeps"] = max(chosen.sweeps, settings.training.sweeps_when_cold)
     if budget.objective == "fit" and search.gains_from_sweeps(chosen):
-        values["training.sweeps"] = max(3 * chosen.sweeps, settings.training.sweeps)
+        values["training.sweeps"] = max(3 * chosen.sweeps, settings.training.sweeps_when_cold)
         findings.append(
             f"Longer runs were still gaining, so it asks for {values['training.sweeps']} sweeps."
         )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from urnlda.contracts import MAX_DENSE_CELLS, MAX_TOPICS
 from urnlda.kernels.phi import Mapper
-from urnlda.settings import Settings, resolve
+from urnlda.settings import USUAL_ALPHA_SUM, USUAL_BETA, USUAL_MIN_COUNT, Settings, resolve
 from urnlda.tuning.validation import Scores
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,8 @@ _AXES = {
 def tuned_values(point: Point, settings: Settings) -> dict[str, Any]:
     """Return `point` as settings."""
     # With a small beta, little is spread over unlisted items, so the small cells must stay.
-    min_count = min(settings.model.min_count, 5 * point.beta)
+    given = settings.model.min_count
+    min_count = min(USUAL_MIN_COUNT if given is None else given, 5 * point.beta)
     values = {
         "model.topics": point.topics,
         "model.alpha_sum": point.alpha_sum,
@@ -68,7 +69,8 @@ class SettingsSearch:
         self._most_topics = MAX_DENSE_CELLS // items if settings.training.is_dense else MAX_TOPICS
         self._deadline = time.monotonic() + 60 * settings.tune.minutes
         model, strength = settings.model, settings.graph_use.strength if has_graph else 0.0
-        self.start = Point(strength, model.count, model.beta, model.alpha_sum, settings.tune.sweeps)
+        priors = model.beta or USUAL_BETA, model.alpha_sum or USUAL_ALPHA_SUM
+        self.start = Point(strength, model.count, *priors, settings.tune.sweeps)
         self.trials: dict[Point, Scores] = {}
         self._limit = settings.tune.trials
         self._rivals = [self.start, self.start._replace(strength=0.0)]

@@ -17,6 +17,13 @@ from urnlda.kernels.keys import hash_bytes
 TEXT = pa.large_string()
 WHOLE_FLOAT = r"^(-?\d+)\.0$"
 """What pandas makes of a whole number, in a column that has a gap."""
+NO_VALUE = (
+    r"(not[ _]?(set|provided|available)|null|nil|none|nan|nat|n/?a|undefined|unknown|missing|blank"
+    r"|empty|object object)"
+)
+"""The words that programs write in a missing value's place."""
+NO_ID = rf"^(\\N|#N/A|\(other\)|[(\[<]{NO_VALUE}[)\]>])$"
+"""Those spellings of them that are surely no one's id."""
 _WHOLE = r"^-?\d+$"
 _FAR_MORE = 4
 
