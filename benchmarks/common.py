@@ -29,6 +29,8 @@ from urnlda.training.in_memory import Tokens
 
 FOLD_IN_ALPHA = 0.1
 BETA = 0.01
+EVERY_ITEM = "--set=events.min_users_per_item=1"
+"""The peers are given every item, and a split is scored on every item."""
 SCRIPT = Path(__file__).parent.parent / "spark-submit.sh"
 PLOTS = Path(__file__).parent.parent / "docs" / "plots"
 DEPTHS = (5, 10, 20, 30)
@@ -56,6 +58,7 @@ def fill_in(page, name, text):
 
 def job(*words, expect=0):
     """Run a job in this process, and return what it printed."""
+    words = [*words, EVERY_ITEM] if words[0] in ("train", "tune") else words
     with contextlib.redirect_stdout(io.StringIO()) as said:
         if (status := cli.main([str(word) for word in words])) != expect:
             raise SystemExit(f"{words[0]} exited with {status}")

@@ -17,6 +17,7 @@ from urnlda import cli
 
 QUICK = ["--topics=20", "--sweeps=40", "--set=recommend.count=0", "--set=recommend.neighbours=0"]
 QUICK += ["--set=recommend.similar=0", "--set=topics.themes=0", "--set=training.threads=1"]
+QUICK += ["--set=events.trust_ids=true"]  # Else the reader would refuse respelt ids first.
 FIRST_DAYS, STEPS = 30, (1, 6)
 HIGHER_IS_WORSE = ("dropped_rows", "freshness", "held_out_gain")
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from common import FOLD_IN_ALPHA, fill_in, job, markdown
 from urnlda.settings import resolve
+from urnlda.training.sweep_settings import SweepSettings
 
 
 def shuffled(edges, path):
@@ -42,7 +43,8 @@ def measure(folder, output, graph, objective):
     )
     Path(f"{output}.json").write_text(json.dumps(scores))
     model, strength = chosen.model, chosen.graph.strength if graph else 0
-    values = model.topics, strength, model.alpha_sum, model.beta, chosen.training.sweeps
+    sweeps = SweepSettings.of(chosen)
+    values = model.topics, strength, sweeps.alpha_sum, sweeps.beta, sweeps.sweeps
     settings = ", ".join(f"{value:g}" for value in values)
     figures = (("perplexity", ".0f"), ("umass", ".0f"), ("npmi", ".3f"), ("diversity", ".2f"))
     return [settings, *(format(scores[name], style) for name, style in figures), minutes]

@@ -420,8 +420,14 @@ def test_a_run_of_format_2_is_enough_to_tell_that_the_users_changed(tmp_path):
     output = shutil.copytree(ROOT / "tests/format-2/runs", tmp_path / "out")
     events = pd.read_parquet(ROOT / "tests/format-2/events.parquet")
     with pytest.raises(urnlda.GateError, match="0% of the users are the same"):
-        renumbered = events.assign(user_id=-1 - events.user_id)
-        urnlda.train(renumbered, None, "none", output=output, run_id="new", curation="none")
+        urnlda.train(
+            events.assign(user_id=-1 - events.user_id),
+            None,
+            "none",
+            output=output,
+            run_id="new",
+            curation="none",
+        )
     assert "events_kept" in [
         each["name"] for each in manifest_of(output / "_refused/new")["gate"]["skipped"]
     ]
