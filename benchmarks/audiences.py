@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import urnlda
 from common import machine, markdown, run_cases
-from urnlda.recommend.audience_scores import AudienceScorer
+from urnlda.audiences.scores import AudienceScorer
 
 DAYS, SIZE, TARGETS = 28, 400, 200
 CUTS = (4, 3, 2, 1)  # in spans of DAYS before the log's end. All choices are made before the last.
@@ -77,7 +77,7 @@ def _tuned(cuts, scores, grid):
     return best, [cut.found(scores(cut, *best)) for cut in cuts]
 
 
-def retail(data, work):
+def audiences(data, work):
     folder = data / "retail"
     tables = [folder / f"{name}.parquet" for name in ("events", "edges", "items")]
     cuts = [Cut(pd.read_parquet(tables[0]), spans) for spans in CUTS]
@@ -125,4 +125,4 @@ def _no_lift(scorer, users, rows):
 
 
 if __name__ == "__main__":
-    run_cases(__doc__, "audiences.md", retail)
+    run_cases(__doc__, "results.md", audiences)

@@ -17,7 +17,7 @@ import pandas as pd
 from urnlda import cli
 from urnlda.corpus.numbered import user_block
 from urnlda.evaluation import coherence
-from urnlda.evaluation.completion import Evaluator, completion_scores, score_block
+from urnlda.evaluation.model_scores import Evaluator, completion_scores, score_block
 from urnlda.graph.matching import Edges
 from urnlda.kernels.fold_in import ItemRows, TopicArrays, histories
 from urnlda.kernels.held_out import held_out_chances
@@ -52,6 +52,7 @@ def fill_in(page, name, text):
     """Replace what stands between `<!-- name -->` and `<!-- end -->` in a page of docs/."""
     path = Path(__file__).parent.parent / "docs" / page
     pattern = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
+    assert pattern.search(path.read_text()), f"{page} has no block {name!r}"
     path.write_text(pattern.sub(lambda found: f"{found[1]}{text}\n{found[2]}", path.read_text()))
     print(f"\n{name}\n{text}", flush=True)
 

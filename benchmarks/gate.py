@@ -154,8 +154,8 @@ def main():
     shop["candidates"] = items[["item_id"]]
     with tempfile.TemporaryDirectory() as temporary:
         changed = changed_nights(shop, Path(temporary, "changed"), first + 120 * DAY)
-        fill_in("nightly.md", "changed nights", changed)
-        fill_in("nightly.md", "ordinary nights", ordinary_nights(shop, Path(temporary, "year")))
+        fill_in("results.md", "changed nights", changed)
+        fill_in("results.md", "ordinary nights", ordinary_nights(shop, Path(temporary, "year")))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,14 @@
-"""Write schemas/ and docs/settings.md from the code. With --check, only say what is stale."""
+"""Write schemas/, docs/settings.md and docs/api.md. With --check, only say what is stale."""
 
+import inspect
 import json
 import sys
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+import urnlda
+from urnlda import serving
+from urnlda.api import Run
 from urnlda.settings import Settings, fields
 from urnlda.tables.registry import TABLES
 
@@ -17,6 +21,12 @@ Give a setting as `--set section.key=value`, in a TOML file named by `--config`
 over `--set`, which wins over the file. `--set section.key=` unsets one that may be unset.
 
 `scripts/generate.py` writes this page from the code.
+"""
+API_INTRODUCTION = """\
+# Python API
+
+This page lists all that is public, beside [`urnlda.ml`](ml.md). `scripts/generate.py` writes it
+from the docstrings.
 """
 BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
@@ -46,12 +56,58 @@ def settings_page():
     return "\n".join(lines) + "\n"
 
 
+def described(name, thing, level):
+    """One function, class or property: its signature without the types, and its docstring."""
+    shown = name
+    if inspect.isfunction(thing):
+        own = inspect.signature(thing).parameters.values()
+        bare = [each.replace(annotation=each.empty) for each in own if each.name != "self"]
+        shown += str(inspect.Signature(bare))
+    elif hasattr(thing, "_fields"):
+        shown += f"({', '.join(thing._fields)})"
+    return [
+        "",
+        f"{'#' * level} `{name}`",
+        "",
+        *([f"```python\n{shown}\n```", ""] * (shown != name)),
+        inspect.getdoc(thing),
+    ]
+
+
+def api_page():
+    lines = [API_INTRODUCTION.rstrip()]
+    for name in ("train", "score", "audience", "forget", "load"):
+        lines += described(f"urnlda.{name}", getattr(urnlda, name), 2)
+    for kind in (
+        Run,
+        serving.Model,
+        serving.Results,
+        serving.Recommendation,
+        serving.Row,
+        serving.Similar,
+    ):
+        lines += described(kind.__name__, kind, 2)
+        for name, member in vars(kind).items():
+            if (
+                name[0] != "_"
+                and (inspect.isfunction(member) or isinstance(member, property))
+                and member.__doc__
+            ):
+                lines += described(f"{kind.__name__}.{name}", member, 3)
+    lines += ["", "## Errors", "", "| error | exit status | meaning |", "| --- | --- | --- |"]
+    for name in (each for each in urnlda.__all__ if each.endswith("Error")):
+        error = getattr(urnlda, name)
+        lines.append(f"| `urnlda.{name}` | {error.exit_status} | {inspect.getdoc(error)} |")
+    return "\n".join(lines) + "\n"
+
+
 def main():
     files = {
         f"schemas/{name}.json": json.dumps(spec.schema(), indent=2) + "\n"
         for name, spec in TABLES.items()
     }
     files["docs/settings.md"] = settings_page()
+    files["docs/api.md"] = api_page()
     stale = [
         name
         for name, text in files.items()

@@ -3,7 +3,8 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 lock() {
-    uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml "$@"
+    uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml \
+        --extra spark --extra embeddings "$@"
 }
 lock -o requirements/run.txt "$@"
 for extra in dev benchmarks; do

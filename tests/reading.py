@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from urnlda.accounts.input_accounts import events_account
 from urnlda.corpus.pairs import decay_of
 from urnlda.corpus.tokens import pair_counts
 from urnlda.engines.local import LocalEngine
 from urnlda.inputs.events import open_events, read_events
 from urnlda.pipelines.reading import partition_pairs
-from urnlda.runs.accounts import events_account
 from urnlda.settings import resolve
-from urnlda.values.amounts import AMOUNT_UNIT
+from urnlda.values.pair_sums import AMOUNT_UNIT
 
 
 class Log(NamedTuple):
@@ -34,8 +34,9 @@ def read_log(table, settings=None, **events):
         chunks = [chunk for chunk, _ in read.chunks.collect()]
         blocks = partition_pairs(engine, read, chosen, decay_of(read, chosen), 2).collect()
     for chunk in chunks:
+        chunk, ids_of_both = chunk.columns, chunk[:2]
         some = chunk.is_counted
-        users, items = (ids.keys.take(ids.codes[some]).to_pylist() for ids in chunk[:2])
+        users, items = (ids.keys.take(ids.codes[some]).to_pylist() for ids in ids_of_both)
         weights = np.ones(len(users)) if chunk.weights is None else chunk.weights[some]
         rows += zip(users, items, weights.tolist(), strict=True)
         micros += [] if chunk.micros is None else chunk.micros[some].tolist()

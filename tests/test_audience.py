@@ -10,13 +10,12 @@ import pytest
 
 import urnlda
 from helpers import ROOT, manifest_of, uneven
+from urnlda.audiences import best_users, scores
 from urnlda.cli import main
 from urnlda.contracts import MAX_AUDIENCES
 from urnlda.kernels.fold_in import Histories, profiles
 from urnlda.model.item_blocks import join_model_rows
-from urnlda.model.model_reader import read_model
-from urnlda.recommend import audience_scores, best_users
-from urnlda.runs.stored_run import open_run
+from urnlda.stored.reader import open_run, read_model
 
 QUICK = {
     "model.topics": 8,
@@ -62,9 +61,9 @@ def choose(log, model, tmp_path):
 
 
 def plain_scores(engine, run, log, wanted):
-    """The method of docs/audiences.md, a user at a time."""
+    """The scores of `audiences/scores.py`, a user at a time."""
     stored = open_run(engine, run.path)
-    model = read_model(engine, stored.path, stored.summary, with_neighbours=True).published()
+    model = read_model(engine, stored, with_neighbours=True).published()
     rows, topics = join_model_rows(model.items.blocks.collect()), model.summary.arrays
     number = {item: at for at, item in enumerate(model.catalogue.ids().to_pylist())}
     tokens, own = model.catalogue.tokens, [number[item] for item in wanted]
@@ -127,7 +126,7 @@ def test_the_best_users_are_those_of_a_full_sort(seed, engine, monkeypatch):
 
 def test_blocks_slices_and_row_order_change_nothing(choose, log, monkeypatch):
     first = rows_of(choose(settings={"training.blocks": 1}))
-    monkeypatch.setattr(audience_scores, "_CELLS_PER_SLICE", 300)
+    monkeypatch.setattr(scores, "_CELLS_PER_SLICE", 300)
     monkeypatch.setattr(best_users, "_ROWS_PER_TASK", 50)
     shuffled = log.sample(frac=1, random_state=0)
     other = choose(targets_of(WANTED)[::-1], shuffled, settings={"training.blocks": 5})

@@ -10,11 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from urnlda.dataflow.threads import Threads
-from urnlda.inputs.id_sample import IdSample
 from urnlda.pipelines.reading import Sources, read_inputs
 from urnlda.settings import TrainingSettings, resolve
 from urnlda.training import plan
-from urnlda.values.ids import TEXT
+from urnlda.values.ids import TEXT, IdSample
 
 M = 1_000_000
 

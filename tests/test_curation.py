@@ -10,7 +10,7 @@ import pytest
 import urnlda
 from helpers import aisle_topics, grocer, table
 from urnlda.cli import main
-from urnlda.model.summary import EndedTopic, TopicSet
+from urnlda.stored.summary import EndedTopic, TopicSet
 from urnlda.topics.curation import parse_curation
 from urnlda.topics.lineage import Link, ended_topics
 

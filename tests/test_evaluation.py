@@ -15,12 +15,11 @@ from urnlda.evaluation.withheld import Measures
 from urnlda.kernels.cells import FIXED_POINT
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
 from urnlda.kernels.shared_users import shared_users
-from urnlda.model.summary import Summary
 from urnlda.model.top_lists import ListedCells, heads, ranked, top_lists
 from urnlda.settings import resolve
+from urnlda.stored.summary import Summary
 from urnlda.topics.flags import diagnose
-from urnlda.tuning.findings import search_settings
-from urnlda.tuning.search import SettingsSearch
+from urnlda.tuning.search import SettingsSearch, search_settings
 from urnlda.tuning.validation import Scores, Validation
 
 

@@ -54,8 +54,8 @@ def revenue_of(events, **settings):
     chosen, found = resolve({"events": {"value_col": "paid", **settings}}), {}
     with LocalEngine(1) as engine:
         for rows, _ in read_events(open_events(engine, events, chosen), chosen).chunks.collect():
-            items = rows.items.keys.take(rows.items.codes[rows.is_counted]).to_pylist()
-            found |= zip(items, rows.values[rows.is_counted].tolist(), strict=True)
+            items = rows.items.keys.take(rows.items.codes[rows.columns.is_counted]).to_pylist()
+            found |= zip(items, rows.columns.values[rows.columns.is_counted].tolist(), strict=True)
     return found
 
 
@@ -189,9 +189,7 @@ def test_whole_orders_of_guests_get_no_warning(caplog):
 )
 def test_a_basket_in_one_cell_is_refused_and_then_split(separator, join, tmp_path, caplog):
     path = saved(tmp_path, as_baskets(LINES, join).to_csv(index=False))
-    assert (
-        refusal_of(path).partition("events.item_separator=")[2].split()[0].strip("'") == separator
-    )
+    assert refusal_of(path).rpartition("events.item_separator=")[2].strip("'") == separator
     assert len(read_log(path, item_separator="none").rows) == 120
     log = read_log(path, item_separator=separator)
     assert log[:4] == read_log(LINES)[:4]

@@ -14,7 +14,7 @@ from helpers import ROOT, manifest_of, table
 from supermarket import job
 from urnlda.cli import main
 from urnlda.pipelines import train
-from urnlda.runs import erasure
+from urnlda.publishing import erasure
 
 pytestmark = pytest.mark.usefixtures("in_supermarket")
 LEAVERS = ["member100", "member101"]
@@ -65,7 +65,7 @@ def test_what_failed_runs_and_killed_tasks_left_goes_too(monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(train, "write_report", die)
-        patch.setattr("urnlda.runs.staging.Staging.discard", lambda *_, **__: None)
+        patch.setattr("urnlda.publishing.staging.Staging.discard", lambda *_, **__: None)
         assert job("train", run_id="dead") == 130
     assert list(Path("out/_staging").rglob("user_topics/*.parquet"))
     draft = Path(f"out/one/user_topics/.part-00000.parquet.{'0' * 32}")

@@ -12,8 +12,8 @@ import pytest
 import urnlda
 from helpers import ROOT, manifest_of, noise, planted, ring, uneven
 from urnlda.cli import main
+from urnlda.gate.checks import CHECKS
 from urnlda.notices import kept_warnings, warn
-from urnlda.runs.check_advice import ADVICE
 
 DAY, START = pd.Timedelta(days=1), pd.Timestamp(2024, 1, 1)
 FLAGS = [
@@ -144,7 +144,7 @@ BROKEN = {
 def test_a_good_night_passes_every_check(shop):
     gate = shop.second["gate"]
     passed = {check["name"] for check in gate["checks"] if check["passed"]}
-    assert passed == set(ADVICE) - {"name_texts_kept"}
+    assert passed == {each.name for each in CHECKS} - {"name_texts_kept"}
     assert (gate["skipped"], shop.second["warnings"]) == ([], [])
     values = {check["name"]: check["value"] for check in gate["checks"]}
     assert [values[f"{name}_kept"] for name in ("events", "users", "titles")] == [1, 1, 1]
@@ -335,7 +335,10 @@ def test_a_first_run_whose_window_ends_far_too_late_does_not_hold_latest(shop, t
 
 
 def test_a_folder_that_such_a_run_already_holds_is_freed(shop, output):
-    frozen = manifest_of(output / "d100") | {"order": "2101-10-01T00:00:00+00:00"}
+    frozen = manifest_of(output / "d100") | {
+        "format_version": 3,
+        "order": "2101-10-01T00:00:00+00:00",
+    }
     (output / "d100/manifest.json").write_text(json.dumps(frozen))
     night(shop.tables, output, 101)
     assert latest(output) == "d101"

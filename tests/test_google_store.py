@@ -13,7 +13,7 @@ from urnlda.dataflow.parquet import read_table
 from urnlda.engines.local import LocalEngine
 from urnlda.pipelines.reading import Sources
 from urnlda.pipelines.train import train
-from urnlda.runs.attempt import Target
+from urnlda.publishing.attempt import Target
 from urnlda.settings import resolve
 
 QUICK = {"model.topics": 4, "training.sweeps": 4, "training.engine": "local"}
@@ -28,7 +28,7 @@ def bucket(monkeypatch, tmp_path):
         return pyarrow.fs.FileSystem.from_uri(f"{uri.replace('//', '//anonymous@')}?{options}")
 
     monkeypatch.setattr(stores, "_connected", functools.cache(opened))
-    monkeypatch.setattr("urnlda.serving.loading.arrow_file_system", opened)
+    monkeypatch.setattr("urnlda.serving.loaded_model.arrow_file_system", opened)
     with google_emulator(tmp_path) as address:
         yield stores.store_of("gs://data")
 

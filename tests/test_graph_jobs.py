@@ -8,9 +8,8 @@ import pytest
 from helpers import table
 from urnlda import InputError, OutputError, cli
 from urnlda.dataflow.files import LocalFiles
-from urnlda.graph import from_catalogue
-from urnlda.graph.edge_files import require_free
-from urnlda.graph.from_catalogue import from_items
+from urnlda.graph import building
+from urnlda.graph.building import from_items, require_free
 from urnlda.pipelines import build_graph
 from urnlda.settings import resolve
 
@@ -124,6 +123,9 @@ def test_shared_users_weigh_by_their_baskets_and_the_neighbours_popularity(engin
     users, items = np.repeat(has.nonzero(), 2, axis=1)
     events, chosen = pa.table({"user_id": users, "item_id": items}), {"events.repeats": "count"}
     edges = build_graph._from_events(engine, events, resolve(chosen)).to_pandas()
+    assert (0, 2) not in set(zip(edges.src, edges.dst, strict=True))  # One user alone has both.
+    chosen["events.min_users_per_item"] = 1
+    edges = build_graph._from_events(engine, events, resolve(chosen)).to_pandas()
     found = edges.pivot(index="src", columns="dst", values="weight").fillna(0)
     np.testing.assert_allclose(found, shared / shared.sum(axis=1, keepdims=True), rtol=1e-5)
 
@@ -141,7 +143,7 @@ def test_a_folder_of_hidden_files_is_not_free(tmp_path):
 
 
 def test_a_catalogue_past_the_limit_is_refused(engine, monkeypatch):
-    monkeypatch.setattr(from_catalogue, "MAX_GRAPH_ITEMS", 2000)
+    monkeypatch.setattr(building, "MAX_GRAPH_ITEMS", 2000)
     items = pd.DataFrame({"item_id": range(2001), "text": "a"})
     with pytest.raises(InputError, match="holds up to 2,000"):
         from_items(engine, items, "text", ["text"], resolve())

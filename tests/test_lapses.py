@@ -84,6 +84,7 @@ def test_a_list_that_has_become_empty_or_is_given_twice_is_refused(capsys):
     [
         ([each.upper() for each in OPTED_OUT], "another letter case"),
         ([*OPTED_OUT[1:], "Member0"], "another letter case"),
+        ([f"cust_{n}" for n in range(40)], "of another kind"),
         (list(range(40)), "of another kind"),
         ([f"{each}@example.invalid" for each in OPTED_OUT], "of another kind"),
         ([*OPTED_OUT, "4.00638E+12"], "has rounded"),
@@ -118,9 +119,31 @@ def test_a_category_that_is_renamed_merged_or_blanked_is_refused_or_stays_barred
 def test_a_category_that_is_split_is_refused_and_an_item_that_is_moved_is_not(capsys):
     split = ITEMS.assign(aisle=ITEMS.aisle.where(ITEMS.index < 110, "Liqueurs"))
     assert job("train", items=saved(split)) == 2
-    assert "They have a new 'aisle', 'liqueurs'" in capsys.readouterr().err
+    assert "Their 'aisle' is now 'liqueurs'" in capsys.readouterr().err
     moved = ITEMS.assign(aisle=ITEMS.aisle.where(ITEMS.index != 110, "Fruit"))
     assert job("train", items=saved(moved)) == 0
+
+
+def with_aisles(aisle, rows):
+    return saved(ITEMS.assign(aisle=ITEMS.aisle.mask(ITEMS.index.isin(rows), aisle)))
+
+
+def test_no_ban_lapses_by_way_of_a_lag_another_edit_a_large_move_or_many_blanks():
+    assert job("train", items=with_aisles("Fruit", range(101, 120))) == 2
+    assert job("train", items=with_aisles(None, [*range(80), 100])) == 2
+    with_rules(RULES.replace("Health", "Books"))
+    assert job("train", items=with_aisles("Aisle nine", range(115, 120))) == 2
+    assert job("train", items=saved(ITEMS[:100])) == 0
+    assert job("train", items=with_aisles("Aisle nine", range(100, 120))) == 2
+
+
+def test_the_last_recalled_item_may_come_back_and_so_may_many_if_the_entry_is_optional():
+    entry = '[[never]]\ncolumn = "state"\nvalues = ["recalled"]\n'
+    for text, recalled in ((entry, 1), (entry + "optional = true", 30)):
+        with_rules(text)
+        for count in (recalled, 0):
+            items = ITEMS.assign(state=["recalled" if n < count else "active" for n in ITEMS.index])
+            assert job("train", items=saved(items), output=recalled) == 0
 
 
 def test_a_ban_may_be_lifted_and_a_category_may_leave_the_shop():

@@ -1,7 +1,5 @@
 """The memory estimate, for jobs whose peaks docs/sizing.md has measured."""
 
-import logging
-import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,15 +8,15 @@ import pytest
 from urnlda.corpus.tokens import Sizes
 from urnlda.dataflow.engine import Machines
 from urnlda.settings import resolve
-from urnlda.training.memory import GIB, require_memory
+from urnlda.training.memory import GIB, estimate_memory
 from urnlda.training.plan import make_plan
 from urnlda.training.sweep_settings import SweepSettings
 
 M = 1_000_000
 
 
-def estimates(caplog, tokens, items, topics, edges, heap, *, is_cluster, settings):
-    """The GiB in the `Memory:` line: the driver's machine, its Python, and a core's Python."""
+def estimates(tokens, items, topics, edges, heap, *, is_cluster, settings):
+    """The GiB of the driver's machine, and of a core's Python."""
     popularity = 1 / (np.arange(items) + 30.0) ** 0.95
     sizes = Sizes.of(1 + np.rint((tokens - items) * popularity / popularity.sum()).astype(int))
     machines = Machines(heap * GIB, is_one_machine=not is_cluster)
@@ -26,24 +24,21 @@ def estimates(caplog, tokens, items, topics, edges, heap, *, is_cluster, setting
     settings = resolve({"model.topics": topics, "training.memory_gib": 24, **settings})
     plan = make_plan(settings.training, topics, sizes, engine, edges)
     assert plan.is_partial == is_cluster
-    with caplog.at_level(logging.INFO, "urnlda"):
-        require_memory(engine, plan, settings, SweepSettings.of(settings), sizes, edges)
-    return [float(each) for each in re.findall(r"\d+\.\d", caplog.messages[-1])]
+    found = estimate_memory(engine, plan, settings, SweepSettings.of(settings), sizes, edges)
+    return found.machine / GIB, (found.needs.worker + found.idle) / GIB
 
 
 @pytest.mark.parametrize(
     ("tokens", "topics", "peak"), [(100 * M, 2000, 8.1), (1000 * M, 1000, 15.6)]
 )
-def test_the_estimate_for_one_machine_is_within_a_quarter(caplog, tokens, topics, peak):
+def test_the_estimate_for_one_machine_is_within_a_quarter(tokens, topics, peak):
     settings = {"training.sweeps": 10, "recommend.count": 0}
-    whole, *_ = estimates(caplog, tokens, M, topics, 0, 4, is_cluster=False, settings=settings)
+    whole, *_ = estimates(tokens, M, topics, 0, 4, is_cluster=False, settings=settings)
     assert whole == pytest.approx(peak, rel=0.25)
 
 
-def test_the_estimates_for_ten_million_items_on_a_cluster_are_within_a_quarter(caplog):
+def test_the_estimates_for_ten_million_items_on_a_cluster_are_within_a_quarter():
     settings = {"training.sweeps": 4, "recommend.neighbours": 0}
-    driver, _, core, _ = estimates(
-        caplog, 50 * M, 10 * M, 2000, 100 * M, 2, is_cluster=True, settings=settings
-    )
+    driver, core = estimates(50 * M, 10 * M, 2000, 100 * M, 2, is_cluster=True, settings=settings)
     assert driver == pytest.approx(4.6, rel=0.25)
     assert core == pytest.approx(3.9, rel=0.25)

@@ -57,6 +57,11 @@ def test_a_column_called_event_that_hides_no_refunds_passes(types):
     )
 
 
+def test_refunds_are_refused_where_purchases_have_a_blank_type():
+    with pytest.raises(InputError, match="'refund'"):
+        read_log(EVENTS.assign(event=np.resize([None, None, "refund"], len(EVENTS))))
+
+
 def test_a_listed_type_that_the_log_spells_another_way_is_refused():
     events = EVENTS.assign(event=np.resize(["view", "purchased"], len(EVENTS)))
     with pytest.raises(InputError, match="'purchased' would be dropped"):

@@ -4,7 +4,7 @@ import numpy as np
 
 from helpers import dense_phi, fit, noise, planted
 from urnlda.kernels.keys import owners
-from urnlda.topics.missed import with_missed_topics
+from urnlda.topics.auto.missed import with_missed_topics
 from urnlda.training.in_memory import Tokens
 
 

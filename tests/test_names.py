@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from urnlda.model.top_lists import TopLists, reordered
-from urnlda.topics.names import Naming, name_themes, name_topics
-from urnlda.topics.topic_terms import term_shares, topic_terms
+from urnlda.topics.names.naming import Naming, name_themes, name_topics
+from urnlda.topics.names.topic_terms import term_shares, topic_terms
 from urnlda.values.words import CONTROL, name_key
 
 

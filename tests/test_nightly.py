@@ -15,8 +15,10 @@ import pytest
 import urnlda
 from helpers import assert_same_tables, planted, table
 from urnlda.cli import main
-from urnlda.runs.figure_checks import model_checks
-from urnlda.settings import GateSettings
+from urnlda.gate.checks import CHECKS
+from urnlda.gate.comparison import Night
+from urnlda.gate.run_figures import RunFigures
+from urnlda.gate.verdict import judge
 from urnlda.training import plan, resumable
 
 SETTINGS = {
@@ -240,7 +242,9 @@ def test_topics_that_are_mostly_noise_need_not_survive(nights, topics, blend, ke
         each["metrics"]["topics"], each["events"]["tokens"] = topics, 74_000
         each["settings"]["training"]["warm_blend"] = blend
     run["metrics"]["topic_changes"] = {"kept": kept, "retired": topics - kept}
-    *_, check = model_checks(run, [previous], GateSettings())
+    figures = RunFigures.of(run)
+    figures = figures._replace(model=figures.model._replace(follows_previous=True))
+    check = judge(CHECKS[-1], Night(figures, [RunFigures.of(previous)], None, None))
     assert (check["name"], check["passed"]) == ("topics_kept", passes)
 
 

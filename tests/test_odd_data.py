@@ -57,7 +57,7 @@ def test_a_bot_a_hub_huge_counts_and_users_with_one_event(tmp_path):
     assert_finite_and_normalised(run)
     events = run.manifest["events"]
     assert (events["capped_users"], events["tokens"]) == (2, 2 * 5000 + 499)
-    assert run.manifest["edges"]["rows_dropped"] == {"lender_has_no_events": 10**6 - 2999}
+    assert run.manifest["edges"]["rows_dropped"] == {"neighbour_has_no_events": 10**6 - 2999}
     assert table(run, "user_topics").user_id.nunique() == 501
 
 

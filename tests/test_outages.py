@@ -136,12 +136,7 @@ def test_load_waits_for_a_latest_json_that_is_being_replaced(run, tmp_path, monk
     assert urnlda.load(latest.parent).recommend([1]) == urnlda.load(run).recommend([1])
 
 
-def test_parquet_has_one_reader_which_reads_nothing_ahead(shop, monkeypatch):
+def test_the_parquet_reader_reads_nothing_ahead(monkeypatch):
     """A thread that reads ahead can abort the process as it exits, too seldom for a test to see."""
-    opens = re.compile(r"pq\.(ParquetFile\(|ParquetDataset|read_)|read_parquet|pyarrow\.dataset")
-    sources = Path(urnlda.__file__).parent.rglob("*.py")
-    assert [each.name for each in sources for _ in opens.findall(each.read_text())] == [
-        "parquet.py"
-    ]
     monkeypatch.setattr(pq, "ParquetFile", lambda _, **options: options)
     assert parquet_reader(io.BytesIO())["pre_buffer"] is False

@@ -12,7 +12,7 @@ import urnlda
 from helpers import manifest_of, noise, planted, table, uneven
 from supermarket import ITEMS, job
 from urnlda.cli import main
-from urnlda.runs.scratch_folder import own_temporary_folder
+from urnlda.pipelines.job_engine import own_temporary_folder
 
 QUICK = {"model.topics": 4, "training.sweeps": 30}
 
@@ -45,6 +45,20 @@ def test_an_item_of_one_user_is_in_no_file_though_a_graph_has_it(tmp_path):
     assert main(["build-graph", "--from=events", *flags, "--engine=local"]) == 0
     assert not files_with("@example", tmp_path / "out")
     assert len(files_with("query 1", tmp_path / "out")) > 5
+
+
+@pytest.mark.parametrize("users", [50, 300])
+def test_a_graph_does_not_bring_back_the_items_of_users_who_are_left_out(users, tmp_path):
+    """With few personal items, the excluded users' are known. With many, no item is trusted."""
+    events = searches()
+    events = events[~events.item_id.str.contains("@") | (events.user_id < users)]
+    past = ["old me@example.invalid"] if users == 300 else ["new product"]
+    edges = pd.DataFrame({"src": [*events.item_id.unique(), *past], "dst": "query 0"})
+    pd.DataFrame({"user_id": range(40)}).to_csv(tmp_path / "left.csv")
+    settings = QUICK | {"events.exclude_users": tmp_path / "left.csv"}
+    run = urnlda.train(events, edges, output=tmp_path / "out", settings=settings)
+    assert not files_with("@example", run.path)
+    assert ("new product" in set(run.item_topics.item_id)) == (users == 50)
 
 
 def test_the_catalogue_and_the_candidates_vouch_for_an_item_unless_a_least_number_is_given(

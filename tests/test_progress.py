@@ -4,13 +4,12 @@ import pty
 import sys
 import termios
 import time
+from types import SimpleNamespace
 
-import numpy as np
-import psutil
 import pytest
 
 from helpers import planted
-from urnlda.dataflow import progress
+from urnlda.dataflow import freed_memory, progress
 from urnlda.dataflow.progress import Stages, watching
 from urnlda.dataflow.threads import Threads
 from urnlda.settings import resolve
@@ -63,10 +62,15 @@ def test_a_slow_sweeps_line_has_a_log_likelihood_only_if_that_sweep_measured_it(
     assert [at for at, line in enumerate(lines, 1) if "log-likelihood" in line] == [1, 10, 12]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only glibc can be asked for its freed memory.")
-def test_a_large_driver_gives_back_what_a_stage_has_freed():
+@pytest.mark.parametrize(("peak_gib", "trims"), [(0.5, 0), (2, 1)])
+def test_only_a_large_driver_asks_its_allocator_for_what_a_stage_has_freed(
+    monkeypatch, peak_gib, trims
+):
+    calls, usage = [], SimpleNamespace(ru_maxrss=peak_gib * 2**20)
+    monkeypatch.setattr(freed_memory.resource, "getrusage", lambda _: usage)
+    monkeypatch.setattr(
+        freed_memory.ctypes, "CDLL", lambda _: SimpleNamespace(malloc_trim=calls.append)
+    )
     with Stages()("sweeps"):
-        buffers = [np.ones(1 << 13) for _ in range(20_000)]
-        del buffers[:-1]  # The last stays, at the top of the heap.
-        within = psutil.Process().memory_info().rss
-    assert within - psutil.Process().memory_info().rss > 1 << 30
+        assert not calls
+    assert len(calls) == trims

@@ -12,9 +12,9 @@ import urnlda
 from helpers import table
 from urnlda.kernels.features import FEATURES
 from urnlda.kernels.forest import DEPTH, sum_trees
-from urnlda.model.stored_ranker import Ranker, Trees
-from urnlda.recommend import learning
-from urnlda.recommend.boosting import as_forest
+from urnlda.recommend.ranking import learning
+from urnlda.recommend.ranking.boosting import as_forest
+from urnlda.stored.ranker import Ranker, Trees
 
 
 def test_the_stored_trees_sum_to_what_the_library_gives():

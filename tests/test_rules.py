@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import urnlda
-from helpers import AISLES, assert_same_tables, grocer, ring, table
+from helpers import AISLES, assert_same_tables, grocer, noise, ring, table
 from urnlda.cli import main
 from urnlda.values.ids import id_text
 
@@ -206,7 +206,6 @@ def test_backtest_obeys_the_rules_and_shows_what_novelty_changes(command):
 
     plain, novel, banned = figures("", 0), figures("", 2), figures(RULES, 0)
     assert novel["urnlda"]["top_100_share"] < plain["urnlda"]["top_100_share"] - 0.05
-    assert novel["urnlda"]["recall_at_20"] != plain["urnlda"]["recall_at_20"]
     assert novel["buy_it_again"] == plain["buy_it_again"]
     assert novel["best_sellers"] == plain["best_sellers"]
     for name in ("urnlda", "buy_it_again"):
@@ -248,3 +247,32 @@ def test_an_odd_argument_is_answered_or_refused_in_our_own_words(ruled, odd):
         except urnlda.UrnldaError:
             refused += 1
     assert refused >= (4 if odd is None else 5)  # None is the default of most arguments.
+
+
+def test_novelty_trades_recall_away_where_popularity_is_all_that_can_be_known(tmp_path, capsys):
+    """Users draw from one Zipf law, so the best sellers are the best list that there is."""
+    rng, appeal = np.random.default_rng(0), 1 / np.arange(1, 601)
+    events = noise(users=600, length=30)
+    events["item_id"] = rng.choice(600, len(events), p=appeal / appeal.sum())
+    events.to_parquet(tmp_path / "log.parquet")
+
+    def figures(novelty):
+        flags = [f"--events={tmp_path}/log.parquet", "--cut=2024-04-20", "--engine=local"]
+        assert (
+            main(
+                [
+                    "backtest",
+                    *flags,
+                    "--topics=2",
+                    "--sweeps=20",
+                    f"--set=recommend.novelty={novelty}",
+                ]
+            )
+            == 0
+        )
+        return json.loads(capsys.readouterr().out)["new_items"]
+
+    plain, novel = figures(0), figures(2)
+    assert plain["urnlda"]["recall_at_20"] > 0.9 * plain["best_sellers"]["recall_at_20"]
+    assert novel["urnlda"]["recall_at_20"] < 0.6 * plain["urnlda"]["recall_at_20"]
+    assert novel["urnlda"]["top_100_share"] < 0.5 < 0.95 < plain["urnlda"]["top_100_share"]

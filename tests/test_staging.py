@@ -16,11 +16,11 @@ from urnlda import OutputError, TemporaryError
 from urnlda.dataflow.engine import Catalog
 from urnlda.dataflow.files import LocalFiles
 from urnlda.engines.local import LocalEngine
-from urnlda.runs import lock
-from urnlda.runs.attempt import Target, attempt
-from urnlda.runs.folder import LOCKS, Folder
-from urnlda.runs.sameness import FINGERPRINT_MARK
+from urnlda.publishing import lock
+from urnlda.publishing.attempt import Target, attempt
+from urnlda.publishing.folder import LOCKS, Folder
 from urnlda.settings import resolve
+from urnlda.stored.upgrade import FINGERPRINT_MARK
 
 PARTS, PART = ("topics", "user_topics"), "part-00000.parquet"
 

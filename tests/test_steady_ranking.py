@@ -5,8 +5,8 @@ import pytest
 
 import urnlda
 from helpers import grocer, noise, table
-from urnlda.model.stored_ranker import Trial
-from urnlda.recommend.learning import wins
+from urnlda.recommend.ranking.learning import wins
+from urnlda.stored.ranker import Trial
 
 SETTINGS = {"model.topics": 6, "training.sweeps": 40, "recommend.allow_repeats": True}
 

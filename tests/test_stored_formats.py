@@ -9,7 +9,7 @@ import pytest
 import urnlda
 from helpers import ROOT, table
 from urnlda.cli import main
-from urnlda.runs.folder import Folder
+from urnlda.publishing.folder import Folder
 
 STORED, SECOND, THIRD = (ROOT / f"tests/format-{number}" for number in (1, 2, 3))
 

@@ -1,5 +1,6 @@
 """Themes, their curation, and `draft-curation`."""
 
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -152,7 +153,10 @@ def test_a_draft_lists_everything_and_changes_nothing(first, night, capsysbinary
     curated = night(text)
     assert main(["draft-curation", f"--model={curated.path}", "--engine=local"]) == 0
     draft = capsysbinary.readouterr().out.decode()
-    listed = tomllib.loads(draft)
+    said = {"id": kept, "name": 'A "b" #c', "merge": [other]}, {"id": hidden, "hidden": True}
+    assert sorted(map(str, tomllib.loads(draft).pop("topic"))) == sorted(map(str, said))
+    assert night(draft).manifest["curation"] == curated.manifest["curation"]
+    listed = tomllib.loads(re.sub(r"(?m)^# (?=\[\[|\w+ = )", "", draft))
     assert sorted(each["id"] for each in listed["topic"]) == list(curated.topics.topic_id)
     assert sorted(each["id"] for each in listed["theme"]) == list(curated.themes.theme_id)
     columns = ["topic_id", "name", "hidden", "theme_id"]

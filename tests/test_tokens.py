@@ -192,7 +192,7 @@ def account_of(engine, edges):
 def test_odd_edges_are_ordinary_and_counted(engine):
     edges = [("1.0", "2", 1.0), ("1", "2", 1.0), ("2", "2", 1.0), ("2", "9", 1.0), ("8", "1", 1.0)]
     edges += [("3", None, 1.0), ("3", "1", -1.0), ("3", "1", float("nan"))]
-    reasons = ["self_loop", "lender_has_no_events", "missing_end"]
+    reasons = ["self_loop", "neighbour_has_no_events", "missing_end"]
     reasons += ["weight_not_positive", "unreadable_weight"]
     assert account_of(engine, edges) == {
         "rows_read": 8,

@@ -20,8 +20,8 @@ import urnlda
 from helpers import assert_same_tables, table, tables_of
 from urnlda.cli import main
 from urnlda.dataflow import progress
-from urnlda.model import model_reader
 from urnlda.recommend import item_neighbours
+from urnlda.stored import reader
 from urnlda.tables.spec import ID
 from urnlda.training import plan
 
@@ -180,7 +180,7 @@ def test_score_and_evaluate_do_not_depend_on_the_blocks(monkeypatch, run, shop, 
     flags = [f"--model={run.path}", f"--events={shop.folder}/events.parquet", "--engine=local"]
     printed = []
     for blocks, cells in ((1, 10**9), (5, 300)):
-        monkeypatch.setattr(model_reader, "_CELLS_PER_BLOCK", cells)
+        monkeypatch.setattr(reader, "_CELLS_PER_BLOCK", cells)
         own = [*flags, f"--set=training.blocks={blocks}", f"--set=training.threads={blocks}"]
         assert main(["score", *own, f"--output={tmp_path}", f"--run-id={blocks}"]) == 0
         for name in ("user_topics", "recommendations"):
@@ -260,7 +260,7 @@ def test_the_manifest_times_each_phase_and_each_stage(shop, tmp_path, monkeypatc
     between = "earlier_runs", "check_input"
     assert set(stages) == {*within["read"], *between, *within["train"], *within["write"]}
     for phase, names in within.items():
-        assert 0 < sum(stages[name] for name in names) < timings[phase]
+        assert 0 < sum(stages[name] for name in names) == timings[phase]
 
 
 def test_a_finished_run_id_is_not_trained_again(run, shop):

@@ -5,16 +5,15 @@ from hypothesis import strategies as st
 
 from helpers import dense_phi, planted
 from urnlda.kernels.fold_in import TopicArrays
-from urnlda.model.earlier_models import EarlierModel
-from urnlda.model.model_reader import read_model
 from urnlda.model.top_lists import ListedCells, top_lists
-from urnlda.runs.stored_run import open_run
 from urnlda.settings import resolve
+from urnlda.stored.earlier_models import EarlierModel
+from urnlda.stored.reader import open_run, read_model
+from urnlda.topics.initial_topics import count_warm_sweeps, warm_blend
 from urnlda.topics.lineage import IdentifiedTopics, carry_ids, trace
 from urnlda.training.in_memory import MemoryLog, Tokens, fit_in_memory
 from urnlda.training.sweep_settings import SweepSettings
 from urnlda.training.warm import Start
-from urnlda.training.warm_effort import count_warm_sweeps, warm_blend
 
 
 def trained(log, topics, last=None, seed=0, warm_sweeps=None):
@@ -156,7 +155,7 @@ def test_a_model_moves_less_where_the_log_has_hardly_changed(
 
 def earlier_model(engine, run, tokens):
     stored = open_run(engine, run.path)
-    model = read_model(engine, stored.path, stored.summary).trained
+    model = read_model(engine, stored)
     before = np.full(stored.summary.items, tokens // stored.summary.items, np.int64)
     model = model._replace(catalogue=model.catalogue._replace(tokens=before))
     return EarlierModel(model, np.arange(len(before)), 1.0, "", False, False), before

@@ -1,13 +1,13 @@
 """The jobs, for a caller who has DataFrames or paths."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.frames import library_of
-from urnlda.errors import InputError
+from urnlda.errors import InputError, ModelError
 from urnlda.inputs.sources import Table
 from urnlda.pipelines import audience as choosing
 from urnlda.pipelines import forget as forgetting
@@ -15,12 +15,45 @@ from urnlda.pipelines import score as scoring
 from urnlda.pipelines import train as training
 from urnlda.pipelines.job_engine import job_engine
 from urnlda.pipelines.reading import Sources
-from urnlda.runs.attempt import Published, Target
-from urnlda.runs.run import Run
-from urnlda.runs.stored_run import StoredRun, open_run
+from urnlda.publishing.attempt import PublishedRun, Target
 from urnlda.settings import Settings, SettingsLike, resolve
+from urnlda.stored.manifest import Manifest
+from urnlda.stored.reader import StoredRun, open_run
+from urnlda.tables.registry import TABLES
 
 Path = str | os.PathLike[str]
+
+
+class Run:
+    """A run's folder as `path`, its `manifest.json` as `manifest`, and each table by its name.
+
+    It also has `run_id`. A table is read when it is asked for, as the kind of DataFrame that the
+    events were.
+    """
+
+    def __init__(self, path: str, manifest: Manifest, read: Callable[[str], Any]) -> None:
+        self.path, self.manifest, self._read = path, manifest, read
+
+    def __repr__(self) -> str:
+        return f"Run({self.path!r})"
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *TABLES]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in TABLES:
+            raise AttributeError(f"'Run' object has no attribute {name!r}")
+        if name not in self.manifest["tables"]:
+            has = ", ".join(self.manifest["tables"])
+            raise ModelError(f"The run at {self.path} has no table {name}. It has: {has}.")
+        return self._read(f"{self.path}/{name}")
+
+    @property
+    def run_id(self) -> str:
+        return str(self.manifest["run_id"])
 
 
 def _usual_engine(tables: Sequence[Table]) -> SettingsLike:
@@ -31,7 +64,7 @@ def _usual_engine(tables: Sequence[Table]) -> SettingsLike:
     return None if "pyspark" in map(library_of, tables) else {"training.engine": "local"}
 
 
-def _as_run(engine: Engine, published: Published, events: Table) -> Run:
+def _as_run(engine: Engine, published: PublishedRun, events: Table) -> Run:
     return Run(*published, engine.frame_reader(events))
 
 
@@ -55,9 +88,13 @@ def train(
     back as the kind that the events are, or as pandas for a path. A Spark DataFrame's own session
     is used, and is neither stopped nor reconfigured.
 
-    `settings` is a mapping like `{"model": {"topics": 50}}` or `{"model.topics": 50}`, or the path
-    of a TOML file. `warm_start` is a run or "latest". `curation` and `rules` are TOML files. To do
-    without an input that the previous run had, give "none" in its place.
+    Spark is also used for a `table:`, a Delta table or a Hadoop URI, or if the settings ask for it.
+    Otherwise no JVM starts. Progress goes to the logger `urnlda`, at level INFO.
+
+    `edges` may be a list. `settings` is a mapping like `{"model": {"topics": 50}}` or
+    `{"model.topics": 50}`, or the path of a TOML file. `warm_start` is a run or "latest".
+    `curation` and `rules` are TOML files. To do without an input that the previous run had, give
+    "none" in its place.
     """
     given: list[Any] = list(edges) if isinstance(edges, list | tuple) else [edges]
     sources = Sources.of(events, given, items)

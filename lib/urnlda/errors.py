@@ -1,5 +1,6 @@
 """The errors that a user can fix. Each says what, where and what to do."""
 
+import importlib.util
 import re
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -58,3 +59,12 @@ class TemporaryError(UrnldaError):
     """The same command may succeed later, and will go on from its checkpoint."""
 
     exit_status = 1
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    """Refuse to go on without a library that a plain install leaves out."""
+    if not importlib.util.find_spec(module):
+        raise PlatformError(
+            f"{purpose} needs {module}, which is not installed. In a clone of urnlda, run: "
+            f'pip install ".[{extra}]"'
+        )

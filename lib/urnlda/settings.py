@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from datetime import UTC, date, datetime
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
@@ -319,8 +320,8 @@ class TrainingSettings(_Section):
     """Passes over the tokens. The model is the mean of the later half. Unset, 400."""
     seed: Whole = Field(default=0, ge=0, lt=2**63)
     """The same seed gives the same tables."""
-    engine: Literal["spark", "local"] = "spark"
-    """`local` is for data that fits one machine, and with local files it starts no JVM."""
+    engine: Literal["spark", "local"] = "spark" if find_spec("pyspark") else "local"
+    """`local` needs no JVM, for data that fits one machine. Without pyspark, it is the default."""
     exchange: Literal["auto", "broadcast", "partial"] = "auto"
     """On Spark: broadcast the model, or send each block its own rows. `auto` goes by size."""
     blocks: Whole | None = Field(default=None, ge=1, le=20_000)
@@ -330,7 +331,7 @@ class TrainingSettings(_Section):
     memory_gib: Real | None = Field(default=None, gt=0)
     """What the driver's machine has to give. Unset, it is that machine's or container's memory."""
     scratch: Location | None = None
-    """For Spark Connect: a folder that client and server reach. Unset: `--output`, or /tmp."""
+    """For Spark Connect: a folder that client and server reach. Unset, it is `--output`."""
     checkpoint_every: Whole | None = Field(default=None, ge=1, le=100)
     """Sweeps between checkpoints, from which a rerun goes on. Unset, 40. On Spark, 50 at most."""
     warm_sweeps: Whole | None = Field(default=None, ge=MIN_WARM_SWEEPS, le=1_000_000)

@@ -12,8 +12,7 @@ from urnlda.kernels.shortlist import Mix, NeighbourRows, Users
 from urnlda.model.item_blocks import ModelRows
 from urnlda.model.top_lists import ListedCells, top_lists
 from urnlda.recommend.candidates import CandidateList, ItemStats
-from urnlda.recommend.recommender import Ranking, Recommender
-from urnlda.recommend.user_histories import UserHistories
+from urnlda.recommend.recommender import Ranking, Recommender, UserHistories
 from urnlda.settings import resolve
 from urnlda.values.days import PairDays
 

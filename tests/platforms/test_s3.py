@@ -96,7 +96,7 @@ def test_train_a_warm_night_score_and_load_equal_those_on_a_disk(spark, s3, loca
 def test_requests_do_not_grow_with_the_runs_that_are_kept_and_retention_deletes(
     spark, s3, monkeypatch
 ):
-    monkeypatch.setattr("urnlda.runs.lock.RENEWAL_SECONDS", 3600)  # Renewals go by the clock.
+    monkeypatch.setattr("urnlda.publishing.lock.RENEWAL_SECONDS", 3600)  # Renewals go by the clock.
     counts, small = [], ["--engine=local", "--set=recommend.count=0"]
     for day in range(10, 22):
         before = s3.requests()

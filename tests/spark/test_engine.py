@@ -8,21 +8,24 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyspark import RDD
 
 import urnlda
 from helpers import assert_same_tables, flags_of, manifest_of, planted, table, tables_of
 from urnlda.cli import main
 from urnlda.dataflow.files import LocalFiles
-from urnlda.engines import dataframes
+from urnlda.engines import spark
 from urnlda.engines.hadoop import HadoopFiles
 from urnlda.engines.rdds import Executors
-from urnlda.model import model_reader
+from urnlda.gate import input_figures
+from urnlda.stored import reader
 from urnlda.tables.spec import ID
 from urnlda.training import plan, resumable
 
@@ -90,7 +93,9 @@ def test_a_resumed_warm_run_equals_the_local_engines(
     settings = {**shop.settings, "training": {"warm_sweeps": 10, "checkpoint_every": 7}}
     events = shop.folder / "events.parquet"
     common = {"warm_start": run.path, "run_id": "a"}
-    local = urnlda.train(events, output=tmp_path / "local", settings=settings, **common)
+    local = urnlda.train(
+        events, "none", "none", output=tmp_path / "local", settings=settings, **common
+    )
 
     @contextlib.contextmanager
     def stopping(_):
@@ -101,13 +106,15 @@ def test_a_resumed_warm_run_equals_the_local_engines(
         yield watch
 
     monkeypatch.setattr(plan, "_CELLS_PER_BLOCK", 700)
-    monkeypatch.setattr(model_reader, "_DRIVER_BYTES", 0)  # The last model stays on the executors.
+    monkeypatch.setattr(reader, "_DRIVER_BYTES", 0)  # The last model stays on the executors.
     settings |= {"training.engine": "spark", "training.exchange": exchange}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(resumable, "watching", stopping)
         patch.setattr(plan, "_TOKENS_WORTH_A_TASK", 100)  # The first attempt had more cores.
-        urnlda.train(events, output=tmp_path / "out", settings=settings, **common)
-    resumed = urnlda.train(events, output=tmp_path / "out", settings=settings, **common)
+        urnlda.train(events, "none", "none", output=tmp_path / "out", settings=settings, **common)
+    resumed = urnlda.train(
+        events, "none", "none", output=tmp_path / "out", settings=settings, **common
+    )
     assert resumed.manifest["resumed_from_sweep"] == 7
     assert_same_tables(local, resumed)
 
@@ -116,7 +123,7 @@ def test_a_resumed_warm_run_equals_the_local_engines(
 def test_score_and_evaluate_equal_the_local_engines(
     spark, run, shop, tmp_path, capsys, monkeypatch, driver_bytes
 ):
-    monkeypatch.setattr(model_reader, "_DRIVER_BYTES", driver_bytes)
+    monkeypatch.setattr(reader, "_DRIVER_BYTES", driver_bytes)
     flags = [
         f"--model={run.path}",
         f"--events={shop.folder}/events.parquet",
@@ -173,7 +180,12 @@ def test_odd_columns_are_read_as_the_local_engine_reads_them(mounted, tmp_path):
     for day, first in (("1", 0), ("2", 30)):
         (tmp_path / f"log/day={day}").mkdir(parents=True)
         pq.write_table(rows.slice(first, 30), tmp_path / f"log/day={day}/a.parquet")
-    columns = {"user_col": "a`b.c", "item_col": "basket.item id", "weight_col": "day"}
+    columns = {
+        "user_col": "a`b.c",
+        "item_col": "basket.item id",
+        "weight_col": "day",
+        "min_users_per_item": 1,
+    }
     settings = {
         **QUICK,
         "events": {**columns, "repeats": "count", "half_life_days": 30, "timezone": "Asia/Tokyo"},
@@ -250,9 +262,7 @@ def test_paths_go_through_hadoops_file_systems(run, shop, tmp_path, mounted, mon
     )
     shop.events[50:].to_csv(tmp_path / "log/b.csv", index=False)
     shop.edges.to_parquet(tmp_path / "edges.parquet")
-    monkeypatch.setattr(
-        dataframes, "_WHOLE_FILE_BYTES", 5000
-    )  # The larger part comes by its lines.
+    monkeypatch.setattr(spark, "_WHOLE_FILE_BYTES", 5000)  # The larger part comes by its lines.
     flags = [*flags_of(QUICK), "--set=training.checkpoint_every=2", "--run-id=a"]
     for root, own, out in ((mounted, engine, "far"), (tmp_path, "local", "near")):
         paths = [f"--events={root}/log", f"--edges={root}/edges.parquet", f"--output={root}/{out}"]
@@ -311,20 +321,29 @@ def test_the_driver_holds_no_more_of_a_sum_over_many_blocks_than_over_a_few(spar
     assert peak(40) < 1.5 * peak(4)
 
 
-def test_the_drivers_memory_does_not_follow_the_users_or_the_tokens(spark, tmp_path):
-    def peak(users, blocks):
-        events = spark.range(10 * users).selectExpr("id div 10 user_id", "hash(id) % 100 item_id")
-        training = {"sweeps": 1, "blocks": blocks, "sample_tokens": 2000}
-        settings = {"model.topics": 200, "training": training}
-        tracemalloc.start()
-        try:
-            urnlda.train(events, output=tmp_path / str(users), settings=settings)
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+def test_what_reaches_the_driver_does_not_follow_the_users_or_the_tokens(
+    spark, tmp_path, monkeypatch
+):
+    collect, sizes = RDD.collect, []
 
-    peak(10, 1)  # It loads what the job imports.
-    assert peak(130_000, 10) < peak(30_000, 5) + 2**20
+    def measured(records):
+        found = collect(records)
+        sizes.append(len(cloudpickle.dumps(found)))
+        return found
+
+    def largest_result(users):
+        events = spark.range(10 * users).selectExpr("id div 10 user_id", "hash(id) % 100 item_id")
+        settings = {
+            "model.topics": 20,
+            "training": {"sweeps": 1, "blocks": 2, "sample_tokens": 2000},
+        }
+        sizes.clear()
+        urnlda.train(events, output=tmp_path / str(users), settings=settings)
+        return max(sizes)
+
+    monkeypatch.setattr(RDD, "collect", measured)
+    monkeypatch.setattr(input_figures, "_SAMPLED_PAIRS", 2000)
+    assert largest_result(40_000) < 1.3 * largest_result(4000)
 
 
 def test_too_little_address_space_is_refused_before_any_reading(spark, shop, tmp_path, capsys):

@@ -57,15 +57,14 @@ def test_orders_that_span_files_give_the_clean_logs_tables(spark, exported, tmp_
     assert account["rows_dropped"] == {"excluded_user": 8}
 
 
-def test_the_order_column_of_a_dataframe_is_suggested(spark, tmp_path, caplog):
+def test_the_order_column_of_a_dataframe_is_suggested(spark, tmp_path):
     folder = in_parts(on_first_rows(order_lines()), tmp_path / "log", "parquet", 1)
-    with pytest.raises(urnlda.InputError):
+    with pytest.raises(urnlda.InputError, match=r"events\.order_col=Name"):
         urnlda.train(
             spark.read.parquet(str(folder)),
             output=tmp_path,
             settings={"events.since": "2024-01-01"},
         )
-    assert "events.order_col=Name" in caplog.text
 
 
 @pytest.mark.skipif(pyspark.__version__ < "4", reason="Spark 3.5 ships no Connect server.")

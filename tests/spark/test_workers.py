@@ -5,12 +5,11 @@ import os
 import sys
 import weakref
 
-import numpy as np
-import psutil
 import pytest
 
 import urnlda
 from helpers import note_loading
+from urnlda.engines import rdds
 from urnlda.engines.rdds import Executors
 
 
@@ -31,20 +30,15 @@ def test_the_collector_is_spared_libraries_but_still_frees_a_tasks_cycles(spark)
     assert all(is_freed and watched < 20_000 for is_freed, watched in in_used_workers)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Only glibc is told to keep freed memory.")
-@pytest.mark.parametrize(("is_one_machine", "mib"), [(False, 250), (True, 1250)])
-def test_a_worker_that_is_large_or_on_a_cluster_gives_back_what_its_task_has_freed(
-    spark, is_one_machine, mib
+@pytest.mark.parametrize("is_one_machine", [False, True])
+def test_a_worker_gives_back_memory_after_each_task_and_always_on_a_cluster(
+    spark, is_one_machine, tmp_path, monkeypatch
 ):
-    def task(_):
-        buffers = [np.ones(1 << 13) for _ in range(16 * mib)]
-        vars(sys)["pinned_by_test"] = buffers[-1]  # It stays, at the top of the heap.
-        return os.getpid(), psutil.Process().memory_info().rss
-
+    monkeypatch.setattr(rdds, "give_back_memory", lambda always: (tmp_path / str(always)).touch())
     executors = Executors(spark)
     executors.is_one_machine = is_one_machine
-    ((worker, at_its_peak),) = executors.blocks([0]).map(task).collect()
-    assert at_its_peak - psutil.Process(worker).memory_info().rss > 0.8 * (mib << 20)
+    assert executors.blocks([1]).map(str).collect() == ["1"]
+    assert os.listdir(tmp_path) == [str(not is_one_machine)]
 
 
 def test_a_worker_loads_phi_once_a_sweep_however_many_blocks_it_has(

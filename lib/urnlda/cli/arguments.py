@@ -10,8 +10,8 @@ from typing import Any, NoReturn, get_args
 
 from urnlda.errors import SettingsError
 from urnlda.notices import warn
-from urnlda.runs.run_ids import checked_run_id
 from urnlda.settings import OFF, SettingsLike, fields, or_off
+from urnlda.stored.documents import checked_run_id
 
 _EVENT_FLAGS = {
     "--user-col": ("events.user_col", "NAME"),
@@ -231,6 +231,11 @@ def build_parser() -> argparse.ArgumentParser:
     job = add_job("draft-curation", "Print a curation file that lists a run's themes and topics.")
     _add_model(job)
     _add_settings(job, engine=only("--engine"))
+
+    job = add_job(
+        "compile", "Compile all that a loaded model needs, as a service's image is built."
+    )
+    _add_settings(job)
 
     job = add_job("report", "Write a run's report.html again.")
     _add_model(job)

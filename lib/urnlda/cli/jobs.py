@@ -2,23 +2,24 @@
 
 import argparse
 import contextlib
+import itertools
 import json
 import logging
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from urnlda.cli import demo_shop
 from urnlda.cli.arguments import settings_layers
 from urnlda.cli.status import failure_recorded
-from urnlda.cli.terminal_summary import print_summary
+from urnlda.contracts import MAX_NAME_LENGTH
 from urnlda.dataflow.engine import Engine
-from urnlda.dataflow.files import writing
+from urnlda.dataflow.files import Files, writing
 from urnlda.dataflow.frames import reading
 from urnlda.dataflow.parquet import read_table
-from urnlda.errors import SettingsError, printable
-from urnlda.model.model_reader import read_model
-from urnlda.model.stored import REPORT
+from urnlda.errors import InputError, SettingsError, printable
+from urnlda.notices import warn
 from urnlda.pipelines.audience import audience
 from urnlda.pipelines.backtest import DAYS, backtest
 from urnlda.pipelines.build_graph import build_graph
@@ -29,13 +30,17 @@ from urnlda.pipelines.reading import Sources
 from urnlda.pipelines.score import score
 from urnlda.pipelines.train import train
 from urnlda.pipelines.tune import tune
+from urnlda.publishing.attempt import PublishedRun, Target
 from urnlda.report.page import SHOWN_TABLES, write_report
-from urnlda.runs.attempt import Target
-from urnlda.runs.stored_run import open_run
+from urnlda.serving import load
 from urnlda.settings import Settings, SettingsLike, or_off, resolve
+from urnlda.stored.documents import REPORT
+from urnlda.stored.reader import open_run, read_model
 from urnlda.topics.draft import draft_curation
 
 log = logging.getLogger(__name__)
+
+_TOPICS_SHOWN, _TOPICS_PER_THEME = 50, 3
 
 
 def _train(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
@@ -59,7 +64,7 @@ def _audience(engine: Engine, args: argparse.Namespace, layers: list[SettingsLik
 
 def _report(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
     stored = open_run(engine, args.model)
-    model = read_model(engine, stored.path, stored.summary).published()
+    model = read_model(engine, stored).published()
     with reading(stored.path):
         for name in {*SHOWN_TABLES} & {*stored.manifest["tables"]}:
             read_table(engine.files(stored.path), f"{stored.path}/{name}")
@@ -69,7 +74,7 @@ def _report(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]
 
 def _draft_curation(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
     stored = open_run(engine, args.model)
-    text = draft_curation(read_model(engine, stored.path, stored.summary).published())
+    text = draft_curation(read_model(engine, stored).published())
     sys.stdout.buffer.write(text.encode())  # TOML is UTF-8, whatever the terminal is.
 
 
@@ -87,6 +92,23 @@ def _demo(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) 
         )
     else:
         print("\nThat run was temporary. Add --output DIR to keep its tables and its report.")
+
+
+def _compile(args: argparse.Namespace) -> None:
+    """Train the demo and ask its model everything, which leaves the kernels in their cache."""
+    shop = demo_shop.shop()
+    settings = resolve(demo_shop.SETTINGS, {"training.engine": "local"})
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        job_engine([], settings, owns_session=True) as engine,
+    ):
+        model = load(train(engine, shop, Target(folder), settings).path)
+    items, times = (shop.events[name][:20] for name in ("item_id", "timestamp"))
+    model.similar(items[0].as_py())
+    methods = model.profile, model.themes, model.explain, model.recommend, model.rows
+    for method, weights, own in itertools.product(methods, (None, [1] * 20), (None, times)):
+        method(items, weights=weights, timestamps=own)
+    print("The kernels are compiled.")
 
 
 def _build_graph(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
@@ -143,11 +165,12 @@ def _forget(args: argparse.Namespace) -> None:
     for table, rows in removed.items():
         print(f"{rows:12,}  {printable(table)}")
     print(f"Removed {sum(removed.values()):,} rows.")
+    log.info("The next run will have them again, unless they leave its events or are excluded.")
 
 
 def run_job(args: argparse.Namespace) -> None:
-    if args.job == "forget":  # It learns from its folder which engine it needs.
-        _forget(args)
+    if own := {"forget": _forget, "compile": _compile}.get(args.job):  # They choose their engine.
+        own(args)
         return
     names = (
         "events",
@@ -167,3 +190,43 @@ def run_job(args: argparse.Namespace) -> None:
         failure_recorded(args, engine.files),
     ):
         _JOBS[args.job](engine, args, settings_layers(args))
+
+
+def print_summary(files: Files, run: PublishedRun) -> None:
+    try:
+        themes, topics = (_by_size(files, run, name) for name in ("theme", "topic"))
+    except InputError as error:  # The run is published, so the job has not failed.
+        warn(str(error))
+        return
+    if themes:
+        print(f"\ntheme  share  {'name':{MAX_NAME_LENGTH}}  members  largest topics")
+    for row in themes:
+        names = [each["name"] for each in topics if each["theme_id"] == row["theme_id"]]
+        more = f" · and {len(names) - _TOPICS_PER_THEME} more" * (len(names) > _TOPICS_PER_THEME)
+        largest = " · ".join(names[:_TOPICS_PER_THEME])
+        text = f"{row['name']:{MAX_NAME_LENGTH}}  {row['n_members']:7,}  {largest}{more}"
+        print(f"{row['theme_id']:5} {row['share']:6.1%}  {_printable(text)}")
+    print(f"\ntopic  share  {'name':{MAX_NAME_LENGTH}}  top items")
+    for row in topics[:_TOPICS_SHOWN]:
+        text = _printable(f"{row.get('name', ''):{MAX_NAME_LENGTH}}  {row['label']}")
+        marks = "".join(
+            f"  [{each}]" for each in (row["flag"], row.get("hidden") and "hidden") if each
+        )
+        print(f"{row['topic_id']:5} {row['share']:6.1%}  {text}{marks}")
+    if len(topics) > _TOPICS_SHOWN:
+        print(f"and {len(topics) - _TOPICS_SHOWN:,} smaller topics, in {run.path}/topics")
+
+
+def _by_size(files: Files, run: PublishedRun, kind: str) -> list[dict[str, Any]]:
+    if f"{kind}s" not in run.manifest["tables"]:
+        return []
+    with reading(f"{run.path}/{kind}s"):
+        table = read_table(files, f"{run.path}/{kind}s")
+    return table.sort_by([("share", "descending"), (f"{kind}_id", "ascending")]).to_pylist()
+
+
+def _printable(text: str) -> str:
+    """Replace what could steer the terminal, or what it cannot show. Joiners are spelling."""
+    encoding = sys.stdout.encoding or "utf-8"
+    text = "".join(each if each.isprintable() or each in "\u200c\u200d" else "?" for each in text)
+    return text.encode(encoding, "replace").decode(encoding)

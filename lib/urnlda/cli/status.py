@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from urnlda.dataflow.files import Files
-from urnlda.runs.failures import status_bytes, status_path
+from urnlda.publishing.failures import status_bytes, status_path
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _SLICES = 16
 
 
-class Numbered(NamedTuple):
+class NumberedPairs(NamedTuple):
     """The pairs whose item a model knows, user after user, and within a user by that number."""
 
     pairs: Pairs
@@ -55,7 +55,7 @@ class Numbered(NamedTuple):
         return compact_block(self.pairs.user_hashes, self.starts, self.rows, self.items, tokens)
 
 
-def number_pairs(pairs: Pairs, catalogue: Catalogue) -> Numbered:
+def number_pairs(pairs: Pairs, catalogue: Catalogue) -> NumberedPairs:
     numbers = catalogue.numbers(pairs.item_keys)
     is_used = np.zeros(len(catalogue.tokens) + 1, bool)
     is_used[numbers] = True
@@ -64,7 +64,7 @@ def number_pairs(pairs: Pairs, catalogue: Catalogue) -> Numbered:
     known = np.flatnonzero(rows >= 0).astype(np.int32)
     user, rows = owners(pairs.starts)[known], rows[known]
     starts, order = grouped_twice(user, len(pairs.user_keys), rows, len(items))
-    return Numbered(pairs, starts, known[order], rows[order], items)
+    return NumberedPairs(pairs, starts, known[order], rows[order], items)
 
 
 def compact_block(

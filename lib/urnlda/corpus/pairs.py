@@ -18,12 +18,11 @@ from urnlda.kernels.arrays import (
     UInt64Array,
 )
 from urnlda.kernels.keys import grouped, grouped_twice, narrow
-from urnlda.model.summary import Summary
 from urnlda.settings import EventSettings, Settings
-from urnlda.values.amounts import AMOUNT_BITS, AMOUNT_UNIT
+from urnlda.stored.summary import Summary
 from urnlda.values.days import PairDays
 from urnlda.values.ids import TEXT, hashes
-from urnlda.values.pair_sums import Decay, EventColumns, sum_events
+from urnlda.values.pair_sums import AMOUNT_BITS, AMOUNT_UNIT, Decay, EventColumns, sum_events
 from urnlda.values.times import to_micros
 
 
@@ -74,7 +73,7 @@ def _partitioned(
     def compact(ids: Ids, kind: pa.DataType) -> pa.Array:
         return ids.values.cast(kind) if pa.types.is_integer(kind) else ids.keys
 
-    if not len(rows.is_counted):
+    if not len(rows.users.codes):
         return
     users, items = map(compact, (rows.users, rows.items), kinds)
     owner = (hashes(rows.users.keys) % np.uint64(count)).astype(np.int32)
@@ -85,9 +84,7 @@ def _partitioned(
         piece = _EventPiece(
             users.take(rows.users.codes[own]),
             items.take(pa.array(item, mask=item < 0)),
-            EventColumns(
-                rows.is_counted, rows.weights, rows.micros, rows.type_weights, rows.values
-            ).take(own),
+            rows.columns.take(own),
         )
         yield block, piece
 

@@ -9,9 +9,9 @@ from urnlda.corpus.pairs import Pairs
 from urnlda.corpus.tokens import Corpus
 from urnlda.kernels.arrays import Float64Array, Int64Array, UInt64Array
 from urnlda.kernels.keys import fractions, mixed
-from urnlda.values.amounts import AMOUNT_UNIT
 from urnlda.values.days import PairDays
 from urnlda.values.item_lists import cells_of
+from urnlda.values.pair_sums import AMOUNT_UNIT
 
 
 class Sample(NamedTuple):

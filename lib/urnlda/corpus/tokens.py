@@ -18,8 +18,8 @@ from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.keys import fractions, group_sums, mixed, narrow, owners, starts_of
 from urnlda.model.catalogue import Catalogue
 from urnlda.settings import EventSettings
-from urnlda.values.amounts import AMOUNT_BITS, AMOUNT_UNIT
 from urnlda.values.ids import TEXT, exact_places, hashes, is_listed
+from urnlda.values.pair_sums import AMOUNT_BITS, AMOUNT_UNIT
 
 
 class Sizes(NamedTuple):
@@ -171,9 +171,10 @@ def build_corpus(
     Its catalogue is empty if no tokens are left. `listed` are lists of items that are public.
     """
     cap, rare_keys, counts = settings.max_tokens_per_user, None, Counter[str]()
+    blocks = blocks.cached()
     personal = no_keys = pa.array([], TEXT)
     if (least := settings.min_users_per_item) != 1:
-        blocks, public = blocks.cached(), pa.concat_arrays([no_keys, *listed])
+        public = pa.concat_arrays([no_keys, *listed])
         rare_keys, personal, counts = _rare_items(blocks, least, public, id_type)
     rare = blocks.runner.share(rare_keys or None)
     tokened = blocks.map(lambda pairs: with_tokens(pairs, cap, withhold, rare.value)).cached()

@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 Split = Callable[[Block], Iterable[tuple[int, Piece]]]
 """Cuts a block into pieces, each with the number of the block that it goes to."""
-Written = tuple[Mapping[str, pa.Table], Any]
+TableRows = tuple[Mapping[str, pa.Table], Any]
 """Rows for some tables, by name, and totals that `+` adds up, or None."""
 
 
@@ -92,17 +92,22 @@ class Blocks(ABC, Generic[Block]):
 
     @abstractmethod
     def cached(self) -> "Blocks[Block]":
-        """Keep the blocks, once computed, until `release` or until the job ends."""
+        """Return the same blocks, computed only once: now, or when they are first used.
+
+        They are kept until their `release`, or until the job ends. Once they have been used, they
+        no longer need the blocks that they were made from.
+        """
 
     @abstractmethod
-    def release(self) -> None: ...
+    def release(self) -> None:
+        """Free blocks that `cached` returned, which are not to be used again. Any others stay."""
 
     @abstractmethod
     def drop_shuffles(self) -> None:
         """Free the disk that the exchanges since the last cached blocks took."""
 
     @abstractmethod
-    def write(self, folder: str, work: Callable[[Block], Iterable[Written]]) -> Any:
+    def write(self, folder: str, work: Callable[[Block], Iterable[TableRows]]) -> Any:
         """Write each table as a folder of Parquet in `folder`. Returns the sum of the totals."""
 
     @abstractmethod

@@ -45,7 +45,7 @@ class Listing(NamedTuple):
     is_pruned: bool = False  # some folders under the tops were passed over
 
 
-class Outside(NamedTuple):
+class UnwantedTimes(NamedTuple):
     """Times that are not wanted, as ranges that lack their ends, in each form that times take."""
 
     days: Sequence[tuple[date, date]]
@@ -53,7 +53,7 @@ class Outside(NamedTuple):
     texts: Sequence[tuple[str, str]]
 
 
-class Skipped(NamedTuple):
+class SkippedRows(NamedTuple):
     """What a scan passes over."""
 
     files: int = 0
@@ -68,12 +68,12 @@ class Frame(ABC):
     def names(self, inside: ColumnPath = ()) -> list[str]:
         """Return the columns, or the fields of one of them."""
 
-    def skip(self, name: str, outside: Outside, ids: Sequence[ColumnPath]) -> Skipped:
+    def skip(self, name: str, outside: UnwantedTimes, ids: Sequence[ColumnPath]) -> SkippedRows:
         """Make `scan` leave out, where it can, the rows whose column `name` is `outside`.
 
         A null there is skipped only where one of `ids` shows that its row is not empty.
         """
-        return Skipped()
+        return SkippedRows()
 
     @abstractmethod
     def scan(self, columns: Mapping[str, ColumnPath]) -> Blocks[pa.Table]:

@@ -1,11 +1,25 @@
-"""Memory that a process has freed, and that its allocators still hold."""
+"""A process's memory: giving back what it has freed, and sparing the collector what is loaded."""
 
 import ctypes
+import gc
 import resource
 
 import pyarrow as pa
 
 _LARGE_PROCESS_KIB = 1 << 20
+
+_OBJECTS_WORTH_FREEZING = 10_000
+
+
+def freeze_libraries() -> None:
+    """Hide the loaded libraries from the garbage collector.
+
+    PySpark collects garbage after every task, and would walk all of numba's objects each time.
+    Called as a task begins, when the worker holds little but the code that it has loaded.
+    """
+    if len(gc.get_objects()) > _OBJECTS_WORTH_FREEZING:  # Frozen ones are not counted.
+        gc.collect()
+        gc.freeze()
 
 
 def give_back_memory(*, always: bool = False) -> None:

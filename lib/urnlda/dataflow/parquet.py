@@ -7,7 +7,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from urnlda.dataflow.blocks import Block, Blocks, Written, add_totals
+from urnlda.dataflow.blocks import Block, Blocks, TableRows, add_totals
 from urnlda.dataflow.files import Files
 from urnlda.errors import PlatformError
 
@@ -45,7 +45,7 @@ def parquet_reader(source: IO[bytes]) -> pq.ParquetFile:
 
 
 def write_tables(
-    blocks: Blocks[Block], files: Files, folder: str, work: Callable[[Block], Iterable[Written]]
+    blocks: Blocks[Block], files: Files, folder: str, work: Callable[[Block], Iterable[TableRows]]
 ) -> Any:
     """Carry out `Blocks.write`, where every task can reach `files`."""
     parts = blocks.enumerated().map(lambda each: _write_part(files, folder, each[0], work(each[1])))
@@ -62,7 +62,7 @@ def write_tables(
 
 
 def _write_part(
-    files: Files, folder: str, part: int, slices: Iterable[Written]
+    files: Files, folder: str, part: int, slices: Iterable[TableRows]
 ) -> tuple[set[tuple[str, str]], Any]:
     """Write one file for each table. A task that is run again replaces its own.
 

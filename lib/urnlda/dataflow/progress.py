@@ -30,15 +30,12 @@ class Stages:
         self._runners = runners
 
     @contextmanager
-    def __call__(self, name: str, *, is_quiet: bool = False) -> Iterator[None]:
-        """Time a stage. `is_quiet` is for a stage that reports its own progress.
-
-        What a stage has freed goes back to the system as it ends.
-        """
+    def __call__(self, name: str) -> Iterator[None]:
+        """Time a stage. What it has freed goes back to the system as it ends."""
         began, is_over = time.monotonic(), threading.Event()
 
         def speak() -> None:
-            while not (is_quiet or is_over.wait(QUIET_SECONDS)):
+            while not is_over.wait(QUIET_SECONDS):
                 if time.monotonic() - _last_sweep[0] < QUIET_SECONDS:  # The sweeps speak for it.
                     continue
                 counts = (runner.progress() for runner in self._runners)

@@ -16,9 +16,9 @@ from urnlda.dataflow.engine import (
     ColumnPath,
     Frame,
     Listing,
-    Outside,
     Part,
-    Skipped,
+    SkippedRows,
+    UnwantedTimes,
     rows_per_chunk,
 )
 from urnlda.dataflow.files import Files, LocalFiles
@@ -45,7 +45,7 @@ class _StoredColumns(NamedTuple):
 
 
 def _stored_ranges(
-    outside: Outside, layout: _StoredColumns, name: str
+    outside: UnwantedTimes, layout: _StoredColumns, name: str
 ) -> Sequence[tuple[Any, Any]]:
     """Return the unwanted ranges as the column's statistics hold times.
 
@@ -100,7 +100,7 @@ class ParquetFrame(Frame):
         found = [name for kind in kinds for name in field_names(kind, inside)]
         return list(dict.fromkeys([*found, *(() if inside else self._parts[0].partitions)]))
 
-    def skip(self, name: str, outside: Outside, ids: Sequence[ColumnPath]) -> Skipped:
+    def skip(self, name: str, outside: UnwantedTimes, ids: Sequence[ColumnPath]) -> SkippedRows:
         ranges = {id(each): _stored_ranges(outside, each, name) for each in self._layouts}
         files = rows = nulls = 0
         for footer, layout, wanted in zip(
@@ -117,7 +117,7 @@ class ParquetFrame(Frame):
                     wanted.remove(number)
                     rows, nulls = rows + group.num_rows, nulls + count
             files += not wanted
-        return Skipped(files, rows, nulls)
+        return SkippedRows(files, rows, nulls)
 
     def scan(self, columns: Mapping[str, ColumnPath]) -> Blocks[pa.Table]:
         sizes = [

@@ -5,9 +5,9 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
-from urnlda.dataflow.blocks import Block, Blocks, Piece, Result, Runner, Shared, Split, Written
+from urnlda.dataflow.blocks import Block, Blocks, Piece, Result, Runner, Shared, Split, TableRows
 from urnlda.dataflow.files import Files, LocalFiles
 from urnlda.dataflow.parquet import write_tables
 from urnlda.settings import TrainingSettings
@@ -73,8 +73,8 @@ def read_block(files: Files, folder: str, index: int) -> bytes:
 class _ThreadBlocks(Blocks[Block]):
     runner: Threads
 
-    def __init__(self, runner: Threads, tasks: list[Task[Block]]) -> None:
-        self.runner, self._tasks = runner, tasks
+    def __init__(self, runner: Threads, tasks: list[Task[Block]], is_cached: bool = False) -> None:
+        self.runner, self._tasks, self._is_cached = runner, tasks, is_cached
 
     def __len__(self) -> int:
         return len(self._tasks)
@@ -125,15 +125,20 @@ class _ThreadBlocks(Blocks[Block]):
         return list(self._computed())
 
     def cached(self) -> Blocks[Block]:
-        return self.runner.blocks(self.collect())
+        tasks = [
+            functools.partial(iter, own)
+            for own in self.runner.map(lambda task: list(task()), self._tasks)
+        ]
+        return _ThreadBlocks(self.runner, [*tasks], is_cached=True)
 
     def release(self) -> None:
-        self._tasks = []
+        if self._is_cached:
+            self._tasks = [_released] * len(self)
 
     def drop_shuffles(self) -> None:
         """Do nothing, since threads leave no shuffle files."""
 
-    def write(self, folder: str, work: Callable[[Block], Iterable[Written]]) -> Any:
+    def write(self, folder: str, work: Callable[[Block], Iterable[TableRows]]) -> Any:
         return write_tables(self, self.runner.files(folder), folder, work)
 
     def save(self: Blocks[bytes], folder: str) -> None:
@@ -147,3 +152,7 @@ def _by_number(numbered: Iterable[tuple[int, Piece]], count: int) -> list[list[P
     for number, piece in numbered:
         pieces[number].append(piece)
     return pieces
+
+
+def _released() -> NoReturn:
+    raise RuntimeError("These blocks have been released.")

@@ -12,7 +12,7 @@ from urnlda.dataflow.frames import library_of
 from urnlda.dataflow.threads import driver_threads
 from urnlda.engines.local import LocalEngine
 from urnlda.engines.remote import is_connect, is_remote, remote_session
-from urnlda.errors import InputError
+from urnlda.errors import InputError, require_extra
 from urnlda.settings import Settings
 
 _SMALL_BYTES = 16 << 20
@@ -94,6 +94,7 @@ def open_engine(
         with LocalEngine(driver_threads(settings.training)) as local:
             yield local
         return
+    require_extra("pyspark", "spark", "Spark's engine, a catalog, a Delta table or a remote store")
     with _session(places, settings, is_own=owns_session) as spark:
         opened: AbstractContextManager[Engine]
         if is_connect(spark):

@@ -24,14 +24,14 @@ from urnlda.dataflow.engine import (
 )
 from urnlda.dataflow.files import Files, LocalFiles, is_on_a_store
 from urnlda.dataflow.frames import MemoryFrame, first_line, library_of
+from urnlda.dataflow.freed_memory import freeze_libraries
 from urnlda.dataflow.outages import is_from_spark, is_passing
 from urnlda.dataflow.parquet import read_table
 from urnlda.dataflow.row_groups import ParquetFrame
 from urnlda.dataflow.stores import store_of
 from urnlda.dataflow.threads import Threads, driver_threads
 from urnlda.engines.local import LocalEngine, local_frame_reader, read_each
-from urnlda.engines.reach import why_unreachable
-from urnlda.engines.scratch import Packed, Scratch, ScratchRunner
+from urnlda.engines.scratch import PackedValue, Scratch, ScratchRunner
 from urnlda.engines.spark_catalog import SparkCatalog
 from urnlda.engines.spark_errors import own_errors
 from urnlda.engines.spark_tables import (
@@ -39,8 +39,8 @@ from urnlda.engines.spark_tables import (
     arrow_schema,
     in_chunks,
     literal,
+    why_unreachable,
 )
-from urnlda.engines.workers import freeze_libraries
 from urnlda.errors import PlatformError
 from urnlda.settings import Settings
 
@@ -157,7 +157,9 @@ class ServerEngine(_Session, ScratchRunner):
                 self._done += 1
                 yield pickle.loads(row[0])
 
-    def launch(self, count: int, task: Callable[[int], Packed[Any]]) -> Iterable[Packed[Any]]:
+    def launch(
+        self, count: int, task: Callable[[int], PackedValue[Any]]
+    ) -> Iterable[PackedValue[Any]]:
         self._done, self._asked = 0, count
         return self._mapped(
             self.spark.range(0, count, 1, max(count, 1)),
@@ -167,9 +169,9 @@ class ServerEngine(_Session, ScratchRunner):
     def _scan(self, frame: DataFrame) -> Blocks[pa.Table]:
         scratch, rows, none = self.scratch, rows_per_chunk(self), arrow_schema(frame).empty_table()
         chunks = self._mapped(
-            frame, lambda batches: (Packed(scratch, each) for each in in_chunks(batches, rows))
+            frame, lambda batches: (PackedValue(scratch, each) for each in in_chunks(batches, rows))
         )
-        return self.unpacked(list(chunks) or [Packed(scratch, none)])
+        return self.unpacked(list(chunks) or [PackedValue(scratch, none)])
 
     def files(self, path: str) -> Files:
         return _files(path)

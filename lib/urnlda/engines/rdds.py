@@ -20,10 +20,10 @@ from urnlda.dataflow.blocks import (
     Runner,
     Shared,
     Split,
-    Written,
+    TableRows,
 )
 from urnlda.dataflow.files import Files, LocalFiles, has_scheme
-from urnlda.dataflow.freed_memory import give_back_memory
+from urnlda.dataflow.freed_memory import freeze_libraries, give_back_memory
 from urnlda.dataflow.parquet import add_parts, write_tables
 from urnlda.dataflow.threads import read_block, write_block
 from urnlda.engines.broadcasts import Broadcasts, as_stream
@@ -31,7 +31,6 @@ from urnlda.engines.hadoop import HadoopFiles
 from urnlda.engines.jvm import require_arrow
 from urnlda.engines.spark_errors import own_errors
 from urnlda.engines.spark_tables import literal
-from urnlda.engines.workers import freeze_libraries
 
 _ROWS_PER_BATCH = 100_000
 _CORES_IF_UNBOUNDED = 256
@@ -137,8 +136,8 @@ class Executors(Runner):
 class RddBlocks(Blocks[Block]):
     runner: Executors
 
-    def __init__(self, runner: Executors, records: "RDD[Block]") -> None:
-        self.runner, self.records = runner, records
+    def __init__(self, runner: Executors, records: "RDD[Block]", is_cached: bool = False) -> None:
+        self.runner, self.records, self._is_cached = runner, records, is_cached
 
     def __len__(self) -> int:
         return self.records.getNumPartitions()
@@ -234,29 +233,28 @@ class RddBlocks(Blocks[Block]):
         with own_errors():
             return self.records.collect()
 
-    def cached(self) -> Blocks[Block]:
+    def cached(self) -> "RddBlocks[Block]":
         # The JVM's objects are pickles already, and serialising those again would only copy them.
         self.runner.held.add(self.records.persist(StorageLevel.MEMORY_AND_DISK_DESER))
-        return self
+        return RddBlocks(self.runner, self.records, is_cached=True)
 
     def release(self) -> None:
-        if self.records in self.runner.held:
+        if self._is_cached and self.records in self.runner.held:
             self.runner.held.remove(self.records.unpersist())
 
     def drop_shuffles(self) -> None:
         self.records.cleanShuffleDependencies()
 
-    def write(self, folder: str, work: Callable[[Block], Iterable[Written]]) -> Any:
+    def write(self, folder: str, work: Callable[[Block], Iterable[TableRows]]) -> Any:
         files = self.runner.files(folder)
         if not isinstance(files, LocalFiles):
             return self._write_by_spark(folder, work)
         # Where the tasks can write for themselves, no row has to pass through the JVM.
         return write_tables(self, files, folder, work)
 
-    def _write_by_spark(self, folder: str, work: Callable[[Block], Iterable[Written]]) -> Any:
+    def _write_by_spark(self, folder: str, work: Callable[[Block], Iterable[TableRows]]) -> Any:
         require_arrow(self.runner.context)
-        slices = self.flat_map(work)
-        slices.cached()
+        slices = self.flat_map(work).cached()
         schemas, totals = slices.map(
             lambda each: ({name: _plain_schema(rows) for name, rows in each[0].items()}, each[1])
         ).reduce(add_parts)
@@ -290,7 +288,7 @@ def _plain_schema(table: pa.Table) -> pa.Schema:
     return pa.schema((field.name, plain(field.type)) for field in table.schema)
 
 
-def _streams(written: Written, name: str, schema: pa.Schema) -> Iterator[tuple[bytes]]:
+def _streams(written: TableRows, name: str, schema: pa.Schema) -> Iterator[tuple[bytes]]:
     rows = written[0].get(name, schema.empty_table())
     for batch in rows.cast(schema).to_batches(_ROWS_PER_BATCH):
         sink = pa.BufferOutputStream()

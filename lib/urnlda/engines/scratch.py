@@ -11,7 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from pyspark import cloudpickle
 
-from urnlda.dataflow.blocks import FEW, Block, Blocks, Piece, Result, Runner, Shared, Split, Written
+from urnlda.dataflow.blocks import (
+    FEW,
+    Block,
+    Blocks,
+    Piece,
+    Result,
+    Runner,
+    Shared,
+    Split,
+    TableRows,
+)
 from urnlda.dataflow.files import Files
 from urnlda.dataflow.parquet import write_tables
 from urnlda.dataflow.threads import read_block, write_block
@@ -33,7 +43,7 @@ class Scratch(NamedTuple):
         return f"{self.folder}/{uuid.uuid4().hex}"
 
 
-class Packed(Shared[Block]):
+class PackedValue(Shared[Block]):
     """A value of any size, whose own pickle is small."""
 
     def __init__(self, scratch: Scratch, value: Block) -> None:
@@ -68,23 +78,25 @@ class ScratchRunner(Runner):
     scratch: Scratch
 
     @abstractmethod
-    def launch(self, count: int, task: Callable[[int], Packed[Any]]) -> Iterable[Packed[Any]]:
+    def launch(
+        self, count: int, task: Callable[[int], PackedValue[Any]]
+    ) -> Iterable[PackedValue[Any]]:
         """Return what `task` gives for each number, in order."""
 
     def run(self, count: int, task: Callable[[int], Result]) -> list[Result]:
-        scratch, sent = self.scratch, Packed(self.scratch, task)
-        results = list(self.launch(count, lambda at: Packed(scratch, sent.value(at))))
+        scratch, sent = self.scratch, PackedValue(self.scratch, task)
+        results = list(self.launch(count, lambda at: PackedValue(scratch, sent.value(at))))
         sent.destroy()
         return [each.taken() for each in results]
 
     def blocks(self, values: Sequence[Block]) -> Blocks[Block]:
-        return self.unpacked([Packed(self.scratch, value) for value in values])
+        return self.unpacked([PackedValue(self.scratch, value) for value in values])
 
-    def unpacked(self, packed: Sequence[Packed[Block]]) -> Blocks[Block]:
+    def unpacked(self, packed: Sequence[PackedValue[Block]]) -> Blocks[Block]:
         return ScratchBlocks(self, len(packed), lambda at: [packed[at].value])
 
     def share(self, value: Block) -> Shared[Block]:
-        return Packed(self.scratch, value)
+        return PackedValue(self.scratch, value)
 
     def load(self, folder: str, count: int) -> Blocks[bytes]:
         files = self.files(folder)
@@ -179,7 +191,7 @@ class ScratchBlocks(Blocks[Block]):
             for at, own in enumerate(places):
                 yield from _stored(files, f"{folder}/{at}", own[own[:, 0] == to, 1])
 
-        return _Exchanged(self.runner, count, lambda to: [merge(to, pieces(to))], folder)
+        return _ShuffledBlocks(self.runner, count, lambda to: [merge(to, pieces(to))], folder)
 
     def totals(
         self, split: Split[Block, Piece], count: int, add: Callable[[Piece, Piece], Piece]
@@ -212,7 +224,7 @@ class ScratchBlocks(Blocks[Block]):
 
     def _taken(self) -> list[Block]:
         blocks = self.collect()
-        self.release()
+        self.drop_shuffles()
         return blocks
 
     def release(self) -> None:
@@ -223,7 +235,7 @@ class ScratchBlocks(Blocks[Block]):
     def drop_shuffles(self) -> None:
         """Delete the files of exchanges. Only an exchange that was not cached has any."""
 
-    def write(self, folder: str, work: Callable[[Block], Iterable[Written]]) -> Any:
+    def write(self, folder: str, work: Callable[[Block], Iterable[TableRows]]) -> Any:
         return write_tables(self, self.runner.files(folder), folder, work)
 
     def save(self: "ScratchBlocks[bytes]", folder: str) -> None:
@@ -231,11 +243,14 @@ class ScratchBlocks(Blocks[Block]):
         self.enumerated().map(functools.partial(write_block, files, folder)).collect()
 
 
-class _Exchanged(ScratchBlocks[Block]):
+class _ShuffledBlocks(ScratchBlocks[Block]):
     def cached(self) -> Blocks[Block]:
         blocks = super().cached()
-        self.release()
+        self.drop_shuffles()
         return blocks
 
+    def release(self) -> None:
+        """Do nothing, since these blocks are not cached."""
+
     def drop_shuffles(self) -> None:
-        self.release()
+        super().release()

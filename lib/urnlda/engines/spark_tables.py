@@ -14,9 +14,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
-from urnlda.dataflow.blocks import Blocks
-from urnlda.dataflow.engine import ColumnPath, Engine, Frame, Outside, Skipped
-from urnlda.dataflow.frames import MemoryFrame, library_of
+from urnlda.dataflow.blocks import Blocks, Runner
+from urnlda.dataflow.engine import ColumnPath, Engine, Frame, SkippedRows, UnwantedTimes
+from urnlda.dataflow.frames import MemoryFrame, first_line, library_of
 from urnlda.dataflow.outages import is_from_spark, is_passing
 from urnlda.engines.spark_errors import own_errors, planning
 from urnlda.errors import InputError
@@ -92,7 +92,7 @@ def _field(column: Column, kind: T.DataType, path: ColumnPath) -> Column:
     return _field(column.getField(path[0]), cast(T.StructType, kind)[path[0]].dataType, path[1:])
 
 
-def _ranges(outside: Outside, kind: T.DataType) -> Sequence[tuple[Column, Column]]:
+def _ranges(outside: UnwantedTimes, kind: T.DataType) -> Sequence[tuple[Column, Column]]:
     if isinstance(kind, T.TimestampType | T.TimestampNTZType | T.DateType):
         return [(F.lit(low).cast(kind), F.lit(high).cast(kind)) for low, high in outside.days]
     by_type: dict[str, Any] = {"int": outside.numbers, "bigint": outside.numbers}
@@ -119,15 +119,15 @@ class SparkFrame(Frame):
     def _column(self, name: str) -> tuple[Column, T.DataType]:
         return F.col(f"c{self._schema.names.index(name)}"), self._schema[name].dataType
 
-    def skip(self, name: str, outside: Outside, ids: Sequence[ColumnPath]) -> Skipped:
+    def skip(self, name: str, outside: UnwantedTimes, ids: Sequence[ColumnPath]) -> SkippedRows:
         column, kind = self._column(name)
         others = [(column < low) | (column >= high) for low, high in _ranges(outside, kind)]
         if not (others and self._is_stored):
-            return Skipped()
+            return SkippedRows()
         whole = self._frame
         self._frame = whole.where(column.isNull() | functools.reduce(operator.and_, others))
         with own_errors():
-            return Skipped(rows=max(whole.count() - self._frame.count(), 0))
+            return SkippedRows(rows=max(whole.count() - self._frame.count(), 0))
 
     def scan(self, columns: Mapping[str, ColumnPath]) -> Blocks[pa.Table]:
         chosen = [
@@ -153,3 +153,18 @@ class SessionEngine(Engine):
 
     def open_table(self, location: str, *, is_delta: bool = False) -> Frame:
         return SparkFrame(read_spark_table(self.spark, location, is_delta=is_delta), self._scan)
+
+
+def why_unreachable(runner: Runner, path: str) -> str:
+    """Say why the tasks cannot reach `path`, or return "" if a task on each core finds it."""
+    files = runner.files(path)
+
+    def why_not(_: int) -> str:
+        try:
+            return "" if files.exists(path) else "it is not there"
+        except OSError as error:
+            if is_passing(error):
+                raise
+            return first_line(error)
+
+    return max(runner.blocks(range(runner.cores)).map(why_not).collect())

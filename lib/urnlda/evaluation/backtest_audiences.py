@@ -8,26 +8,27 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from urnlda.corpus.numbered import Numbered
-from urnlda.corpus.pairs import Pairs
-from urnlda.dataflow.blocks import Blocks
-from urnlda.dataflow.frames import plain
-from urnlda.evaluation.future import CLEARLY
-from urnlda.kernels.arrays import Int64Array
-from urnlda.model.item_blocks import BlockedModel, ModelRows
-from urnlda.recommend.audience_scores import (
+from urnlda.audiences.best_users import Contestants, Quota, best_users
+from urnlda.audiences.scores import (
     BARRED,
     AudienceScorer,
     by_user,
     recency,
     with_topic_rows,
 )
-from urnlda.recommend.best_users import Contestants, Quota, best_users
+from urnlda.chance import is_beyond_chance
+from urnlda.corpus.numbered import NumberedPairs
+from urnlda.corpus.pairs import Pairs
+from urnlda.dataflow.blocks import Blocks
+from urnlda.dataflow.frames import plain
+from urnlda.kernels.arrays import Int64Array
+from urnlda.model.item_blocks import ModelRows
+from urnlda.stored.blocked_model import BlockedModel
 from urnlda.values.ids import exact_places, hashes, id_texts
 
 ACTIVITY_HALF_LIFE = 60  # days
 
-_Block = tuple[tuple[Numbered, ModelRows], Pairs]
+_Block = tuple[tuple[NumberedPairs, ModelRows], Pairs]
 
 
 class AudienceOutcome(NamedTuple):
@@ -59,7 +60,7 @@ class AudienceOutcome(NamedTuple):
         opening = f"With {self.size:,} users in each audience,"
         if not ours + theirs:
             return f"{opening} neither urnlda nor the most active users had any {buyers}."
-        if abs(ours - theirs) <= CLEARLY * self.error:
+        if not is_beyond_chance(abs(ours - theirs), self.error):
             result = "the two are level within chance"
         else:
             result = "urnlda won" if ours > theirs else "the most active users won"

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urnlda.corpus.numbered import Numbered, number_pairs
+from urnlda.corpus.numbered import NumberedPairs, number_pairs
 from urnlda.corpus.pairs import Pairs
 from urnlda.corpus.tokens import Corpus
 from urnlda.dataflow.blocks import Blocks
@@ -13,11 +13,11 @@ from urnlda.kernels.arrays import BoolArray, Int64Array
 from urnlda.kernels.features import HABIT_HALF_LIFE
 from urnlda.kernels.keys import owners
 from urnlda.model.catalogue import Catalogue
-from urnlda.model.item_blocks import BlockedModel, ModelRows
+from urnlda.model.item_blocks import ModelRows
 from urnlda.recommend.candidates import CandidateList
-from urnlda.recommend.item_facts import recent_sales
-from urnlda.recommend.recommender import Recommender
-from urnlda.recommend.user_histories import UserHistories
+from urnlda.recommend.ranking.item_facts import recent_sales
+from urnlda.recommend.recommender import Recommender, UserHistories
+from urnlda.stored.blocked_model import BlockedModel
 from urnlda.values.ids import exact_places
 
 _ALLOWS_REPEATS = {"all_items": True, "new_items": False}
@@ -78,7 +78,7 @@ def _later_items(
 
 
 def _block_outcomes(
-    block: Numbered, rows: ModelRows, later: Pairs, contenders: _Contenders
+    block: NumberedPairs, rows: ModelRows, later: Pairs, contenders: _Contenders
 ) -> dict[str, Outcome]:
     users, count, order = (
         UserHistories.of_block(block, rows),

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from urnlda.chance import is_beyond_chance
 from urnlda.kernels.arrays import BoolArray, Float64Array, Int64Array
 from urnlda.kernels.cells import FIXED_POINT
 from urnlda.kernels.keys import owners
@@ -15,7 +16,6 @@ from urnlda.values.item_lists import best_cells
 LENGTH, TOP_SELLERS = 20, 100
 MEASURES = tuple(f"{name}_at_{LENGTH}" for name in ("recall", "precision", "ndcg"))
 _DISCOUNTS = 1 / np.log2(np.arange(LENGTH) + 2)
-CLEARLY = 2.0  # standard errors
 _IN_WORDS = {"urnlda": "urnlda", "best_sellers": "best sellers", "buy_it_again": "buy-it-again"}
 
 
@@ -136,7 +136,7 @@ class Outcome:
         recall = {name: self._mean(name, MEASURES[0]) for name in self.offered}
         ours, rival = recall.pop("urnlda"), max(recall, key=recall.__getitem__)
         gap, other = ours - recall[rival], _IN_WORDS[rival]
-        if abs(gap) <= CLEARLY * self._error(rival, "gap", gap):
+        if not is_beyond_chance(abs(gap), self._error(rival, "gap", gap)):
             return (
                 f"urnlda and {other} are level within chance, at {ours:.3f} and {recall[rival]:.3f}"
             )

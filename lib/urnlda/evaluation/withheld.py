@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from typing_extensions import TypedDict  # The manifest's checker needs this one.
 
-from urnlda.corpus.numbered import Numbered, is_sampled
+from urnlda.corpus.numbered import NumberedPairs, is_sampled
 from urnlda.corpus.tokens import Corpus
 from urnlda.evaluation import coherence
 from urnlda.kernels.arrays import BoolArray, Float64Array, Int64Array
@@ -19,14 +18,9 @@ from urnlda.kernels.keys import group_sums, owners
 from urnlda.kernels.shared_users import shared_users
 from urnlda.model.item_blocks import ModelRows
 from urnlda.model.top_lists import TopLists, heads
+from urnlda.stored.manifest import HeldOutGain
 
 _MOST_PAIRS = 50_000
-
-
-class HeldOutGain(TypedDict):
-    pairs: int
-    gain: float
-    standard_error: float
 
 
 @dataclass
@@ -73,7 +67,7 @@ class Measurer(NamedTuple):
             heads(lists, coherence.TOP), model, corpus.catalogue.tokens, corpus.withheld > 0, share
         )
 
-    def measure(self, block: Numbered, rows: ModelRows) -> Measures:
+    def measure(self, block: NumberedPairs, rows: ModelRows) -> Measures:
         """Measure the model on a block of users. Each withheld pair counts once."""
         trained, withheld = block.tokens(self.withholds)
         is_scored = is_sampled(block.pairs.user_hashes, self.share) & (

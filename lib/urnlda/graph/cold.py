@@ -11,7 +11,7 @@ from urnlda.graph.neighbour_rates import edge_shares
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.fold_in import ItemRows
 from urnlda.kernels.keys import owners
-from urnlda.model.item_blocks import ItemBlocks, ModelRows
+from urnlda.model.item_blocks import ModelBlocks, ModelRows
 from urnlda.values.item_lists import best_of_rows, no_rows, row_sums, take_rows
 
 _TOPICS_KEPT = 20
@@ -35,12 +35,12 @@ def neighbour_mix(edges: Edges, known: ModelRows, items: Int64Array) -> ItemRows
     )
 
 
-def with_cold_rows(observed: ItemBlocks, edges: Blocks[Edges], bounds: Int64Array) -> ItemBlocks:
+def with_cold_rows(observed: ModelBlocks, edges: Blocks[Edges], items: int) -> ModelBlocks:
     """Add rows for the items that have edges and no tokens.
 
-    `bounds` are from `bounds_with_cold`, and `edges` are in those ranges.
+    `edges` are in the ranges of `bounds_with_cold`.
     """
-    first_cold = observed.bounds[-1]
+    first_cold, bounds = observed.bounds[-1], bounds_with_cold(observed.bounds, items)
     if bounds[-1] == first_cold:
         return observed
 
@@ -53,4 +53,4 @@ def with_cold_rows(observed: ItemBlocks, edges: Blocks[Edges], bounds: Int64Arra
 
     blanks = edges.runner.blocks(list(pairwise(bounds[bounds >= first_cold].tolist()))).map(blank)
     beside = observed.beside(edges, lambda own: np.unique(own.dst[own.src >= first_cold]))
-    return ItemBlocks(observed.blocks.followed_by(blanks).map(placed, beside), bounds)
+    return ModelBlocks(observed.blocks.followed_by(blanks).map(placed, beside), bounds)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from urnlda.corpus.tokens import Corpus
 from urnlda.dataflow.blocks import Blocks, Runner
 from urnlda.errors import InputError
 from urnlda.inputs.edges import EdgeRows, check_edges
@@ -90,7 +91,7 @@ class Graph(NamedTuple):
 def read_graph(
     sources: Sequence[Source],
     catalogue: Catalogue,
-    excluded: pa.Array,
+    excluded: pa.Array | None,
     levels: ItemLevels | None,
     settings: Settings,
 ) -> Graph:
@@ -111,7 +112,8 @@ def read_graph(
         _require_match(source.origin.name, totals[-1].tally, catalogue)
     summed = sum(totals[1:], totals[0])
     cold = summed.cold_keys.unique().sort()
-    cold = cold.filter(~is_listed(cold, excluded, catalogue.id_type))
+    if excluded is not None:
+        cold = cold.filter(~is_listed(cold, excluded, catalogue.id_type))
     digests = [each.tally.digest for each in totals]
     return Graph(chunks, summed.tally, digests, summed.is_covered, cold)
 
@@ -129,6 +131,23 @@ def _require_match(name: str, tally: Tally, catalogue: Catalogue) -> None:
         f"{tally.examples['unmatched'][0]!r}, and the events have ids like "
         f"{catalogue.keys[0].as_py()!r}. Give both the same ids, or check --item-col."
     )
+
+
+def without_personal_items(
+    graph: Graph, corpus: Corpus, of_excluded_users: pa.Array, public: Sequence[pa.Array]
+) -> Graph:
+    """Keep the graph from bringing back what may be one user's own words, unless it is `public`.
+
+    Where most of the graph's items with events are such, it was made from a log and not from a
+    catalogue. Its other items may then be those of one user too, from outside the window.
+    """
+    cold, kind = graph.cold_keys, corpus.catalogue.id_type
+    is_personal = is_listed(cold, corpus.personal, kind)
+    is_barred = is_personal | is_listed(cold, of_excluded_users, kind)
+    is_barred |= is_personal.sum() > graph.is_covered.sum()
+    for listed in public:
+        is_barred &= ~is_listed(cold, listed, kind)
+    return graph._replace(cold_keys=cold.filter(~is_barred))
 
 
 def with_cold_items(catalogue: Catalogue, graph: Graph | None) -> Catalogue:

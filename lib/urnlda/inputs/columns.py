@@ -12,7 +12,7 @@ Names = Callable[[ColumnPath], list[str]]
 _EMAIL = re.compile(r"[\w.+%'-]{1,64}@[\w-]+(\.[\w-]+)*")
 
 
-class Wanted(NamedTuple):
+class WantedColumn(NamedTuple):
     """A column to look for."""
 
     names: Sequence[str]  # the first that is there is taken
@@ -20,13 +20,13 @@ class Wanted(NamedTuple):
     required: bool = True
 
 
-def optional(given: str | None, usual: Sequence[str | None], option: str) -> Wanted:
+def optional(given: str | None, usual: Sequence[str | None], option: str) -> WantedColumn:
     """Describe a column that is required only if the user named it.
 
     Otherwise it is used if it has a usual name, unless `none` or an empty name turns it off.
     """
     names = usual if given is None else [given]
-    return Wanted([name for name in names if name], option, bool(given))
+    return WantedColumn([name for name in names if name], option, bool(given))
 
 
 def fold(name: str) -> str:
@@ -51,12 +51,12 @@ def _path(table: str, names: Names, name: str, inside: ColumnPath) -> ColumnPath
     return (*inside, found[0]) if found else None
 
 
-def find(table: str, names: Names, wanted: Wanted) -> ColumnPath | None:
+def find(table: str, names: Names, wanted: WantedColumn) -> ColumnPath | None:
     """Return the path of the wanted column, or None if the table lacks it."""
     return next(filter(None, (_path(table, names, name, ()) for name in wanted.names)), None)
 
 
-def find_all(table: str, names: Names, wanted: dict[str, Wanted]) -> dict[str, ColumnPath]:
+def find_all(table: str, names: Names, wanted: dict[str, WantedColumn]) -> dict[str, ColumnPath]:
     found = {ours: find(table, names, column) for ours, column in wanted.items()}
     for ours, column in wanted.items():
         if column.required and not found[ours]:
@@ -73,7 +73,7 @@ def without_emails(text: str) -> str:
 
 def no_column(
     table: str,
-    wanted: Wanted,
+    wanted: WantedColumn,
     columns: Sequence[str],
     more: str = "",
     *,

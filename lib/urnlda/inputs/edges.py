@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from urnlda.dataflow.engine import Engine
-from urnlda.inputs.columns import Wanted, optional
+from urnlda.inputs.columns import WantedColumn, optional
 from urnlda.inputs.faults import KEPT, Origin, Rows, Tally, as_mask, judge_rows, read_ids
 from urnlda.inputs.levels import at_level
 from urnlda.inputs.sources import Source, Table, open_source
@@ -31,8 +31,8 @@ class EdgeRows(NamedTuple):
 
 def open_edges(engine: Engine, table: Table, settings: Settings) -> Source:
     wanted = {
-        "src": Wanted([settings.graph.src_col], "--set graph.src_col"),
-        "dst": Wanted([settings.graph.dst_col], "--set graph.dst_col"),
+        "src": WantedColumn([settings.graph.src_col], "--set graph.src_col"),
+        "dst": WantedColumn([settings.graph.dst_col], "--set graph.dst_col"),
         "weight": optional(settings.graph.weight_col, ["weight"], "--set graph.weight_col"),
     }
     return open_source(engine, table, "edges", wanted, settings.csv)
@@ -69,7 +69,7 @@ def check_edges(
     reasons += [
         ("weight_not_positive", weight <= 0),
         ("self_loop", is_same),
-        ("lender_has_no_events", dst < 0),
+        ("neighbour_has_no_events", dst < 0),
         ("self_loop", src == dst),
         ("id_of_another_type", src_ids.per_row(is_foreign)),
     ]
@@ -77,7 +77,7 @@ def check_edges(
     kept, tally = verdicts.is_one_of(KEPT), verdicts.tally
     tally.counts += Counter(matched=(src >= 0).sum(), cold=int((kept & (src < 0)).sum()))
     if len(
-        sound := np.flatnonzero(verdicts.is_one_of("lender_has_no_events", "id_of_another_type"))
+        sound := np.flatnonzero(verdicts.is_one_of("neighbour_has_no_events", "id_of_another_type"))
     ):
         tally.examples["unmatched"] = [src_ids.keys[src_ids.codes[sound[0]]].as_py()]
     tally.add_to_digest(src_ids.hashes()[kept], dst_ids.hashes()[kept], weight[kept])

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from urnlda.dataflow.blocks import Blocks
-from urnlda.dataflow.engine import Engine, Skipped
+from urnlda.dataflow.engine import Engine, SkippedRows
 from urnlda.errors import InputError
 from urnlda.inputs import misreads
 from urnlda.inputs.baskets import SHARERS, cells_as_rows, lists_as_rows
-from urnlda.inputs.columns import Wanted, fold, optional
-from urnlda.inputs.exclusions import ListMatches, read_user_keys
+from urnlda.inputs.columns import WantedColumn, fold, optional
+from urnlda.inputs.exclusions import ListMatches
 from urnlda.inputs.faults import (
     FAULT,
     KEPT,
@@ -30,8 +30,7 @@ from urnlda.inputs.faults import (
     read_ids,
     stop_if_unreadable,
 )
-from urnlda.inputs.id_sample import IdSample
-from urnlda.inputs.items import read_item_keys
+from urnlda.inputs.items import read_item_keys, read_user_keys
 from urnlda.inputs.levels import at_level
 from urnlda.inputs.listing import Pruner
 from urnlda.inputs.orders import FILLED, IN_CONFLICT, with_orders_filled
@@ -42,7 +41,9 @@ from urnlda.inputs.weights import read_values, read_weights
 from urnlda.kernels.arrays import BoolArray, Float64Array, Int64Array
 from urnlda.model.item_levels import ItemLevels
 from urnlda.settings import OFF, EventSettings, Settings, resolve, type_name
-from urnlda.values.ids import NO_ID, TEXT, is_listed
+from urnlda.values.days import local_day
+from urnlda.values.ids import NO_ID, TEXT, IdSample, is_listed
+from urnlda.values.pair_sums import EventColumns
 from urnlda.values.times import NO_TIME, is_blank, read_times, to_micros
 
 log = logging.getLogger(__name__)
@@ -50,20 +51,19 @@ log = logging.getLogger(__name__)
 # Rows dropped for these reasons still show that their user has met the item, or at least exists.
 _ITEM_IS_KNOWN = ("return_ignored", "unreadable_weight")
 _USER_IS_KNOWN = ("excluded_item", "no_item", "other_event_type", "placeholder_id")
-_TYPE_COLUMNS = ("event", "event_type", "event_name", "action")
+_TYPE_COLUMNS = ("event", "event_type", "event_name", "action", "action_type", "transaction_type")
 _MOST_OTHER_TYPES = 1000  # of a chunk, that are kept for messages
+
+_MOST_HELD_DAYS, _SPAN_PER_HELD_DAY = 28, 5
+_LEAST_TIMED_SHARE = 0.9
 
 
 class EventRows(NamedTuple):
-    """Rows of the log, as arrays of (rows,). A column that the log lacks is None."""
+    """Rows of the log."""
 
     users: Ids
     items: Ids  # missing where the row only shows that its user exists
-    is_counted: BoolArray
-    weights: Float64Array | None  # 0 where the row is not counted
-    micros: Int64Array | None
-    type_weights: Float64Array | None
-    values: Float64Array | None  # revenue, and 0 where the row is not counted
+    columns: EventColumns
 
 
 @dataclass
@@ -74,6 +74,7 @@ class EventTotals:
     item_sample: IdSample
     signs: misreads.Signs
     matches: dict[str, ListMatches]  # by the flag of each list of exclusions
+    of_excluded_users: pa.Array  # the distinct items
 
     def __add__(self, other: "EventTotals") -> "EventTotals":
         return EventTotals(
@@ -83,6 +84,7 @@ class EventTotals:
             self.item_sample + other.item_sample,
             self.signs + other.signs,
             {flag: each + other.matches[flag] for flag, each in self.matches.items()},
+            pa.concat_arrays([self.of_excluded_users, other.of_excluded_users]).unique(),
         )
 
 
@@ -104,7 +106,7 @@ class Events(NamedTuple):
     chunks: Blocks[tuple[EventRows, EventTotals]]
     totals: EventTotals
     skipped_folders: int
-    skipped: Skipped
+    skipped: SkippedRows
     as_read: EventSettings  # with the order of dates, where the log itself has shown it
     excluded_users: pa.Array | None
 
@@ -115,22 +117,24 @@ def open_events(
     """Open a log. `trained` is how a model read its own, whose order column this one may lack."""
     own, pruner = settings.events, Pruner(settings.events)
     wanted = {
-        "user_id": Wanted([own.user_col], "--user-col"),
-        "item_id": Wanted([own.item_col], "--item-col"),
+        "user_id": WantedColumn([own.user_col], "--user-col"),
+        "item_id": WantedColumn([own.item_col], "--item-col"),
         "time": optional(own.time_col, ["timestamp"], "--time-col"),
         "weight": optional(own.weight_col, ["weight"], "--weight-col"),
         "value": optional(own.value_col, [], "--value-col"),
         "title": optional(own.title_col, ["title"], "--title-col"),
     }
     if own.types:
-        wanted["type"] = Wanted([own.event_col] if own.event_col else _TYPE_COLUMNS, "--event-col")
+        wanted["type"] = WantedColumn(
+            [own.event_col] if own.event_col else _TYPE_COLUMNS, "--event-col"
+        )
     elif own.event_col is None:  # It is read only to see whether events.types are needed.
         taken = {fold(name.partition(".")[0]) for each in wanted.values() for name in each.names}
         names = [name for name in _TYPE_COLUMNS if fold(name) not in taken]
-        wanted["untyped"] = Wanted(names, "--event-col", required=False)
+        wanted["untyped"] = WantedColumn(names, "--event-col", required=False)
     if own.order_col:
         is_inherited = trained is not None and trained.order_col == own.order_col
-        wanted["order"] = Wanted([own.order_col], "--set events.order_col", not is_inherited)
+        wanted["order"] = WantedColumn([own.order_col], "--set events.order_col", not is_inherited)
     source = open_source(engine, table, "events", wanted, settings.csv, pruner)
     if _needs_times(own) and "time" not in source.columns:
         raise InputError(
@@ -141,7 +145,7 @@ def open_events(
     if own.exclude_items:
         excluded = read_item_keys(engine, own.exclude_items, "excluded items", settings)
 
-    def sample(columns: dict[str, Wanted]) -> Source:
+    def sample(columns: dict[str, WantedColumn]) -> Source:
         ids = {name: wanted[name] for name in ("user_id", "item_id")}  # They show the header.
         return open_source(
             engine, table, "events", ids | columns, settings.csv, Pruner(own), is_sample=True
@@ -302,14 +306,17 @@ def check_events(
     has_user = verdicts.is_one_of(KEPT, *_ITEM_IS_KNOWN, *_USER_IS_KNOWN) & ~no_user & ~is_no_one
     some = np.flatnonzero(has_user)
     chosen: slice | Int64Array = slice(None) if len(some) == len(no_user) else some
+    columns = EventColumns(
+        is_counted,
+        None if weights is None else np.where(is_counted, weights, 0),
+        micros,
+        type_weights,
+        None if values is None else np.where(is_counted, np.nan_to_num(values), 0),
+    )
     kept = EventRows(
         users._replace(codes=users.codes[chosen]),
         trained._replace(codes=np.where(has_item, trained.codes, -1)[chosen]),
-        is_counted[chosen],
-        None if weights is None else np.where(is_counted, weights, 0)[chosen],
-        None if micros is None else micros[chosen],
-        None if type_weights is None else type_weights[chosen],
-        None if values is None else np.where(is_counted, np.nan_to_num(values), 0)[chosen],
+        columns.take(chosen),
     )
     if values is not None:
         counts["rows_without_value"] = int((is_counted & np.isnan(values)).sum())
@@ -318,15 +325,8 @@ def check_events(
     counts["blank user_id"] = int((no_user & ~no_item).sum())
     if levels and "item_id" in tally.types:
         tally.types["item_id"].add(levels.kind)
-    tally.counts += counts + Counter(most_tokens=_most_tokens(kept, own))
-    tally.add_to_digest(
-        kept.users.hashes(),
-        kept.items.hashes(),
-        kept.weights,
-        kept.micros,
-        kept.type_weights,
-        kept.values,
-    )
+    tally.counts += counts + Counter(most_tokens=_most_tokens(kept.users, kept.columns, own))
+    tally.add_to_digest(kept.users.hashes(), kept.items.hashes(), *kept.columns[1:])
     titles = TitleCounts()
     if "title" in rows:
         titles = TitleCounts.of(items, rows["title"], is_counted, users)
@@ -340,7 +340,12 @@ def check_events(
         matches["--exclude-items"] = _matches(
             [items, trained][: 1 + bool(levels)], is_inside, excluded
         )
-    return kept, EventTotals(tally, timeline, titles, IdSample.of(items.keys), signs, matches)
+    theirs = trained.keys.take(
+        np.unique(trained.codes[verdicts.is_one_of("excluded_user") & ~no_item])
+    )
+    return kept, EventTotals(
+        tally, timeline, titles, IdSample.of(items.keys), signs, matches, theirs
+    )
 
 
 def _is_placeholder(ids: Ids, exclusions: str | None, settings: EventSettings) -> BoolArray:
@@ -358,7 +363,7 @@ def _matches(columns: list[Ids], is_wanted: BoolArray, listed: pa.Array) -> List
     return functools.reduce(ListMatches.__add__, map(of, columns))
 
 
-def _most_tokens(rows: EventRows, settings: EventSettings) -> int:
+def _most_tokens(users: Ids, rows: EventColumns, settings: EventSettings) -> int:
     """Return what these rows would give if no pair were repeated, and at least one for each."""
     if rows.type_weights is None and (rows.weights is None or settings.repeats == "binary"):
         return int(rows.is_counted.sum())
@@ -368,5 +373,24 @@ def _most_tokens(rows: EventRows, settings: EventSettings) -> int:
         tokens *= sizes if settings.repeats == "count" else 1 + np.log2(sizes)
     if rows.type_weights is not None:
         tokens *= rows.type_weights.clip(1)
-    capped = np.bincount(rows.users.codes, tokens).clip(max=settings.max_tokens_per_user)
-    return int(np.maximum(capped, np.bincount(rows.users.codes, rows.is_counted)).sum())
+    capped = np.bincount(users.codes, tokens).clip(max=settings.max_tokens_per_user)
+    return int(np.maximum(capped, np.bincount(users.codes, rows.is_counted)).sum())
+
+
+class Calendar(NamedTuple):
+    """The span of a log that has times, in days."""
+
+    last_day: int
+    span: int
+    cut: int | None  # the last day before those that a ranking can be learnt on
+
+
+def calendar_of(events: Events, settings: Settings) -> Calendar | None:
+    timeline = events.totals.timeline
+    if (end := timeline.end()) is None:
+        return None
+    first, last = (local_day(at, settings.events.timezone) for at in (timeline.start(), end))
+    held = min(_MOST_HELD_DAYS, (last - first + 1) // _SPAN_PER_HELD_DAY)
+    is_timed = timeline.rows.sum() >= _LEAST_TIMED_SHARE * events.totals.tally.reasons[KEPT]
+    has_cut = held > 0 and is_timed and settings.recommend.is_learnt
+    return Calendar(last, last - first + 1, last - held if has_cut else None)

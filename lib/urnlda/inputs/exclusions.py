@@ -1,55 +1,24 @@
-"""The lists of users and items that a job leaves out, and whether the log spells them alike."""
+"""Whether a list of users or items to leave out spells its ids as the table does."""
 
-import logging
+import itertools
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from urnlda.dataflow.engine import Engine
 from urnlda.errors import InputError
-from urnlda.inputs.columns import Wanted, without_emails
+from urnlda.inputs.columns import without_emails
 from urnlda.inputs.faults import (
-    KEPT,
+    LEAST_ROWS,
     ROUNDED_ID,
-    Rows,
-    Tally,
-    describe,
-    judge_rows,
-    read_ids,
-    stop_if_unreadable,
 )
-from urnlda.inputs.id_sample import IdSample
-from urnlda.inputs.sources import Table, open_source
 from urnlda.kernels.arrays import Int64Array
-from urnlda.settings import Settings
-from urnlda.values.ids import exact_places, is_listed
+from urnlda.values.ids import IdSample, exact_places, is_listed
 
-log = logging.getLogger(__name__)
 _UUID = r"^\{?([0-9a-f]{8})-([0-9a-f]{4})-([0-9a-f]{4})-([0-9a-f]{4})-([0-9a-f]{12})\}?$"
 _FEW_WORDS = 10  # A shorter list of plain words, like guest or POST, may name what is absent.
-
-
-def read_user_keys(engine: Engine, table: Table, role: str, settings: Settings) -> pa.Array:
-    """Return the distinct ids of a list of users, as text."""
-    wanted = Wanted(["user_id", settings.events.user_col], "a first line that says user_id")
-    csv = settings.csv.model_copy(update={"columns": None})  # Those are another table's.
-    source = open_source(engine, table, role, {"user_id": wanted}, csv)
-    origin = source.origin
-
-    def check(rows: Rows) -> tuple[pa.Array, Tally]:
-        ids = read_ids(rows["user_id"], "user_id", origin)
-        verdicts = judge_rows(rows, {"user_id": ids}, [("no_user", ids.codes < 0)], origin, csv)
-        return ids.keys.take(np.unique(ids.codes[verdicts.is_one_of(KEPT)])), verdicts.tally
-
-    keys, tally = source.scan(check).reduce(
-        lambda one, other: (pa.concat_arrays([one[0], other[0]]).unique(), one[1] + other[1])
-    )
-    stop_if_unreadable(origin, tally, csv)
-    if tally.dropped:
-        log.info("Rows dropped from the %s: %s.", role, describe(tally.dropped))
-    return keys
 
 
 def _loosened(keys: pa.Array) -> pa.Array:
@@ -64,6 +33,14 @@ def _shapes(keys: pa.Array) -> set[tuple[bool, ...]]:
     marks = (r"\d", r"\pL", "@", r"^.{32}")
     has = (pc.match_substring_regex(keys, mark).to_pylist() for mark in marks)
     return set(zip(*has, strict=True))
+
+
+def _are_alike(listed: pa.Array, ids: pa.Array) -> bool:
+    """Tell whether any listed id has the shape of these ids, and the prefix that they all share."""
+    first, last = pc.min_max(ids).as_py().values()
+    shared = itertools.takewhile(lambda both: both[0] == both[1], zip(first, last, strict=False))
+    prefix = re.sub(r"\d.*", "", "".join(each for each, _ in shared)) * (len(ids) >= LEAST_ROWS)
+    return bool(_shapes(listed.filter(pc.starts_with(listed, prefix))) & _shapes(ids))
 
 
 @dataclass
@@ -101,7 +78,7 @@ class ListMatches:
             fault, listed = f"A spreadsheet has rounded {len(rounded):,} ids in {flag}", rounded
         elif len(self.exact) or not len(self.ids.keys) or (is_words and len(listed) < _FEW_WORDS):
             return
-        elif len(listed) and not _shapes(listed) & _shapes(self.ids.keys):
+        elif len(listed) and not _are_alike(listed, self.ids.keys):
             fault = f"The ids in {flag} are of another kind than those of {table}"
         else:
             return

@@ -52,7 +52,6 @@ _ID_SHAPES = {"whole": r"^-?\d+$", "pointed": WHOLE_FLOAT, "rounded": ROUNDED_ID
 LEAST_ROWS = 10
 """Fewer odd rows than this say nothing of how a table was written."""
 _ODD_ID_SHARE = 0.01  # of the rows. Fewer may be what users typed, such as a search for 2.0.
-_IN_PLAIN_WORDS = {"lender_has_no_events": "to an item with no events"}
 
 
 class Origin(NamedTuple):
@@ -264,8 +263,4 @@ def _report_odd_ids(origin: Origin, tally: Tally, most_rows: float) -> None:
 def describe(counts: Mapping[str, int]) -> str:
     """Describe dropped rows, as in '135,080 no user, 12 outside window'."""
     ordered = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
-    return ", ".join(f"{count:,} {in_plain_words(reason)}" for reason, count in ordered)
-
-
-def in_plain_words(reason: str) -> str:
-    return _IN_PLAIN_WORDS.get(reason, reason.replace("_", " "))
+    return ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in ordered)

@@ -1,16 +1,18 @@
-"""The catalogue, and lists of item ids."""
+"""The catalogue, and lists of item ids or user ids."""
 
 import logging
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from urnlda.dataflow.blocks import Blocks, Result
 from urnlda.dataflow.engine import Engine
-from urnlda.inputs.columns import Wanted, optional
+from urnlda.dataflow.frames import is_list
+from urnlda.inputs.columns import WantedColumn, optional
 from urnlda.inputs.faults import (
     KEPT,
     Ids,
@@ -27,15 +29,16 @@ from urnlda.inputs.titles import TitleCounts, Titles, as_phrases
 from urnlda.kernels.arrays import BoolArray
 from urnlda.model.item_levels import ItemLevels
 from urnlda.settings import Settings
+from urnlda.values.ids import TEXT
 
 log = logging.getLogger(__name__)
 
 
 def open_items(
-    engine: Engine, table: Table, role: str, settings: Settings, **others: Wanted
+    engine: Engine, table: Table, role: str, settings: Settings, **others: WantedColumn
 ) -> Source:
     named, csv = settings.items.item_col, settings.csv
-    ids = Wanted(
+    ids = WantedColumn(
         [named] if named else ["item_id", settings.events.item_col], "--set items.item_col"
     )
     if settings.events.user_col in (csv.columns or ()):  # Those are the events' columns.
@@ -47,13 +50,12 @@ def read_items(
     source: Source, role: str, settings: Settings, keep: Callable[[Rows, Ids, BoolArray], Result]
 ) -> tuple[Blocks[Result], Tally]:
     """Return what `keep` makes of each chunk, its ids, and whether each row is usable."""
-    origin = source.origin
+    origin, kind = source.origin, "user" if "user_id" in source.columns else "item"
 
     def check(rows: Rows) -> tuple[Result, Tally]:
-        ids = read_ids(rows["item_id"], "item_id", origin)
-        verdicts = judge_rows(
-            rows, {"item_id": ids}, [("no_item", ids.codes < 0)], origin, settings.csv
-        )
+        ids = read_ids(rows[f"{kind}_id"], f"{kind}_id", origin)
+        reasons = [(f"no_{kind}", ids.codes < 0)]
+        verdicts = judge_rows(rows, {f"{kind}_id": ids}, reasons, origin, settings.csv)
         return keep(rows, ids, verdicts.is_one_of(KEPT)), verdicts.tally
 
     chunks = source.scan(check).cached()
@@ -73,7 +75,7 @@ class ItemTitles(NamedTuple):
     keys: pa.Array  # every id that is listed
 
 
-class _Described(NamedTuple):
+class _CatalogueRows(NamedTuple):
     """What some rows of the catalogue say. Each field adds up."""
 
     titles: TitleCounts
@@ -90,13 +92,13 @@ def read_titles(engine: Engine, table: Table, settings: Settings) -> ItemTitles:
     usual = ["title", settings.events.title_col]
     title = optional(settings.items.title_col, usual, "--set items.title_col")
     named = enumerate(settings.topics.name_cols)
-    for_names = {f"name {at}": Wanted([name], "--name-col") for at, name in named}
+    for_names = {f"name {at}": WantedColumn([name], "--name-col") for at, name in named}
     level_col = settings.items.level_col
     level = optional(level_col, [], "--item-level")
     source = open_items(engine, table, "items", settings, title=title, level=level, **for_names)
     origin = source.origin
 
-    def counts(rows: Rows, ids: Ids, is_usable: BoolArray) -> _Described:
+    def counts(rows: Rows, ids: Ids, is_usable: BoolArray) -> _CatalogueRows:
         titles = TitleCounts.of(ids, rows["title"], is_usable) if "title" in rows else TitleCounts()
         texts = (TitleCounts.of(ids, as_phrases(rows[name]), is_usable) for name in for_names)
         levels = (
@@ -104,11 +106,13 @@ def read_titles(engine: Engine, table: Table, settings: Settings) -> ItemTitles:
             if level_col
             else []
         )
-        return _Described(titles, sum(texts, TitleCounts()), levels, [_usable_keys(ids, is_usable)])
+        return _CatalogueRows(
+            titles, sum(texts, TitleCounts()), levels, [_usable_keys(ids, is_usable)]
+        )
 
     chunks, tally = read_items(source, "items", settings, counts)
     titles, texts, pieces, keys = chunks.reduce(
-        lambda *both: _Described._make(map(operator.add, *both))
+        lambda *both: _CatalogueRows._make(map(operator.add, *both))
     )
     levels = None
     if level_col:
@@ -125,11 +129,50 @@ def read_titles(engine: Engine, table: Table, settings: Settings) -> ItemTitles:
 
 
 def read_item_keys(engine: Engine, table: Table, role: str, settings: Settings) -> pa.Array:
-    """Return the distinct ids of a list, as text."""
-    chunks, _ = read_items(
-        open_items(engine, table, role, settings),
-        role,
-        settings,
-        lambda _, ids, is_usable: _usable_keys(ids, is_usable),
-    )
+    """Return the distinct ids of a list of items, as text."""
+    return _keys(open_items(engine, table, role, settings), role, settings)
+
+
+def read_user_keys(engine: Engine, table: Table, role: str, settings: Settings) -> pa.Array:
+    """Return the distinct ids of a list of users, as text."""
+    wanted = WantedColumn(["user_id", settings.events.user_col], "a first line that says user_id")
+    csv = settings.csv.model_copy(update={"columns": None})  # Those are another table's.
+    csv = settings.csv if settings.csv.columns == ["user_id"] else csv
+    return _keys(open_source(engine, table, role, {"user_id": wanted}, csv), role, settings)
+
+
+def _keys(source: Source, role: str, settings: Settings) -> pa.Array:
+    chunks, _ = read_items(source, role, settings, lambda _, *own: _usable_keys(*own))
     return chunks.reduce(lambda *both: pa.concat_arrays(both).unique())
+
+
+def read_item_values(
+    engine: Engine, table: Table, columns: Sequence[str], option: str, settings: Settings
+) -> list[pa.Table]:
+    """Return for each column the distinct rows of `key` and `value`, both as text.
+
+    A cell may hold a list of values. Every item also has a row whose value is null.
+    """
+    wanted = {f"column {at}": WantedColumn([name], option) for at, name in enumerate(columns)}
+    source = open_items(engine, table, "items", settings, **wanted)
+    origin = source.origin
+
+    def values(cells: pa.Array, keys: pa.Array, name: str) -> pa.Table:
+        if is_list(cells.type):
+            keys, cells = keys.take(pc.list_parent_indices(cells)), pc.list_flatten(cells)
+        found = read_ids(cells, f"column '{name}'", origin)
+        texts = found.keys.take(pa.array(found.codes, mask=found.codes < 0))
+        return pa.table({"key": keys, "value": texts})
+
+    def of_chunk(rows: Rows, ids: Ids, is_usable: BoolArray) -> list[pa.Table]:
+        some = np.flatnonzero(is_usable)
+        keys = ids.keys.take(ids.codes[some])
+        listed = pa.table({"key": keys, "value": pa.nulls(len(keys), TEXT)})
+        return [
+            pa.concat_tables([listed, values(rows[ours].take(some), keys, name)])
+            for ours, name in zip(wanted, columns, strict=True)
+        ]
+
+    chunks, _ = read_items(source, "items", settings, of_chunk)
+    joined = chunks.reduce(lambda *both: list(map(pa.concat_tables, zip(*both, strict=True))))
+    return [each.group_by(["key", "value"], use_threads=False).aggregate([]) for each in joined]

@@ -9,7 +9,7 @@ import statistics
 from typing import NamedTuple
 
 from urnlda.errors import InputError
-from urnlda.inputs.columns import Wanted, fold, no_column
+from urnlda.inputs.columns import WantedColumn, fold, no_column
 from urnlda.settings import CsvSettings
 
 _DELIMITERS = (",", ";", "\t", "|", "::")
@@ -55,13 +55,15 @@ def _first_rows(text: str, delimiter: str, settings: CsvSettings) -> list[Layout
     return found
 
 
-def _missing(header: tuple[str, ...], wanted: list[Wanted], partitions: list[str]) -> list[Wanted]:
+def _missing(
+    header: tuple[str, ...], wanted: list[WantedColumn], partitions: list[str]
+) -> list[WantedColumn]:
     there = set(map(fold, (*header, *partitions)))
     return [each for each in wanted if each.required and not there & set(map(fold, each.names))]
 
 
 def find_layout(
-    text: str, name: str, wanted: list[Wanted], partitions: list[str], settings: CsvSettings
+    text: str, name: str, wanted: list[WantedColumn], partitions: list[str], settings: CsvSettings
 ) -> Layout:
     """Find a file's separator and header.
 
@@ -98,7 +100,7 @@ def find_layout(
             raise no_column(name, lacking, settings.columns, " Those are from csv.columns.")
         raise InputError(
             f"{name} has no header: its first row holds values, not the names of columns. "
-            f"Name the columns, in order, with {_NAME_THEM}{more}."
+            f"Add a first line with their names, or name them in order with {_NAME_THEM}{more}."
         )
     hint = f" If it has no header, use {_NAME_THEM}{more}." * has_no_name
     if len(best.header) == 1:

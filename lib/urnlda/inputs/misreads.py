@@ -15,17 +15,16 @@ import pyarrow.compute as pc
 from urnlda.dataflow.frames import plain
 from urnlda.errors import InputError
 from urnlda.inputs.baskets import likely_separator
-from urnlda.inputs.columns import Wanted, without_emails
+from urnlda.inputs.columns import WantedColumn, without_emails
 from urnlda.inputs.faults import LEAST_ROWS, Ids, Origin, Rows, Tally
-from urnlda.inputs.id_sample import IdSample
 from urnlda.inputs.sources import Source
 from urnlda.kernels.arrays import BoolArray, Float64Array
 from urnlda.notices import warn
 from urnlda.settings import OFF, EventSettings, type_name
-from urnlda.values.ids import TEXT, id_texts
-from urnlda.values.near_miss import near_miss
+from urnlda.values.ids import TEXT, IdSample, id_texts
+from urnlda.values.words import near_miss
 
-Sampler = Callable[[dict[str, Wanted]], Source]
+Sampler = Callable[[dict[str, WantedColumn]], Source]
 """Opens the start of the log again, with other columns."""
 
 _FIELDS = {"user_id": "user", "time": "time", "type": "event type"}
@@ -37,7 +36,7 @@ _LEAST_ROWS_OF_ITEM = 5
 _WORDS_OF_INTEREST = re.compile(
     r"((view|click|add|order|play|listen|stream|watch|read|open|launch|install|download|search"
     r"|select|visit|start|begin|checkout|purchase|complete|place|like|save|share|favou?rite|buy"
-    r"|bought|sale|transaction|page|product|item|detail|video|song|to|cart|basket|wishlist)"
+    r"|bought|sale|transaction|page|product|item|detail|content|song|to|cart|basket|wishlist)"
     r"(e?d|s)?[\W_]*)+"
 )
 """A type of these words alone says that the user wanted the item. Any other may say otherwise."""
@@ -57,9 +56,9 @@ class Signs:
         signs, size = cls(), len(items.keys)
         if types is not None and not pa.types.is_nested(types.type):
             is_taken = is_wanted if weights is None else is_wanted & (weights > 0)
-            names, rows = pc.value_counts(types.filter(is_taken).drop_null()).flatten()
+            names, rows = pc.value_counts(types.filter(is_taken)).flatten()
             found = zip(id_texts(names).to_pylist(), rows.to_pylist(), strict=True)
-            counts = (Counter({type_name(name): count}) for name, count in found if name)
+            counts = (Counter({type_name(name or ""): count}) for name, count in found)
             signs.types = sum(counts, Counter()) if len(names) <= _MOST_TYPES else None
         if weights is not None:
             codes, has_weight = items.codes[is_wanted], abs(weights[is_wanted]) > 0
@@ -88,16 +87,19 @@ def _of_sampled_items(table: pa.Table) -> pa.Table:
 def require_types(source: Source, signs: Signs) -> None:
     """Refuse a log with several types of event, some of which may be refunds or dislikes."""
     types = signs.types or Counter()
-    wanted = [name for name, _ in types.most_common() if _WORDS_OF_INTEREST.fullmatch(name)]
+    wanted = [
+        name for name, _ in types.most_common() if not name or _WORDS_OF_INTEREST.fullmatch(name)
+    ]
     if len(types) < 2 or len(wanted) == len(types):
         return
     ordered = sorted(types.items(), key=lambda each: (-each[1], each[0]))[:_TYPES_SHOWN]
     counts = ", ".join(f"{rows:,} {without_emails(name)[:40]!r}" for name, rows in ordered)
-    example = _for_a_shell(f"events.types.{wanted[0] if wanted else 'TYPE'}") + "=1"
+    kept = [_for_a_shell(f"events.types.{name}") for name in sorted(wanted) if name][:_TYPES_SHOWN]
+    example = " ".join(f"--set {each}=1" for each in kept or ["events.types.TYPE"])
     raise InputError(
         f"The column '{source.columns['untyped']}' of {source.origin.name} has {len(types)} types "
         f"of event, and each would count as interest in the item: {counts}. Name those to keep, "
-        f"as in --set {example}, or give --event-col none to keep all."
+        f"as in {example}, or give --event-col none to keep all."
     )
 
 
@@ -155,9 +157,9 @@ def _for_a_shell(text: str) -> str:
 def _likely_order_column(source: Source, sample: Sampler, name: str) -> str | None:
     """Find the unused column that would fill most of the blanks, at the start of the log."""
     tried = sorted(source.unused, key=lambda each: not _ORDER_NAME.search(each))[:_COLUMNS_TRIED]
-    wanted = {f"other {at}": Wanted([each], "", False) for at, each in enumerate(tried)}
+    wanted = {f"other {at}": WantedColumn([each], "", False) for at, each in enumerate(tried)}
     try:
-        opened = sample({"field": Wanted([source.columns[name]], "", False), **wanted})
+        opened = sample({"field": WantedColumn([source.columns[name]], "", False), **wanted})
         counts = opened.scan(_fillable).reduce(Counter.__add__)
     except InputError:  # A column that the job does not use must not stop it.
         return None
@@ -189,8 +191,8 @@ def require_single_items(origin: Origin, some_items: pa.Array) -> None:
     if separator := likely_separator(some_items):
         raise InputError(
             f"The item ids of {origin.name} look like whole baskets, and each would count as one "
-            f"item. To split them, --set events.item_separator={_for_a_shell(separator)} "
-            "To keep them whole, --set events.item_separator=none."
+            "item. To keep them whole, --set events.item_separator=none. To split them, "
+            f"--set events.item_separator={_for_a_shell(separator)}"
         )
 
 

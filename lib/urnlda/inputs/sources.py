@@ -8,13 +8,21 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from urnlda.dataflow.blocks import Blocks, Result
-from urnlda.dataflow.engine import ColumnPath, Engine, Frame, Listing, Outside, Part, Skipped
+from urnlda.dataflow.engine import (
+    ColumnPath,
+    Engine,
+    Frame,
+    Listing,
+    Part,
+    SkippedRows,
+    UnwantedTimes,
+)
 from urnlda.dataflow.files import Files
 from urnlda.dataflow.frames import first_line, plain, reading
 from urnlda.dataflow.records import merge_fields, names_inside
 from urnlda.errors import InputError
 from urnlda.inputs import json_lines
-from urnlda.inputs.columns import Wanted, find, find_all
+from urnlda.inputs.columns import WantedColumn, find, find_all
 from urnlda.inputs.delimited import read_delimited
 from urnlda.inputs.faults import Origin, Rows
 from urnlda.inputs.layout import Layout, find_layout, wrong_encoding
@@ -41,7 +49,7 @@ class Source(NamedTuple):
     origin: Origin
     columns: dict[str, str]  # by our names, those that it has, as it spells them
     chunks: Blocks[pa.Table]
-    skipped: Skipped = Skipped()
+    skipped: SkippedRows = SkippedRows()
     unused: Sequence[str] = ()  # its other columns
 
     def scan(self, work: Callable[[Rows], Result]) -> Blocks[Result]:
@@ -66,7 +74,7 @@ def open_source(
     engine: Engine,
     table: Table,
     role: str,
-    wanted: dict[str, Wanted],
+    wanted: dict[str, WantedColumn],
     settings: CsvSettings,
     pruner: Pruner | None = None,
     *,
@@ -116,9 +124,9 @@ def _unused(names: Iterable[str], columns: dict[str, str]) -> list[str]:
 
 
 def _from_frame(
-    frame: Frame, name: str, wanted: dict[str, Wanted], outside: Outside | None
+    frame: Frame, name: str, wanted: dict[str, WantedColumn], outside: UnwantedTimes | None
 ) -> Source:
-    columns, skipped = find_all(name, frame.names, wanted), Skipped()
+    columns, skipped = find_all(name, frame.names, wanted), SkippedRows()
     if outside and len(columns.get("time", ())) == 1:
         skipped = frame.skip(columns["time"][0], outside, [columns["user_id"], columns["item_id"]])
     spelt = _spelt(columns)
@@ -142,7 +150,7 @@ def _first_lines(stream: IO[bytes]) -> IO[bytes]:
 def _from_text(
     engine: Engine,
     listing: Listing,
-    wanted: dict[str, Wanted],
+    wanted: dict[str, WantedColumn],
     settings: CsvSettings,
     is_sample: bool,
 ) -> Source:
@@ -196,7 +204,7 @@ def _from_text(
 
 
 def _flat_columns(
-    table: str, header: tuple[str, ...], part: Part, wanted: dict[str, Wanted]
+    table: str, header: tuple[str, ...], part: Part, wanted: dict[str, WantedColumn]
 ) -> dict[str, str]:
     names = [*header, *(each for each in part.partitions if each not in header)]
     found = {
@@ -216,7 +224,7 @@ def _with_constants(
 
 
 def _from_json(
-    engine: Engine, listing: Listing, wanted: dict[str, Wanted], settings: CsvSettings
+    engine: Engine, listing: Listing, wanted: dict[str, WantedColumn], settings: CsvSettings
 ) -> Source:
     depth = 1 + max(name.count(".") for each in wanted.values() for name in each.names)
     fields = engine.scan_files(

@@ -10,7 +10,7 @@ from urnlda.contracts import MAX_AUDIENCES
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.frames import plain
 from urnlda.errors import InputError
-from urnlda.inputs.columns import Wanted, fold
+from urnlda.inputs.columns import WantedColumn, fold
 from urnlda.inputs.faults import (
     KEPT,
     Rows,
@@ -40,7 +40,7 @@ class TargetList(NamedTuple):
 def read_targets(engine: Engine, table: Table, settings: Settings) -> TargetList:
     """Read the targets, and refuse a table that has no audience or too many."""
     id_col = settings.audience.id_col
-    audience = Wanted([id_col], "--set audience.id_col")
+    audience = WantedColumn([id_col], "--set audience.id_col")
     source = open_items(engine, table, "targets", settings, audience_id=audience)
     origin = source.origin
 

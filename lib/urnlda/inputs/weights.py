@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from urnlda.errors import InputError
 from urnlda.inputs.faults import DropReasons, Origin, as_mask
 from urnlda.kernels.arrays import Float64Array
-from urnlda.values.amounts import MAX_WEIGHT
 from urnlda.values.ids import TEXT, is_numeric
+from urnlda.values.pair_sums import MAX_WEIGHT
 
 _PLAIN = r"^-?(\d+|0\.\d+|\d+\.(\d\d?|\d{4,}))([eE][-+]?\d+)?$"
 _SIGNS_AND_SPACES = str.maketrans("\u2212", "-", "\u00a0\u202f'’ ")

@@ -51,7 +51,7 @@ class Forests(NamedTuple):
     repeats: Forest
 
 
-class Asked(NamedTuple):
+class WantedOutputs(NamedTuple):
     """What is wanted of each user, beside the list."""
 
     is_shown: BoolArray  # (topics,) whether a profile may have the topic
@@ -91,11 +91,11 @@ def best_items(
     candidates: Candidates,
     mix: Mix,
     forests: Forests | None = None,
-    asked: Asked | None = None,
+    asked: WantedOutputs | None = None,
 ) -> Recommendations:
     """Find each user's profile and list. `forests` are for a mix that has a shortlist."""
     count, topics, arrays = len(users.histories.starts) - 1, len(model.alpha), ModelArrays(*rows)
-    asked = asked or Asked(np.ones(topics, bool), 1)
+    asked = asked or WantedOutputs(np.ones(topics, bool), 1)
     leading, best = (count, min(asked.leading, asked.is_shown.sum())), (count, mix.length)
     ranked = max(mix.length, mix.depth)
     new, own = max(mix.shortlist, ranked), max(mix.shortlist, ranked) * mix.allow_repeats

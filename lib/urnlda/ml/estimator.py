@@ -1,10 +1,12 @@
-"""The estimator."""
+"""The estimator, and an evaluator of its models."""
 
+import math
 import uuid
 from typing import Any, Self
 
 import numpy as np
 from pyspark.ml import Estimator
+from pyspark.ml.evaluation import Evaluator
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -12,19 +14,21 @@ from pyspark.sql import functions as F
 from urnlda.dataflow.engine import Engine
 from urnlda.engines.remote import is_connect
 from urnlda.errors import InputError, PlatformError, SettingsError
-from urnlda.ml.model import LDAModel, TermTopics
+from urnlda.kernels.fold_in import Histories
+from urnlda.ml.lda_model import LDAModel, TermTopics, log_chances, mean_and_total, transformer_of
 from urnlda.ml.params import LDAParams
 from urnlda.ml.vectors import as_events, entries
 from urnlda.model.item_blocks import join_model_rows
-from urnlda.pipelines.job_engine import job_engine
+from urnlda.pipelines.job_engine import job_engine, own_temporary_folder
 from urnlda.pipelines.reading import Sources, read_inputs
-from urnlda.runs.scratch_folder import own_temporary_folder
 from urnlda.settings import Settings
-from urnlda.training.initial_state import InitialState
-from urnlda.training.resumable import Resuming, sweep_resumably
+from urnlda.training.resumable import CheckpointFolders, sweep_resumably
 from urnlda.training.sweep_settings import SweepSettings
-from urnlda.values.amounts import MAX_WEIGHT
+from urnlda.training.warm import InitialState
 from urnlda.values.item_lists import take_rows
+from urnlda.values.pair_sums import MAX_WEIGHT
+
+_ONE_IN = 5
 
 
 class LDA(Estimator[LDAModel], LDAParams, DefaultParamsReadable["LDA"], DefaultParamsWritable):
@@ -52,7 +56,7 @@ class LDA(Estimator[LDAModel], LDAParams, DefaultParamsReadable["LDA"], DefaultP
             files, work = engine.files(folder), f"{folder}/urnlda-{uuid.uuid4().hex}"
             # Each node has a temporary folder of its own, so only the driver may use this one.
             by_driver = not (home or engine.machines().is_one_machine)
-            resuming = Resuming(files.absolute(work) if home else work, by_driver)
+            resuming = CheckpointFolders(files.absolute(work) if home else work, by_driver)
             try:
                 topics = self._topics(engine, dataset, settings, resuming)
             finally:
@@ -60,21 +64,21 @@ class LDA(Estimator[LDAModel], LDAParams, DefaultParamsReadable["LDA"], DefaultP
         return self._copyValues(LDAModel(topics)._resetUid(self.uid))
 
     def _topics(
-        self, engine: Engine, dataset: DataFrame, settings: Settings, resuming: Resuming
+        self, engine: Engine, dataset: DataFrame, settings: Settings, resuming: CheckpointFolders
     ) -> TermTopics:
         size = _checked_size(dataset, self.getFeaturesCol())
         graphs = [self.given("edges")] if self.given("edges") else []
         inputs = read_inputs(
             engine, Sources(as_events(dataset, self.getFeaturesCol()), graphs), settings
         )
-        items, topics, _ = sweep_resumably(
+        items, topics, *_ = sweep_resumably(
             engine,
             inputs.corpus,
             inputs.graph,
             InitialState(SweepSettings.of(settings)),
             settings,
             resuming,
-        ).trained
+        )
         terms = inputs.corpus.catalogue.ids().to_numpy().astype(np.int64)
         rows, order = join_model_rows(items.blocks.collect()).topics, np.argsort(terms)
         return TermTopics(terms[order], take_rows(rows, order), topics.arrays, size)
@@ -94,3 +98,32 @@ def _checked_size(dataset: DataFrame, name: str) -> int:
     if not most:
         raise InputError("The features have no usable rows: no count is above zero.")
     return int(size)
+
+
+def _completions(topics: TermTopics, users: Histories) -> list[np.ndarray]:
+    """Hold out every fifth of a row's terms, from an offset that the row's own terms fix."""
+    user = np.repeat(np.arange(len(users.starts) - 1), np.diff(users.starts))
+    offsets = np.bincount(user, users.rows, len(users.starts) - 1).astype(np.int64)
+    is_held = (np.arange(len(user)) - users.starts[user] + offsets[user]) % _ONE_IN == 0
+    known, held = (
+        Histories(
+            np.searchsorted(user[some], np.arange(len(users.starts))),
+            users.rows[some],
+            users.amounts[some],
+        )
+        for some in (~is_held, is_held)
+    )
+    return log_chances(topics, known, held)
+
+
+class LDAEvaluator(Evaluator, DefaultParamsReadable["LDAEvaluator"], DefaultParamsWritable):
+    """The perplexity of a fifth of each row's terms, given the rest. Lower is better.
+
+    It takes what `LDAModel.transform` returned in this process, while that model is alive.
+    """
+
+    def _evaluate(self, dataset: DataFrame) -> float:
+        return math.exp(-mean_and_total(transformer_of(dataset), dataset, _completions)[0])
+
+    def isLargerBetter(self) -> bool:
+        return False

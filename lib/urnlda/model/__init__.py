@@ -1,1 +1,1 @@
-"""The trained model: what it holds, how it is stored, and its one reader."""
+"""A model's arrays: its catalogue, its rows in blocks of items, and its topics' top lists."""

@@ -1,20 +1,17 @@
 """A model's large part, in ranges of items, and the rows of it that a block of users needs."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from urnlda.dataflow.blocks import Block, Blocks
-from urnlda.kernels.arrays import BoolArray, Float32Array, Int64Array
-from urnlda.kernels.fold_in import ItemRows
-from urnlda.kernels.keys import grouped
+from urnlda.kernels.arrays import Float32Array, Float64Array, Int64Array
+from urnlda.kernels.fold_in import ItemRows, TopicArrays
+from urnlda.kernels.keys import grouped, starts_of
 from urnlda.kernels.shortlist import NeighbourRows
-from urnlda.model.catalogue import Catalogue
-from urnlda.model.item_levels import ItemLevels
-from urnlda.model.item_rules import ItemRules
-from urnlda.model.summary import Summary
 from urnlda.values.item_lists import as_lists, join_rows, no_rows, rows_from_lists, take_rows
 
 LIST_COLUMNS = (
@@ -99,7 +96,7 @@ def partition_by_range(items: np.ndarray, bounds: Int64Array) -> Iterator[tuple[
     return ((n, order[starts[n] : starts[n + 1]]) for n in np.flatnonzero(np.diff(starts)).tolist())
 
 
-class ItemBlocks(NamedTuple):
+class ModelBlocks(NamedTuple):
     """A model's rows, in blocks of items.
 
     Block i has a row for each item from `bounds[i]` up to `bounds[i + 1]`.
@@ -108,14 +105,14 @@ class ItemBlocks(NamedTuple):
     blocks: Blocks[ModelRows]
     bounds: Int64Array
 
-    def without_neighbours(self) -> "ItemBlocks":
+    def without_neighbours(self) -> "ModelBlocks":
         return self._replace(blocks=self.blocks.map(ModelRows.without_neighbours))
 
-    def published(self, summary: Summary) -> "ItemBlocks":
-        """Turn blocks of the trained topics into blocks of the published ones."""
-        if not summary.parts:
+    def merged(self, into: Sequence[int]) -> "ModelBlocks":
+        """Merge topic k into the topic `into[k]`. With nothing in `into`, no topic is merged."""
+        if not len(into):
             return self
-        merged = self.blocks.map(lambda b: b._replace(topics=summary.published_rows(b.topics)))
+        merged = self.blocks.map(lambda b: b._replace(topics=merged_rows(b.topics, np.array(into))))
         return self._replace(blocks=merged.cached())
 
     def rows_of(self, items: Int64Array) -> ModelRows:
@@ -153,25 +150,35 @@ class ItemBlocks(NamedTuple):
         return others.map(lambda *both: both, views)
 
 
-class BlockedModel(NamedTuple):
-    """A whole model, as a job holds it."""
+def merged_rows(rows: ItemRows, into: Int64Array) -> ItemRows:
+    """Merge topic k into the topic `into[k]`, or leave it out if that is -1."""
+    topics, shape = into[rows.topics], (len(rows.starts) - 1, int(into.max(initial=0)) + 1)
+    is_kept = topics >= 0
+    cells = rows.counts[is_kept], topics[is_kept], starts_of(is_kept)[rows.starts]
+    table = sparse.csr_array(cells, shape)
+    table.sum_duplicates()
+    return ItemRows(table.indptr.astype(np.int64), table.indices.astype(np.int32), table.data)
 
-    summary: Summary
-    catalogue: Catalogue
-    titles: pa.Array  # (items,) null where there is none
-    items: ItemBlocks
-    facts: ItemFacts = NO_FACTS  # for the summary's ranker, if it has one
-    levels: ItemLevels | None = None
-    rules: ItemRules | None = None
-    is_candidate: BoolArray | None = None  # (items,) by the `--candidates` of the model's own run
 
-    def allowed(self, candidates: pa.Array | None, excluded: pa.Array | None = None) -> BoolArray:
-        """Tell for each item whether it may be recommended, by the rules and by these lists."""
-        is_allowed = self.catalogue.allowed(candidates, excluded)
-        return is_allowed & ~self.rules.is_banned if self.rules else is_allowed
+def merged_arrays(
+    model: TopicArrays, into: Int64Array, listed: tuple[Int64Array, Int64Array], items: int
+) -> TopicArrays:
+    """Merge the topics' arrays.
 
-    @property
-    def own_allowed(self) -> BoolArray:
-        """What may be recommended by the rules, and by the candidates of the model's own run."""
-        is_allowed = self.allowed(None)
-        return is_allowed if self.is_candidate is None else is_allowed & self.is_candidate
+    `listed` has the number of items that each topic lists, before and after.
+    """
+
+    def summed(values: Float64Array) -> Float64Array:
+        return np.bincount(into, values).astype(float)
+
+    tokens = summed(1 / model.scale - model.beta * items)
+    pruned = summed((model.floor / model.scale - model.beta) * (items - listed[0]))
+    unlisted = items - listed[1]
+    scale = 1 / (tokens - pruned * (unlisted == 0) + model.beta * items)
+    floor = (model.beta + pruned / unlisted.clip(1)) * scale
+    is_alone = np.bincount(into) == 1  # Those stay as they are, to the last bit.
+    scale, floor = np.where(is_alone, (summed(model.scale), summed(model.floor)), (scale, floor))
+    # A sum of priors would put light users in the audience of a topic that they never took.
+    alpha = np.zeros(len(scale))
+    np.maximum.at(alpha, into, model.alpha)
+    return TopicArrays(alpha, scale, floor, model.beta)

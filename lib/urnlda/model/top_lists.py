@@ -10,7 +10,7 @@ from urnlda.kernels.arrays import BoolArray, Float32Array, Float64Array, Int32Ar
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
 from urnlda.kernels.keys import grouped, owners
 from urnlda.model.catalogue import Catalogue
-from urnlda.model.item_blocks import ItemBlocks, ModelRows
+from urnlda.model.item_blocks import ModelBlocks, ModelRows
 
 DESCRIBING_DEPTH = 100
 """Topics are compared and described by so many of their leading items."""
@@ -133,7 +133,7 @@ def reordered(lists: TopLists, order: Int64Array) -> TopLists:
     return TopLists(starts, lists.items[cells], lists.probabilities[cells])
 
 
-def top_items(items: ItemBlocks, arrays: TopicArrays, catalogue: Catalogue) -> TopLists:
+def top_items(items: ModelBlocks, arrays: TopicArrays, catalogue: Catalogue) -> TopLists:
     """Return the lists by which topics are compared and described."""
     is_observed, ties = catalogue.tokens > 0, catalogue.id_ranks()
     return lists_from_blocks(items.blocks, arrays, DESCRIBING_DEPTH, is_observed, ties)

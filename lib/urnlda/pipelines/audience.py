@@ -1,18 +1,17 @@
 """The `audience` job."""
 
+from urnlda.accounts import input_accounts, manifest_parts
+from urnlda.accounts.input_accounts import targets_account, targets_digest
+from urnlda.audiences.audience_items import match_targets
+from urnlda.audiences.scores import AudienceScorer
 from urnlda.dataflow.engine import Engine
 from urnlda.inputs.events import open_events
 from urnlda.inputs.sources import Table
 from urnlda.inputs.targets import read_targets
-from urnlda.model.model_reader import read_model
-from urnlda.pipelines.scored_log import checked_inputs, read_scored_log
-from urnlda.recommend.audience_items import match_targets
-from urnlda.recommend.audience_scores import AudienceScorer
-from urnlda.runs import accounts, manifest_parts
-from urnlda.runs.attempt import Published, Target, attempt
-from urnlda.runs.stored_run import StoredRun
-from urnlda.runs.targets_account import targets_account, targets_digest
+from urnlda.pipelines.reading import checked_inputs, read_scored_log
+from urnlda.publishing.attempt import PublishedRun, Target, attempt
 from urnlda.settings import Settings
+from urnlda.stored.reader import StoredRun, read_model
 from urnlda.tables.audience_table import audiences, write_audiences
 
 
@@ -23,32 +22,29 @@ def audience(
     targets: Table,
     target: Target,
     settings: Settings,
-) -> Published:
+) -> PublishedRun:
     """Publish the likeliest users for each audience. `settings` lie over the inherited ones."""
     with attempt(engine, target, "audience", settings) as run:
-        with run.stage("read", is_quiet=True):
-            with run.stage("open"):
-                event_log = open_events(engine, events, settings, stored.summary.events)
-                listed = read_targets(engine, targets, settings)
-                model = read_model(
-                    engine, stored.path, stored.summary, with_neighbours=True
-                ).published()
-                wanted = match_targets(listed, model.catalogue, model.levels, model.rules)
-                of_lists = checked_inputs(run, stored, event_log)
-            of_targets = targets_account(listed, wanted)
-            scored = read_scored_log(engine, event_log, model, settings, run.stage)
+        with run.stage("open"):
+            event_log = open_events(engine, events, settings, stored.summary.events)
+            listed = read_targets(engine, targets, settings)
+            model = read_model(engine, stored, with_neighbours=True).published()
+            wanted = match_targets(listed, model.catalogue, model.levels, model.rules)
+            of_lists = checked_inputs(run, stored, event_log)
+        of_targets = targets_account(listed, wanted)
+        scored = read_scored_log(engine, event_log, model, settings, run.stage)
         inputs = stored.identity, event_log.excluded, targets_digest(listed)
         manifest = run.request(
             {
                 **of_lists,
                 "model_run_id": stored.summary.run_id,
-                "input_fingerprint": accounts.fingerprint(scored.events, *inputs),
-                "events": accounts.events_account(scored.events, scored.counts),
+                "input_fingerprint": input_accounts.fingerprint(scored.events, *inputs),
+                "events": input_accounts.events_account(scored.events, scored.counts),
                 "targets": of_targets,
             }
         )
         if run.must_build:
-            with run.stage("write"):
+            with run.stage("user_tables"):
                 scorer = AudienceScorer.of(
                     model, wanted, settings, scored.last_day, scored.user_type
                 )

@@ -4,6 +4,10 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from urnlda.accounts import input_accounts, manifest_parts
+from urnlda.accounts.input_accounts import targets_account
+from urnlda.audiences.audience_items import AudienceItems, match_targets
+from urnlda.audiences.scores import AudienceScorer
 from urnlda.corpus.pairs import Pairs
 from urnlda.corpus.tokens import pair_counts
 from urnlda.dataflow.blocks import Blocks
@@ -16,19 +20,15 @@ from urnlda.evaluation.future import LENGTH
 from urnlda.inputs.events import open_events, read_events
 from urnlda.inputs.sources import Table
 from urnlda.inputs.targets import read_targets
-from urnlda.model.earlier_models import EarlierModels
-from urnlda.model.item_blocks import BlockedModel
+from urnlda.pipelines.job_engine import checkpoint_folder
 from urnlda.pipelines.modelling import make_model
 from urnlda.pipelines.reading import Inputs, Sources, partition_pairs, read_inputs
-from urnlda.recommend.audience_items import AudienceItems, match_targets
-from urnlda.recommend.audience_scores import AudienceScorer
-from urnlda.runs import accounts, manifest_parts
-from urnlda.runs.manifest import window_of
-from urnlda.runs.scratch_folder import checkpoint_folder
-from urnlda.runs.targets_account import targets_account
 from urnlda.settings import Settings, resolve
+from urnlda.stored.blocked_model import BlockedModel
+from urnlda.stored.earlier_models import EarlierModels
+from urnlda.stored.manifest import window_of
 from urnlda.topics.curation import read_curation
-from urnlda.training.resumable import Resuming
+from urnlda.training.resumable import CheckpointFolders
 from urnlda.values.pair_sums import Decay
 from urnlda.values.times import MICROS_PER_DAY, to_micros
 
@@ -50,13 +50,15 @@ def backtest(
     listed = None if targets is None else read_targets(engine, targets, settings)
     inputs = read_inputs(engine, sources, before, stage)
     assert inputs.calendar
-    wanted = listed and match_targets(listed, inputs.catalogue, inputs.levels, inputs.rules)
+    wanted = listed and match_targets(
+        listed, inputs.catalogue, inputs.levels, inputs.rules and inputs.rules.items
+    )
     of_targets = listed and wanted and targets_account(listed, wanted)
     with stage("read_future"):
         future, rows, covered = _read_future(engine, sources, inputs, after)
     span = f"{days} days" if covered >= days else f"{covered} days with events, of the {days}"
     with checkpoint_folder(engine, scratch) as folder:
-        resuming = Resuming(folder, by_driver=not scratch)
+        resuming = CheckpointFolders(folder, by_driver=not scratch)
         made = make_model(
             engine, inputs, EarlierModels(), curation, "backtest", before, resuming, stage
         )
@@ -133,4 +135,4 @@ def _read_future(
     span = (events.totals.timeline.end() or 0) - to_micros(
         settings.events.instant(settings.events.since)
     )
-    return pairs, accounts.events_account(events, counts), span // MICROS_PER_DAY + 1
+    return pairs, input_accounts.events_account(events, counts), span // MICROS_PER_DAY + 1

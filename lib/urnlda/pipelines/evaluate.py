@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from typing import Any, NamedTuple
 
+from urnlda.accounts import input_accounts
 from urnlda.corpus.pairs import Pairs, decay_of
 from urnlda.corpus.tokens import pair_counts
 from urnlda.dataflow.blocks import Blocks
@@ -13,12 +14,10 @@ from urnlda.errors import InputError
 from urnlda.evaluation.model_scores import model_scores, split_pairs
 from urnlda.inputs.events import EventRows, EventTotals, open_events, read_events
 from urnlda.inputs.sources import Table
-from urnlda.model.item_blocks import BlockedModel
-from urnlda.model.model_reader import read_model
 from urnlda.pipelines.reading import partition_pairs
-from urnlda.runs import accounts
-from urnlda.runs.stored_run import StoredRun
 from urnlda.settings import Settings, resolve
+from urnlda.stored.blocked_model import BlockedModel
+from urnlda.stored.reader import StoredRun, read_model
 from urnlda.values.ids import TEXT, without_point
 
 log = logging.getLogger(__name__)
@@ -36,7 +35,7 @@ def evaluate(
 ) -> dict[str, Any]:
     stage = Stages(engine.driver, engine)
     with stage("read"):
-        model = read_model(engine, stored.path, stored.summary).published()
+        model = read_model(engine, stored).published()
         logs = {"events": _read(engine, events, model, settings)}
         if held_out is None:
             log.info(
@@ -95,7 +94,7 @@ def _read(
     events = events._replace(chunks=events.chunks.map(respelt))
     pairs = partition_pairs(engine, events, settings, decay_of(events, settings), blocks).cached()
     counts = pairs.map(pair_counts).reduce(Counter.__add__)
-    dropped = accounts.dropped_rows(events, counts)[0]
+    dropped = input_accounts.dropped_rows(events, counts)[0]
     if not counts["pairs"]:
-        raise accounts.no_usable_rows(events.name, dropped)
+        raise input_accounts.no_usable_rows(events.name, dropped)
     return _Log(pairs, {"read": events.totals.tally.reasons.total(), "dropped": dropped})

@@ -9,15 +9,15 @@ from urnlda.dataflow.files import is_unfinished, writing
 from urnlda.dataflow.frames import library_of
 from urnlda.engines.choice import needs_spark
 from urnlda.errors import InputError, OutputError
-from urnlda.inputs.exclusions import read_user_keys
+from urnlda.inputs.items import read_user_keys
 from urnlda.inputs.sources import Table
 from urnlda.pipelines.job_engine import job_engine
-from urnlda.runs import erasure
-from urnlda.runs.erasure import CatalogTable, Found
-from urnlda.runs.folder import STAGING, Folder
-from urnlda.runs.lock import locked
-from urnlda.runs.manifest import settings_of
+from urnlda.publishing import erasure
+from urnlda.publishing.erasure import CatalogTable, UserRows
+from urnlda.publishing.folder import STAGING, Folder
+from urnlda.publishing.lock import locked
 from urnlda.settings import Settings, SettingsLike, resolve
+from urnlda.stored.manifest import settings_of
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def _forget(
         in_files = whole.map(lambda file: erasure.find_in_file(folder, file, listed)).collect()
         in_tables = [table.find(engine, listed) for table in tables]
         if everywhere := [*in_files, *in_tables]:
-            matches = functools.reduce(Found.__add__, everywhere).matches
+            matches = functools.reduce(UserRows.__add__, everywhere).matches
             matches.require_same_spelling(listed, "--users", folder.path)
 
         require_lock()

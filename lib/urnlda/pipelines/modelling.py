@@ -8,34 +8,35 @@ import numpy as np
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.progress import Stages
 from urnlda.graph.cold import with_cold_rows
-from urnlda.model.earlier_models import EarlierModels
-from urnlda.model.item_blocks import BlockedModel
 from urnlda.model.item_rules import StoredRules
-from urnlda.model.stored_settings import StoredEventSettings, StoredRecommendSettings
-from urnlda.model.summary import Summary
 from urnlda.pipelines.reading import Inputs
 from urnlda.recommend.candidates import require_known
-from urnlda.recommend.holdout_split import HoldoutSplit, split_sample
 from urnlda.recommend.item_neighbours import LinkedItems, with_neighbours
-from urnlda.recommend.ranking_choice import Lesson, RankingChoice, choose_ranking
-from urnlda.recommend.rule_lapses import require_matches
+from urnlda.recommend.ranking.holdout_model import HoldoutSplit, split_sample
+from urnlda.recommend.ranking.ranking_choice import RankingChoice, RankingSample, choose_ranking
+from urnlda.recommend.rule_lapses import matched_values, require_matches
 from urnlda.settings import Settings
+from urnlda.stored.blocked_model import BlockedModel
+from urnlda.stored.earlier_models import EarlierModels
+from urnlda.stored.model_settings import StoredEventSettings, StoredRecommendSettings
+from urnlda.stored.summary import Summary
 from urnlda.topics.curation import Curation
 from urnlda.topics.initial_topics import InitialTopics, initial_topics
 from urnlda.topics.published_topics import NameTexts, PublishedTopics, finish_topics
 from urnlda.topics.themes import with_themes
 from urnlda.training.restarts import is_worth_restarts
-from urnlda.training.resumable import Resuming, SweptModel, sweep_resumably
+from urnlda.training.resumable import CheckpointFolders, sweep_resumably
 from urnlda.training.sampled_log import SampledLog
+from urnlda.training.trainer import TrainedModel
 from urnlda.values.times import from_micros
 
 
-class Modelled(NamedTuple):
+class ModelAndSteps(NamedTuple):
     """The model, and the result of each step that led to it."""
 
     model: BlockedModel
     initial: InitialTopics
-    swept: SweptModel
+    trained: TrainedModel
     topics: PublishedTopics
     linked: LinkedItems
     ranking: RankingChoice
@@ -48,43 +49,41 @@ def make_model(
     curation: Curation,
     run_id: str,
     settings: Settings,
-    resuming: Resuming,
+    resuming: CheckpointFolders,
     stage: Stages,
-) -> Modelled:
+) -> ModelAndSteps:
     """Choose the topics, run the sweeps, assemble the model and learn its ranking."""
     corpus, threads, curation = inputs.corpus, engine.driver, curation.at_level(inputs.levels)
     require_known(inputs.candidates, inputs.catalogue)
-    if inputs.rule_file:
-        require_matches(inputs.rule_file, earlier.with_ids)
-    with stage("train", is_quiet=True):
-        with stage("choose_topics"):
-            sampled = _sample_if_needed(inputs, settings)
-            initial = initial_topics(threads, corpus, sampled, earlier, curation, settings)
-        with stage("sweeps"):
-            origin = initial.origin and initial.origin.identity
-            resuming = resuming._replace(
-                facts=(version("urnlda"), inputs.account.fingerprint, curation.digest, origin)
-            )
-            swept = sweep_resumably(engine, corpus, inputs.graph, initial.state, settings, resuming)
-    with stage("write", is_quiet=True):
-        with stage("assemble_model"):
-            is_private = (
-                inputs.rules.is_private if inputs.rules else np.zeros(len(inputs.titles), bool)
-            )
-            texts = NameTexts(inputs.name_texts, is_private)
-            topics = finish_topics(
-                swept.trained, initial, earlier, corpus.catalogue, texts, settings
-            )
-            sample = sampled.pairs if sampled else None
-            topics = with_themes(topics, sample, earlier, curation, inputs.name_texts, settings)
-            split = _split_if_learnt(inputs, sampled, settings)
-            linked = _with_neighbours(inputs, swept, topics, settings, is_learnt=bool(split))
-            model = _model(inputs, topics, linked, run_id, settings)
-        with stage("learn_ranking"):
-            links, sweeps = sampled.links if sampled else None, initial.state.settings
-            lesson = Lesson(split, links, sweeps) if split else None
-            ranking = choose_ranking(model, corpus, inputs.calendar, lesson, earlier, threads)
-    return Modelled(ranking.applied_to(model), initial, swept, topics, linked, ranking)
+    if inputs.rules:
+        require_matches(inputs.rules.file, earlier.with_ids)
+    with stage("choose_topics"):
+        sampled = _sample_if_needed(inputs, settings)
+        initial = initial_topics(threads, corpus, sampled, earlier, curation, settings)
+    with stage("sweeps"):
+        origin = initial.origin and initial.origin.identity
+        resuming = resuming._replace(
+            facts=(version("urnlda"), inputs.account.fingerprint, curation.digest, origin)
+        )
+        trained = sweep_resumably(engine, corpus, inputs.graph, initial.state, settings, resuming)
+    with stage("assemble_model"):
+        is_private = (
+            inputs.rules.items.is_private if inputs.rules else np.zeros(len(inputs.titles), bool)
+        )
+        texts = NameTexts(inputs.name_texts, is_private)
+        topics = finish_topics(trained, initial, earlier, corpus.catalogue, texts, settings)
+        sample = sampled.pairs if sampled else None
+        topics = with_themes(topics, sample, earlier, curation, inputs.name_texts, settings)
+        split = _split_if_learnt(inputs, sampled, settings)
+        linked = _with_neighbours(inputs, trained, topics, settings, is_learnt=bool(split))
+        model = _model(
+            inputs, topics, linked, _stored_rules(inputs, topics, earlier), run_id, settings
+        )
+    with stage("learn_ranking"):
+        links, sweeps = sampled.links if sampled else None, initial.state.settings
+        lesson = RankingSample(split, links, sweeps) if split else None
+        ranking = choose_ranking(model, corpus, inputs.calendar, lesson, earlier, threads)
+    return ModelAndSteps(ranking.applied_to(model), initial, trained, topics, linked, ranking)
 
 
 def _sample_if_needed(inputs: Inputs, settings: Settings) -> SampledLog | None:
@@ -107,22 +106,27 @@ def _split_if_learnt(
 
 def _with_neighbours(
     inputs: Inputs,
-    swept: SweptModel,
+    trained: TrainedModel,
     topics: PublishedTopics,
     settings: Settings,
     *,
     is_learnt: bool,
 ) -> LinkedItems:
     """Add the items that only the graph has, and then every item's neighbours."""
-    rows, edges = topics.trained_rows, swept.edges
-    rows = rows if edges is None else with_cold_rows(rows, edges, swept.bounds)
+    rows, edges = topics.trained_rows, trained.edges
+    rows = rows if edges is None else with_cold_rows(rows, edges, len(inputs.titles))
     return with_neighbours(
         rows, inputs.corpus, inputs.catalogue.tokens, edges, settings.recommend, is_learnt=is_learnt
     )
 
 
 def _model(
-    inputs: Inputs, topics: PublishedTopics, linked: LinkedItems, run_id: str, settings: Settings
+    inputs: Inputs,
+    topics: PublishedTopics,
+    linked: LinkedItems,
+    rules: StoredRules | None,
+    run_id: str,
+    settings: Settings,
 ) -> BlockedModel:
     summary = Summary(
         **topics.described.model_dump(),
@@ -133,7 +137,7 @@ def _model(
         items=len(inputs.catalogue.tokens),
         per_profile=settings.topics.per_profile,
         item_level=settings.items.level_col,
-        rules=_stored_rules(inputs, topics),
+        rules=rules,
         has_candidates=inputs.candidates is not None,
     )
     is_listed = inputs.catalogue.allowed(inputs.candidates, None)
@@ -141,17 +145,21 @@ def _model(
         summary,
         inputs.catalogue,
         inputs.titles,
-        linked.rows.published(summary),
+        linked.rows.merged(summary.merged_into),
         levels=inputs.levels,
-        rules=inputs.rules,
+        rules=inputs.rules and inputs.rules.items,
         is_candidate=is_listed if summary.has_candidates else None,
     )
 
 
-def _stored_rules(inputs: Inputs, topics: PublishedTopics) -> StoredRules | None:
-    if not (inputs.rules and inputs.rule_file):
+def _stored_rules(
+    inputs: Inputs, topics: PublishedTopics, earlier: EarlierModels
+) -> StoredRules | None:
+    if not inputs.rules:
         return None
     private = np.array(topics.described.topic_ids)[topics.is_private].tolist()
     return StoredRules(
-        caps=inputs.rules.counts, private_topics=private, values=inputs.rule_file.values()
+        caps=inputs.rules.items.counts,
+        private_topics=private,
+        values=matched_values(inputs.rules, earlier.with_ids),
     )

@@ -1,34 +1,39 @@
 """The start of a job: read the inputs into blocks."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
+from urnlda.accounts import input_accounts
+from urnlda.accounts.input_accounts import InputAccount
 from urnlda.corpus.pairs import Pairs, decay_of, sum_pairs
 from urnlda.corpus.placeholders import check_leading_items
-from urnlda.corpus.tokens import Corpus, build_corpus
+from urnlda.corpus.tokens import Corpus, build_corpus, count_known
 from urnlda.dataflow.blocks import Blocks
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.progress import Stages
 from urnlda.errors import SettingsError
-from urnlda.graph.matching import Graph, read_graph, with_cold_items
-from urnlda.inputs.calendar_span import Calendar, calendar_of
+from urnlda.graph.matching import Graph, read_graph, with_cold_items, without_personal_items
 from urnlda.inputs.edges import open_edges
-from urnlda.inputs.events import Events, open_events, read_events
+from urnlda.inputs.events import Calendar, EventLog, Events, calendar_of, open_events, read_events
 from urnlda.inputs.items import read_item_keys, read_titles
 from urnlda.inputs.levels import level_texts, level_titles
 from urnlda.inputs.sources import Table
 from urnlda.inputs.titles import titles_of
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.item_levels import ItemLevels
-from urnlda.model.item_rules import ItemRules
-from urnlda.recommend.rules import RuleFile, read_rules, rules_digest
-from urnlda.runs import accounts
-from urnlda.runs.accounts import InputAccount
-from urnlda.runs.lapses import given_inputs
+from urnlda.publishing.attempt import Attempt
+from urnlda.publishing.lapses import given_inputs, require_inputs_of_model
+from urnlda.recommend.rule_lapses import AppliedRules
+from urnlda.recommend.rules import read_rules, rules_digest
 from urnlda.settings import OFF, EventSettings, Settings, or_off
+from urnlda.stored.blocked_model import BlockedModel
+from urnlda.stored.manifest import Manifest
+from urnlda.stored.reader import StoredRun
 from urnlda.training.plan import count_user_blocks
+from urnlda.values.days import local_day
 from urnlda.values.pair_sums import Decay
 
 
@@ -64,12 +69,10 @@ class Inputs(NamedTuple):
     name_texts: pa.Array  # (items,) what topics' names are made from
     levels: ItemLevels | None
     candidates: pa.Array | None
-    rule_file: RuleFile | None
-    rules: ItemRules | None
+    rules: AppliedRules | None
     calendar: Calendar | None
     as_read: EventSettings  # as in `Events`
     account: InputAccount
-    given: dict[str, bool]  # as a manifest's `inputs`, but for the curation
 
 
 def partition_pairs(
@@ -132,15 +135,17 @@ def read_inputs(
         public = [levels.applied_to(each) for each in public] if levels else public
         corpus = build_corpus(pairs, tally.id_type("item_id"), settings.events, withhold, public)
         events.chunks.release()
-    accounts.require_tokens(events, corpus)
-    of_events = accounts.corpus_account(events, corpus, event_log.source.columns.get("title"))
+    input_accounts.require_tokens(events, corpus)
+    of_events = input_accounts.corpus_account(events, corpus, event_log.source.columns.get("title"))
     check_leading_items(corpus.catalogue, public, settings.events)
-    accounts.say_titles(listed and listed.column, of_events["title_column"])
+    input_accounts.say_titles(listed and listed.column, of_events["title_column"])
     graph = None
     if edges:
         with stage("scan_edges"):
-            barred = [each for each in (event_log.excluded, corpus.personal) if each is not None]
-            graph = read_graph(edges, corpus.catalogue, pa.concat_arrays(barred), levels, settings)
+            graph = read_graph(edges, corpus.catalogue, event_log.excluded, levels, settings)
+            if settings.events.min_users_per_item != 1:
+                theirs = events.totals.of_excluded_users
+                graph = without_personal_items(graph, corpus, theirs, public)
 
     catalogue = with_cold_items(corpus.catalogue, graph)
     in_log = events.totals.titles
@@ -155,11 +160,20 @@ def read_inputs(
     others: list[object] = [rules_digest(rules, catalogue)] if rules else []
     if listed and len(corpus.personal):  # The catalogue has had a say in which items are kept.
         others.append(corpus.personal)
+    given = {
+        "exclude-users": event_log.excluded_users,
+        "exclude-items": event_log.excluded,
+        "rules": (rule_file.columns if rule_file else {}) if settings.recommend.rules else None,
+        "candidates": candidates,
+        "items": listed and listed.keys,
+        "edges": edges or None,
+    }
     account = InputAccount(
         of_events,
-        accounts.items_account(listed) if listed else None,
-        accounts.edges_account(graph, corpus) if graph else None,
-        accounts.fingerprint(events, digests, event_log.excluded, candidates, *others),
+        input_accounts.items_account(listed) if listed else None,
+        input_accounts.edges_account(graph, corpus) if graph else None,
+        input_accounts.fingerprint(events, digests, event_log.excluded, candidates, *others),
+        given_inputs(given),
     )
     item_titles = titles_of(catalogue.keys, titles)
     return Inputs(
@@ -172,21 +186,52 @@ def read_inputs(
         name_texts=titles_of(catalogue.keys, for_names) if for_names else item_titles,
         levels=levels,
         candidates=candidates,
-        rule_file=rule_file,
-        rules=rules,
+        rules=rule_file and rules and AppliedRules(rule_file, rules, catalogue, levels),
         calendar=calendar,
         as_read=events.as_read,
         account=account,
-        given=given_inputs(
-            {
-                "exclude-users": event_log.excluded_users,
-                "exclude-items": event_log.excluded,
-                "rules": (rule_file.columns if rule_file else {})
-                if settings.recommend.rules
-                else None,
-                "candidates": candidates,
-                "items": listed and listed.keys,
-                "edges": edges or None,
-            }
-        ),
     )
+
+
+class ScoredLog(NamedTuple):
+    """The events that a stored model is applied to."""
+
+    events: Events
+    pairs: Blocks[Pairs]
+    counts: Counter[str]  # from `count_known`
+    user_type: pa.DataType
+    last_day: int | None  # of the newest event, if the log has times
+
+
+def read_scored_log(
+    engine: Engine, event_log: EventLog, model: BlockedModel, settings: Settings, stage: Stages
+) -> ScoredLog:
+    """Read the events into blocks of users, and refuse a log whose items the model lacks."""
+    with stage("scan_events"):
+        events = read_events(event_log._replace(levels=model.levels), settings)
+    with stage("deal_users"):
+        decay = decay_of(events, settings, model.summary)
+        pairs = partition_pairs(engine, events, settings, decay).cached()
+        counts = count_known(pairs, model.catalogue)
+    input_accounts.require_known_items(events, counts, model.catalogue, settings.gate)
+    end = events.totals.timeline.end()
+    last_day = None if end is None else local_day(end, settings.events.timezone)
+    return ScoredLog(events, pairs, counts, events.totals.tally.id_type("user_id"), last_day)
+
+
+def checked_inputs(
+    run: Attempt, stored: StoredRun, event_log: EventLog, **others: pa.Array | None
+) -> Manifest:
+    """Return the manifest's part on the job's lists, unless it lacks one that it needs."""
+    lists = {
+        "exclude-users": event_log.excluded_users,
+        "exclude-items": event_log.excluded,
+        **others,
+    }
+    given = given_inputs(lists)
+    if not run.must_build:
+        return {"inputs": given}
+    waived = require_inputs_of_model(
+        given, lists, run.settings, stored.manifest, run.runs_to_match()
+    )
+    return {"inputs": given, "inputs_waived": waived}

@@ -1,52 +1,47 @@
 """The `score` job."""
 
+from urnlda.accounts import input_accounts, manifest_parts
 from urnlda.dataflow.engine import Engine
 from urnlda.errors import SettingsError
 from urnlda.inputs.events import open_events
 from urnlda.inputs.sources import Table
-from urnlda.model.model_reader import read_model
-from urnlda.pipelines.reading import read_candidates
-from urnlda.pipelines.scored_log import checked_inputs, read_scored_log
+from urnlda.pipelines.reading import checked_inputs, read_candidates, read_scored_log
+from urnlda.publishing.attempt import PublishedRun, Target, attempt
 from urnlda.recommend.candidates import require_known
-from urnlda.runs import accounts, manifest_parts
-from urnlda.runs.attempt import Published, Target, attempt
-from urnlda.runs.manifest import settings_of
-from urnlda.runs.stored_run import StoredRun
 from urnlda.settings import Settings
+from urnlda.stored.manifest import settings_of
+from urnlda.stored.reader import StoredRun, read_model
 from urnlda.tables.user_pass import Destination, write_user_tables
 
 
 def score(
     engine: Engine, stored: StoredRun, table: Table, target: Target, settings: Settings
-) -> Published:
+) -> PublishedRun:
     """Publish the users' tables from a model. `settings` lie over its inherited ones."""
     with attempt(engine, target, "score", settings) as run:
-        with run.stage("read", is_quiet=True):
-            with run.stage("open"):
-                event_log = open_events(engine, table, settings, stored.summary.events)
-                recommends = settings.recommend.count > 0
-                model = read_model(
-                    engine, stored.path, stored.summary, with_neighbours=recommends
-                ).published()
-                candidates = read_candidates(engine, settings, model.levels)
-                require_known(candidates, model.catalogue)
-                _require_own_rules(settings, stored)
-                offers = {"candidates": candidates} if recommends or settings.recommend.rows else {}
-                of_lists = checked_inputs(run, stored, event_log, **offers)
-            scored = read_scored_log(engine, event_log, model, settings, run.stage)
+        with run.stage("open"):
+            event_log = open_events(engine, table, settings, stored.summary.events)
+            recommends = settings.recommend.count > 0
+            model = read_model(engine, stored, with_neighbours=recommends).published()
+            candidates = read_candidates(engine, settings, model.levels)
+            require_known(candidates, model.catalogue)
+            _require_own_rules(settings, stored)
+            offers = {"candidates": candidates} if recommends or settings.recommend.rows else {}
+            of_lists = checked_inputs(run, stored, event_log, **offers)
+        scored = read_scored_log(engine, event_log, model, settings, run.stage)
         excluded = event_log.excluded
         manifest = run.request(
             {
                 **of_lists,
                 "model_run_id": stored.summary.run_id,
-                "input_fingerprint": accounts.fingerprint(
+                "input_fingerprint": input_accounts.fingerprint(
                     scored.events, stored.identity, candidates, excluded
                 ),
-                "events": accounts.events_account(scored.events, scored.counts),
+                "events": input_accounts.events_account(scored.events, scored.counts),
             }
         )
         if run.must_build:
-            with run.stage("write"):
+            with run.stage("user_tables"):
                 is_allowed = model.allowed(candidates, excluded)
                 to = Destination(
                     run.staging.draft_path, run.staging.run_id, "score", scored.user_type

@@ -5,11 +5,11 @@ from urnlda.errors import SettingsError
 from urnlda.pipelines.reading import Sources, read_inputs
 from urnlda.settings import Settings
 from urnlda.training.sampled_log import SampledLog
-from urnlda.tuning.findings import Tuned, search_settings
+from urnlda.tuning.search import TuningResult, search_settings
 from urnlda.tuning.validation import Validation
 
 
-def tune(engine: Engine, sources: Sources, settings: Settings) -> Tuned:
+def tune(engine: Engine, sources: Sources, settings: Settings) -> TuningResult:
     if settings.model.topics == "auto":
         raise SettingsError("tune searches from a number of topics. Give one, or leave it out.")
     inputs = read_inputs(engine, sources, settings)

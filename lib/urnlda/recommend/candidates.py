@@ -14,9 +14,10 @@ from urnlda.kernels.fold_in import TopicArrays
 from urnlda.kernels.keys import starts_of
 from urnlda.kernels.shortlist import MOST_BOOST, Candidates
 from urnlda.model.catalogue import Catalogue
-from urnlda.model.item_blocks import NO_FACTS, BlockedModel, ItemFacts
+from urnlda.model.item_blocks import NO_FACTS, ItemFacts
 from urnlda.model.item_rules import ItemRules
 from urnlda.model.top_lists import ListedCells, TopLists, lists_from_blocks, top_lists
+from urnlda.stored.blocked_model import BlockedModel
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cooccurrence import ItemNeighbours, shared_user_neighbours
 from urnlda.kernels.shortlist import NeighbourRows
 from urnlda.kernels.users import UserBlock
-from urnlda.model.item_blocks import ItemBlocks, partition_by_range, ranges_of
+from urnlda.model.item_blocks import ModelBlocks, partition_by_range, ranges_of
 from urnlda.settings import RecommendSettings
 from urnlda.values.item_lists import best_of_rows, no_rows, placed_rows, row_sums, take_rows
 
@@ -104,12 +104,12 @@ def as_shares(rows: NeighbourRows, *, sharpened: bool = False) -> NeighbourRows:
 class LinkedItems(NamedTuple):
     """The model's rows, once each item has its neighbours."""
 
-    rows: ItemBlocks  # with both kinds of neighbours
+    rows: ModelBlocks  # with both kinds of neighbours
     alike_by_users: Blocks[NeighbourRows]  # from which `similar_items` starts
 
 
 def with_neighbours(
-    items: ItemBlocks,
+    items: ModelBlocks,
     corpus: Corpus,
     tokens: Int64Array,
     edges: Blocks[Edges] | None,
@@ -136,4 +136,4 @@ def with_neighbours(
     if settings.neighbours and edges is not None:
         near = graph_neighbours(edges, tokens, bounds, settings.neighbours)
         blocks = blocks.map(lambda block, rows: block._replace(graph=rows), near)
-    return LinkedItems(ItemBlocks(blocks.cached(), bounds), alike)
+    return LinkedItems(ModelBlocks(blocks.cached(), bounds), alike)

@@ -2,18 +2,22 @@
 
 from typing import NamedTuple
 
-from urnlda.kernels.arrays import BoolArray
-from urnlda.kernels.best_items import Asked, Forests, Recommendations, best_items
-from urnlda.kernels.fold_in import TopicArrays
+import numpy as np
+
+from urnlda.corpus.numbered import NumberedPairs
+from urnlda.kernels.arrays import BoolArray, Int64Array
+from urnlda.kernels.best_items import Forests, Recommendations, WantedOutputs, best_items
+from urnlda.kernels.fold_in import Histories, TopicArrays
+from urnlda.kernels.keys import starts_of
 from urnlda.kernels.profile_details import ProfileDetails
-from urnlda.kernels.shortlist import Mix
+from urnlda.kernels.shortlist import Mix, Users
 from urnlda.model.item_blocks import ModelRows
-from urnlda.model.stored_ranker import Ranker
-from urnlda.model.summary import Summary
 from urnlda.recommend.candidates import CandidateList
-from urnlda.recommend.user_histories import UserHistories
 from urnlda.settings import EventSettings, RecommendSettings
-from urnlda.values.days import local_day
+from urnlda.stored.ranker import Ranker
+from urnlda.stored.summary import Summary
+from urnlda.values.days import PairDays, local_day
+from urnlda.values.pair_sums import AMOUNT_UNIT
 from urnlda.values.times import to_micros
 
 SHORTLIST = 100
@@ -21,6 +25,65 @@ SHORTLIST = 100
 
 _LEAST_DEPTH, _DEPTH_PER_PLACE = 300, 5  # items that are ranked for a list under caps
 _NEGLIGIBLE, _NEGLIGIBLE_IF_LEARNT = 0.02, 0.15
+
+
+class UserHistories(NamedTuple):
+    liked: Histories
+    days: PairDays  # of the liked pairs
+    unwanted_starts: Int64Array  # (users + 1,)
+    unwanted: Int64Array  # by the model's numbers: what each user disliked or returned
+
+    @classmethod
+    def of_liked(cls, liked: Histories, days: PairDays | None = None) -> "UserHistories":
+        nothing = np.zeros(len(liked.starts), np.int64), np.empty(0, np.int64)
+        return cls(liked, PairDays.none(len(liked.rows)) if days is None else days, *nothing)
+
+    @classmethod
+    def of_pairs(
+        cls,
+        starts: Int64Array,
+        rows: Int64Array,
+        row_items: Int64Array,
+        amounts: Int64Array,
+        days: PairDays,
+    ) -> "UserHistories":
+        """Sort pairs into liked and unwanted ones. A pair's item is `row_items[row]`."""
+        is_liked = amounts > 0
+        liked_starts = starts_of(is_liked)[starts]
+        liked = Histories(liked_starts, rows[is_liked], amounts[is_liked] / AMOUNT_UNIT)
+        liked_days = days if is_liked.all() else days.take(np.flatnonzero(is_liked))
+        return cls(liked, liked_days, starts - liked_starts, row_items[rows[~is_liked]])
+
+    @classmethod
+    def of_block(cls, block: NumberedPairs, rows: ModelRows) -> "UserHistories":
+        own_rows = np.searchsorted(rows.items, block.items)[block.rows]
+        amounts, days = block.pairs.amounts[block.places], block.pairs.days.take(block.places)
+        return cls.of_pairs(block.starts, own_rows, rows.items, amounts, days)
+
+    @property
+    def sizes(self) -> Int64Array:
+        """How many liked items each user has."""
+        return np.diff(self.liked.starts)
+
+    def between(self, first: int, end: int) -> "UserHistories":
+        """Return the users from `first` up to `end`."""
+        starts = self.liked.starts[first : end + 1]
+        own, counts = slice(starts[0], starts[-1]), self.days.counts
+        liked = Histories(starts - starts[0], self.liked.rows[own], self.liked.amounts[own])
+        days = PairDays(
+            counts[own], self.days.days[int(counts[: own.start].sum()) :][: int(counts[own].sum())]
+        )
+        return UserHistories(liked, days, self.unwanted_starts[first : end + 1], self.unwanted)
+
+    def as_of(self, last_day: int | None) -> Users:
+        """Give the kernel's arrays, with ages in days before `last_day`, or with no times."""
+        users = Users.untimed(self.liked)._replace(
+            unwanted_starts=self.unwanted_starts, unwanted=self.unwanted
+        )
+        if last_day is None:
+            return users
+        ages = self.days.ages(self.liked.starts, last_day)
+        return users._replace(age_starts=self.days.starts, ages=ages)
 
 
 class Ranking(NamedTuple):
@@ -93,9 +156,9 @@ class Recommender(NamedTuple):
         details: ProfileDetails | None = None,
         features: bool = False,
     ) -> Recommendations:
-        """Make each user's list, and a profile of `leading` topics. The flags are `Asked`'s."""
+        """Make each user's list and a profile of `leading` topics, and other `WantedOutputs`."""
         mix, forests, last_day = self.ranking
-        asked = Asked(self.is_shown, leading, features, details)
+        asked = WantedOutputs(self.is_shown, leading, features, details)
         return best_items(
             users.as_of(last_day),
             rows,

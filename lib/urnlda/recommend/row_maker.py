@@ -10,10 +10,11 @@ from urnlda.kernels.arrays import BoolArray, Float32Array
 from urnlda.kernels.fold_in import TopicArrays
 from urnlda.kernels.home_rows import HomeRows, RowLists, home_rows
 from urnlda.kernels.keys import owners
-from urnlda.model.item_blocks import BlockedModel, ItemFacts, ModelRows
-from urnlda.recommend.typical_items import TopicItems, Typical
-from urnlda.recommend.user_histories import UserHistories
+from urnlda.model.item_blocks import ItemFacts, ModelRows
+from urnlda.recommend.recommender import UserHistories
+from urnlda.recommend.similar import TopicItems, TypicalItemQuery
 from urnlda.settings import RecommendSettings
+from urnlda.stored.blocked_model import BlockedModel
 
 _DEPTH, _MOST_CELLS = 2000, 4_000_000  # of the typical items: for a topic, and for all
 _AT_HOME = 0.1  # the least share of an item's tokens in a topic, for it to be in that topic's row
@@ -32,7 +33,9 @@ class RowMaker(NamedTuple):
         summary, tokens = model.summary, model.catalogue.tokens
         is_topic = summary.is_interest & summary.is_public
         appeal = is_allowed * _in_season(model.facts)
-        typical = Typical(appeal, is_topic, _AT_HOME, min(_DEPTH, _MOST_CELLS // len(is_topic)))
+        typical = TypicalItemQuery(
+            appeal, is_topic, _AT_HOME, min(_DEPTH, _MOST_CELLS // len(is_topic))
+        )
         found = typical.of_blocks(model.items.blocks) if rows is None else typical.of_rows(rows)
         found = _repeated_titles_last(found, model.titles)
         lists = RowLists(*found, summary.theme_of, np.array(summary.share), len(tokens))

@@ -14,7 +14,7 @@ from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.frames import plain
 from urnlda.errors import InputError, SettingsError
 from urnlda.inputs.faults import as_mask
-from urnlda.inputs.item_values import read_item_values
+from urnlda.inputs.items import read_item_values
 from urnlda.inputs.sources import Table
 from urnlda.inputs.toml_entries import AS_LIST, parse_entries, read_file
 from urnlda.kernels.arrays import BoolArray, Int64Array
@@ -44,7 +44,7 @@ class _Rule(BaseModel):
 
     column: str = Field(min_length=1)
     optional: bool = False
-    """Whether it is meant to hold for no item on some nights."""
+    """Whether its items come and go, so that it may hold for none, and a blank is a plain no."""
 
 
 class Marking(_Rule):
@@ -134,7 +134,11 @@ class RuleFile(NamedTuple):
         caps = Caps.of(starts, pairs.astype(np.int32), counts)
 
         is_checked = having(next(iter(self.columns)), slice(None))
-        for name in {rule.column for _, rule in self.markings if self._must_be_filled(rule.column)}:
+        for name in {
+            rule.column
+            for _, rule in self.markings
+            if not rule.optional and self._must_be_filled(rule.column)
+        }:
             is_checked &= having(name, as_mask(self.columns[name].values.is_valid()))
         is_named = marked(self.never)
         is_banned, is_unchecked = is_named | ~is_checked, ~is_named & ~is_checked
@@ -145,7 +149,7 @@ class RuleFile(NamedTuple):
     def _must_be_filled(self, name: str) -> bool:
         """Tell whether a blank in this column is a gap, as in a category, and not a plain no.
 
-        It is a no in a flag that few items have or that only the rules' values fill, and in tags.
+        It is a no in a flag that only the rules' values fill, and in tags.
         """
         column = self.columns[name]
         named = [
@@ -153,9 +157,7 @@ class RuleFile(NamedTuple):
         ]
         filled = column.keys.filter(column.values.is_valid())
         has_others = len(filled) > column.has_one_of(named).sum()
-        return has_others and len(filled.unique()) == len(filled) > _MOSTLY * len(
-            column.keys.unique()
-        )
+        return has_others and len(filled.unique()) > _NEARLY_ALL * len(filled)
 
 
 def value_key(word: str, rule: Marking, value: str) -> str:
@@ -182,7 +184,8 @@ def _say(rules: ItemRules, catalogue: Catalogue) -> None:
         raise InputError(
             f"{said}. They have most of the tokens, and none of them could be offered. Export the "
             "whole catalogue, with ids like "
-            f"{catalogue.keys[int(rules.is_unchecked.argmax())].as_py()!r}."
+            f"{catalogue.keys[int(rules.is_unchecked.argmax())].as_py()!r}. If a blank just means "
+            "no, add `optional = true` to the entry."
         )
     if banned == len(rules.is_banned):
         raise SettingsError(

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from urnlda.model.item_blocks import BlockedModel
-from urnlda.model.summary import TopicSet
 from urnlda.model.top_lists import lists_from_blocks
 from urnlda.report import moves
 from urnlda.report.map import bubbles
 from urnlda.report.products import product_data, shown_items
-from urnlda.runs.manifest import Manifest
+from urnlda.stored.blocked_model import BlockedModel
+from urnlda.stored.manifest import Manifest
+from urnlda.stored.summary import TopicSet
 
 _RANKED_CELLS, _DEPTHS = 40_000, (3, 200)
 _TREND_CELLS = 60_000
@@ -107,7 +107,7 @@ def _themes(summary: TopicSet, table: pa.Table | None) -> list[Row]:
 
 
 def page_data(manifest: Manifest, model: BlockedModel, tables: Mapping[str, pa.Table]) -> Row:
-    """Gather what the page shows. Format 1 has no names or trends, and format 2 no themes."""
+    """Gather what the page shows. A run may lack names, trends or themes."""
     rows, summary = tables["topics"].sort_by("topic_id").to_pylist(), model.summary
     depth, catalogue = int(np.clip(_RANKED_CELLS // len(rows), *_DEPTHS)), model.catalogue
     lists = lists_from_blocks(

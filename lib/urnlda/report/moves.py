@@ -1,17 +1,16 @@
 """Which shares rose or fell by more than chance would move them."""
 
-from datetime import date, timedelta
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy import special
 
-from urnlda.runs.manifest import Manifest
+from urnlda.chance import standard_errors
+from urnlda.stored.manifest import Manifest
 
 _SPANS = {"day": 7, "week": 4, "month": 1}
-_NEARLY_EMPTY = 0.2  # of the median period's activity
-_FALSE_ALARMS = 0.005  # the chance that noise puts anything on a list
+NEARLY_EMPTY = 0.2  # of the median period's activity
+_TRIES_PER_ROW = 8  # It may rise or fall, in a topic's or a theme's lists, lately or between runs.
 _LEAST_USERS = 5
 _NOISE_PERIODS = 26
 
@@ -28,7 +27,7 @@ class Series(NamedTuple):
     @property
     def is_thin(self) -> np.ndarray:
         """Tell which periods have too little activity for their shares to mean anything."""
-        return self.activity < _NEARLY_EMPTY * np.median(self.activity if self.starts else 0)
+        return self.activity < NEARLY_EMPTY * np.median(self.activity if self.starts else 0)
 
     def grouped(self, groups: list[list[int]]) -> "Series":
         """Add up each group's rows. It has at least the users of its busiest row."""
@@ -43,16 +42,8 @@ Moves = dict[int, tuple[float, float]]
 """By row, the share before and the share after."""
 
 
-def _ends_early(manifest: Manifest, last_start: str) -> bool:
-    if "trend_ends_early" in manifest:
-        return manifest["trend_ends_early"]
-    next_day = date.fromisoformat((manifest["events"]["newest"] or last_start)[:10]) + timedelta(1)
-    is_inside = {"week": next_day.weekday() > 0, "month": next_day.day > 1}
-    return is_inside.get(manifest.get("trend_period", ""), False)
-
-
 def read_series(manifest: Manifest, rows: pa.Table | None, topics: int) -> Series:
-    """Arrange `topic_trends` by topic. In format 2, a period's users stand in for its activity."""
+    """Arrange `topic_trends` by topic. Where the tokens are not known, the users stand in."""
     if not rows:
         return Series([], np.empty(0), False, np.empty((topics, 0)), np.empty((topics, 0)))
     rows = rows.sort_by([("topic_id", "ascending"), ("period_start", "ascending")])
@@ -60,7 +51,7 @@ def read_series(manifest: Manifest, rows: pa.Table | None, topics: int) -> Serie
     shares, users = (rows[name].to_numpy().reshape(topics, -1) for name in ("share", "n_users"))
     tokens = manifest.get("trend_tokens")
     activity = np.array([tokens[each] for each in starts]) if tokens else users.sum(axis=0)
-    return Series(starts, activity.clip(1e-3), _ends_early(manifest, starts[-1]), shares, users)
+    return Series(starts, activity.clip(1e-3), manifest["trend_ends_early"], shares, users)
 
 
 def compared_periods(series: Series, unit: str) -> np.ndarray:
@@ -75,7 +66,7 @@ def compared_periods(series: Series, unit: str) -> np.ndarray:
 def _beyond_chance(
     before: np.ndarray, after: np.ndarray, variance: np.ndarray, users: np.ndarray
 ) -> Moves:
-    limit = -special.ndtri(_FALSE_ALARMS / 2 / max(len(before), 1))
+    limit = standard_errors(_TRIES_PER_ROW * len(before))
     is_real = (abs(after - before) > limit * np.sqrt(variance) + 1e-6) & (users >= _LEAST_USERS)
     return {
         at: (round(float(before[at]), 5), round(float(after[at]), 5))

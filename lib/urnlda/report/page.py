@@ -8,11 +8,15 @@ import jinja2
 
 from urnlda.dataflow.files import Files
 from urnlda.dataflow.parquet import read_table
-from urnlda.model.item_blocks import BlockedModel
-from urnlda.model.stored import REPORT
+from urnlda.evaluation.coherence import TOP
 from urnlda.report.content import page_data
-from urnlda.report.embedding import as_json
-from urnlda.runs.manifest import Manifest
+from urnlda.report.moves import NEARLY_EMPTY
+from urnlda.report.products import as_json
+from urnlda.stored.blocked_model import BlockedModel
+from urnlda.stored.documents import REPORT
+from urnlda.stored.manifest import Manifest
+from urnlda.topics.activity import MEMBER_LIFT
+from urnlda.topics.flags import STEADY
 
 SHOWN_TABLES = ("topics", "themes", "topic_lineage", "topic_trends")
 _SCRIPTS = ("common", "charts", "map", "matching", "search", "lists", "detail", "changes", "page")
@@ -34,8 +38,21 @@ _REASONS = {
     "missing_end": "The edge lacks one of its two items",
     "weight_not_positive": "The weight is zero or less",
     "self_loop": "The edge leads from an item to itself",
-    "lender_has_no_events": "The edge leads to an item with no events",
+    "neighbour_has_no_events": "The edge leads to an item with no events",
     "id_of_another_type": "The id is not of the kind that the events have",
+}
+
+
+_LIMITS = {
+    "steady": STEADY,
+    "memberLift": MEMBER_LIFT,
+    "nearlyEmpty": NEARLY_EMPTY,
+    "topItems": TOP,
+    # A topic is a strong match for a search if so much of it matches, or it holds so much of the
+    # matches. It is a weak one if either share reaches the last.
+    "strongPart": 0.25,
+    "strongHold": 0.33,
+    "weak": 0.02,
 }
 
 
@@ -53,9 +70,14 @@ def render(manifest: Mapping[str, Any], data: Mapping[str, Any] | None) -> bytes
     templates.filters["in_plain_words"] = lambda why: _REASONS.get(why, why.replace("_", " "))
     templates.filters["sentence"] = lambda text: f"{text[:1].upper()}{text[1:].rstrip('.')}."
     script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    script = script.replace("/* limits */ {}", as_json(_LIMITS), 1)
     parts = {"style": _asset("page.css"), "script": script, "data": as_json(data)}
     shown = {name: (data or {}).get(name, []) for name in ("topics", "themes", "periods")}
-    return templates.get_template("page.html").render(run=manifest, **shown, **parts).encode()
+    return (
+        templates.get_template("page.html")
+        .render(run=manifest, limits=_LIMITS, **shown, **parts)
+        .encode()
+    )
 
 
 def write_report(files: Files, folder: str, manifest: Manifest, model: BlockedModel | None) -> str:

@@ -1,5 +1,6 @@
 """The items that the page holds, with their titles and their topics."""
 
+import json
 from itertools import pairwise
 from typing import Any
 
@@ -7,14 +8,19 @@ import numpy as np
 
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.keys import owners
-from urnlda.model.item_blocks import BlockedModel, ModelRows
-from urnlda.report.embedding import as_json
+from urnlda.model.item_blocks import ModelRows
+from urnlda.stored.blocked_model import BlockedModel
 from urnlda.values.item_lists import best_cells, row_sums
 
 _MOST_ITEMS, _MOST_COLD = 30_000, 10_000  # beside those that a topic lists
 _HOME_CELLS, _HOMES = 120_000, (4, 30)  # of all items, and of one
 _LEAST_THOUSANDTHS = 10
 _NAME_BYTES = 2_800_000
+
+
+def as_json(value: object) -> str:
+    """Return JSON with no `<`, so that no text can end the script element that holds it."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
 def shown_items(model: BlockedModel, listed: Int64Array) -> Int64Array:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from urnlda.corpus.numbered import Numbered
+from urnlda.audiences.best_users import Contestants, Quota, best_users, ranks
+from urnlda.audiences.scores import AudienceScorer, with_topic_rows
+from urnlda.corpus.numbered import NumberedPairs
 from urnlda.corpus.pairs import Pairs
-from urnlda.dataflow.blocks import Blocks, Written
+from urnlda.dataflow.blocks import Blocks, TableRows
 from urnlda.dataflow.frames import plain
-from urnlda.model.item_blocks import BlockedModel, ModelRows
-from urnlda.recommend.audience_scores import AudienceScorer, with_topic_rows
-from urnlda.recommend.best_users import Contestants, Quota, best_users, ranks
+from urnlda.model.item_blocks import ModelRows
+from urnlda.stored.blocked_model import BlockedModel
 from urnlda.tables.spec import ID, USER_ID, Column, ColumnValues, table, tables_from
 
 log = logging.getLogger(__name__)
@@ -56,10 +57,10 @@ def write_audiences(
     """Write the best `size` users of each audience, and return the number of rows."""
     shared, ids = pairs.runner.share(scorer), scorer.audiences.ids
 
-    def scored(both: tuple[Numbered, ModelRows]) -> Iterator[Contestants]:
+    def scored(both: tuple[NumberedPairs, ModelRows]) -> Iterator[Contestants]:
         return (Contestants(each.ids, each.scores) for each in shared.value.slices(*both))
 
-    def written(rows: pa.Table) -> list[Written]:
+    def written(rows: pa.Table) -> list[TableRows]:
         chosen = ChosenUsers(rows, shared.value.audiences.ids)
         return [(tables_from([audiences], chosen, run_id, "audience"), len(rows))]
 

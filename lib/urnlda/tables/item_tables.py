@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from urnlda.dataflow.blocks import Blocks, Written
+from urnlda.dataflow.blocks import Blocks, TableRows
 from urnlda.kernels.keys import owners
 from urnlda.kernels.shortlist import NeighbourRows
 from urnlda.model.catalogue import Catalogue
-from urnlda.model.item_blocks import SIMILAR_COLUMNS, BlockedModel, ItemBlocks, ModelRows
-from urnlda.model.stored import MODEL_ITEMS
-from urnlda.model.summary import Summary
+from urnlda.model.item_blocks import SIMILAR_COLUMNS, ModelBlocks, ModelRows
+from urnlda.stored.blocked_model import BlockedModel
+from urnlda.stored.documents import MODEL_ITEMS
+from urnlda.stored.summary import Summary
 from urnlda.tables.spec import (
     ID,
     ITEM_ID,
@@ -79,13 +80,13 @@ ITEM_TABLES = (item_topics, similar_items)
 
 
 def write_item_tables(
-    model: BlockedModel, trained_rows: ItemBlocks, similar: Blocks[NeighbourRows], folder: str
+    model: BlockedModel, trained_rows: ModelBlocks, similar: Blocks[NeighbourRows], folder: str
 ) -> set[str]:
     """Write ITEM_TABLES and `_model/items`, and return the tables' names."""
     summary, (blocks, bounds) = model.summary, trained_rows
     shared = blocks.runner.share(model.catalogue)
 
-    def tables(block: ModelRows, alike: NeighbourRows, own: dict[str, pa.Array]) -> list[Written]:
+    def tables(block: ModelRows, alike: NeighbourRows, own: dict[str, pa.Array]) -> list[TableRows]:
         catalogue = shared.value
         keys, tokens = catalogue.keys.take(block.items), catalogue.tokens[block.items]
         ids = typed_ids(keys, catalogue.id_type)

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from urnlda.dataflow.blocks import Written
+from urnlda.dataflow.blocks import TableRows
 from urnlda.kernels.arrays import Int32Array, Int64Array
 from urnlda.model.catalogue import Catalogue
-from urnlda.model.item_blocks import BlockedModel, ModelRows, partition_by_range
-from urnlda.model.summary import Summary
+from urnlda.model.item_blocks import ModelRows, partition_by_range
 from urnlda.model.top_lists import ListedCells, ranked
+from urnlda.stored.blocked_model import BlockedModel
+from urnlda.stored.summary import Summary
 from urnlda.tables.spec import ITEM_ID, TOPIC_ID, Column, ColumnValues, table, tables_from
 
 _CELLS_PER_PART = 4_000_000
@@ -64,7 +65,7 @@ def write_topic_items(model: BlockedModel, listed: Int64Array, folder: str) -> s
                 (to, cells.take(own)) for to, own in partition_by_range(cells.topics, topic_bounds)
             )
 
-    def rows(pieces: Sequence[ListedCells]) -> list[Written]:
+    def rows(pieces: Sequence[ListedCells]) -> list[TableRows]:
         none = ListedCells(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32))
         source = TopicCells(none.joined(*pieces), summary, *shared.value)
         return [(tables_from([topic_items], source, summary.run_id), None)]

@@ -7,8 +7,8 @@ import numpy as np
 
 from urnlda.dataflow.blocks import Runner
 from urnlda.kernels.arrays import Int64Array
-from urnlda.model.item_blocks import BlockedModel
 from urnlda.model.top_lists import TopLists
+from urnlda.stored.blocked_model import BlockedModel
 from urnlda.tables.spec import THEME_ID, TOPIC_ID, Column, ColumnValues, table, tables_from
 from urnlda.topics.activity import TopicActivity, Trends
 from urnlda.topics.flags import Diagnostics

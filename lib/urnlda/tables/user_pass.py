@@ -7,23 +7,22 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from urnlda.corpus.numbered import Numbered, number_pairs
+from urnlda.corpus.numbered import NumberedPairs, number_pairs
 from urnlda.corpus.pairs import Pairs
-from urnlda.dataflow.blocks import Blocks, Written, add_totals
+from urnlda.dataflow.blocks import Blocks, TableRows, add_totals
 from urnlda.evaluation.withheld import Measurer, Measures
 from urnlda.kernels.arrays import BoolArray
 from urnlda.model.catalogue import Catalogue
-from urnlda.model.item_blocks import BlockedModel, ModelRows
-from urnlda.model.summary import Summary
+from urnlda.model.item_blocks import ModelRows
 from urnlda.recommend.candidates import CandidateList
-from urnlda.recommend.recommender import Recommender
+from urnlda.recommend.recommender import Recommender, UserHistories
 from urnlda.recommend.row_maker import RowMaker
-from urnlda.recommend.user_histories import UserHistories
 from urnlda.settings import Settings
+from urnlda.stored.blocked_model import BlockedModel
+from urnlda.stored.summary import Summary
 from urnlda.tables.spec import tables_from
 from urnlda.tables.user_tables import USER_TABLES, UserSlice
-from urnlda.topics.activity import TopicActivity, profile_details
-from urnlda.topics.periods import Periods
+from urnlda.topics.activity import Periods, TopicActivity, profile_details
 from urnlda.values.ids import typed_ids
 
 log = logging.getLogger(__name__)
@@ -108,7 +107,7 @@ def write_user_tables(
     return totals
 
 
-def _slices(block: Numbered, rows: ModelRows, scorer: _Scorer) -> Iterator[Written]:
+def _slices(block: NumberedPairs, rows: ModelRows, scorer: _Scorer) -> Iterator[TableRows]:
     summary, catalogue, recommender, row_maker, settings, to, periods, measurer = scorer
     per_profile, wanted = settings.topics.per_profile, settings.recommend
     users, item_ids, pairs = UserHistories.of_block(block, rows), catalogue.ids(), block.pairs

@@ -10,9 +10,8 @@ from urnlda.kernels.home_rows import HomeRows
 from urnlda.kernels.keys import owners
 from urnlda.kernels.profile_details import ProfileDetails
 from urnlda.kernels.reasons import SOURCES
-from urnlda.model.summary import Summary
-from urnlda.recommend.recommender import Recommender
-from urnlda.recommend.user_histories import UserHistories
+from urnlda.recommend.recommender import Recommender, UserHistories
+from urnlda.stored.summary import Summary
 from urnlda.tables.spec import (
     ID,
     ITEM_ID,

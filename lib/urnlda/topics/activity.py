@@ -12,15 +12,64 @@ import numpy as np
 
 from urnlda.contracts import AUDIENCE_WEIGHT
 from urnlda.kernels import cells
-from urnlda.kernels.arrays import Float64Array, Int64Array
+from urnlda.kernels.arrays import Float64Array, Int32Array, Int64Array
 from urnlda.kernels.best_items import Recommendations
 from urnlda.kernels.cells import FIXED_POINT, TOPIC_BITS, Cells
 from urnlda.kernels.keys import owners
 from urnlda.kernels.profile_details import Attribution, ProfileDetails, members_for
-from urnlda.model.summary import TopicSet
-from urnlda.recommend.user_histories import UserHistories
-from urnlda.topics.members import least_member_shares
-from urnlda.topics.periods import Periods
+from urnlda.recommend.recommender import UserHistories
+from urnlda.stored.summary import TopicSet
+
+MEMBER_LIFT = 1.5
+"""A member gives the topic at least so many times its usual share."""
+
+_ENOUGH_SHARE = 0.5  # No one can give the largest topic of an uneven log half as much again.
+
+_MOST_PERIODS = 600
+_BY_DAY_UP_TO, _BY_WEEK_UP_TO = 62, 1100  # days
+_A_MONDAY = 4  # 1970-01-05
+
+
+class Periods(NamedTuple):
+    """The periods over which the topics' trends are counted."""
+
+    unit: str
+    starts: Int64Array  # days, rising
+    ends_early: bool  # whether the log stops before the last period does
+
+    @classmethod
+    def of(cls, span: int, last_day: int) -> "Periods":
+        """Choose the newest periods that suit a log of `span` days."""
+        back = np.arange(1 - _MOST_PERIODS, 1)
+        if span <= _BY_DAY_UP_TO:
+            return cls("day", last_day + back, False)
+        if span <= _BY_WEEK_UP_TO:
+            return cls(
+                "week",
+                last_day - (last_day - _A_MONDAY) % 7 + 7 * back,
+                (last_day + 1 - _A_MONDAY) % 7 > 0,
+            )
+        months = np.datetime64(last_day, "D").astype("M8[M]") + back
+        ends_early = np.datetime64(last_day + 1, "D").astype("M8[M]") == months[-1]
+        return cls("month", months.astype("M8[D]").astype(np.int64), bool(ends_early))
+
+    def of_days(self, days: Int32Array) -> Int32Array:
+        """Return the period of each day, or -1 for one before the first."""
+        return (np.searchsorted(self.starts, days, "right") - 1).astype(np.int32)
+
+
+def least_member_shares(topics: TopicSet) -> Float64Array:
+    """Return the share of a user's tokens that each topic must have, for that user to be a member.
+
+    The background and the hidden topics have no members. A merged topic asks what its smallest
+    part would, so that no part loses its members.
+    """
+    has_members = topics.is_shown & (np.array(topics.topic_ids) != topics.background)
+    usual = np.array(topics.share)
+    if topics.parts:
+        usual = np.full(len(usual), np.inf)
+        np.minimum.at(usual, topics.merged_into, topics.parts.share)
+    return np.where(has_members, (MEMBER_LIFT * usual).clip(max=_ENOUGH_SHARE), np.inf)
 
 
 def profile_details(

@@ -14,8 +14,8 @@ from urnlda.dataflow.engine import Engine
 from urnlda.errors import SettingsError
 from urnlda.inputs.toml_entries import AS_LIST, parse_entries, read_file
 from urnlda.model.item_levels import ItemLevels
-from urnlda.model.summary import Seeded
 from urnlda.settings import Settings, Whole
+from urnlda.stored.summary import SeededTopic
 from urnlda.values.ids import TEXT
 from urnlda.values.words import name_key, without_controls
 
@@ -90,10 +90,10 @@ class Curation(NamedTuple):
         return not (self.entries or self.themes)
 
     @property
-    def digest(self) -> str:
-        """A hash of what the file says, in whatever order and layout."""
+    def digest(self) -> str | None:
+        """A hash of what the file says, in whatever order and layout, if it says anything."""
         said = sorted(entry.model_dump_json() for entry in (*self.entries, *self.themes))
-        return hashlib.sha256(repr(said).encode()).hexdigest()
+        return hashlib.sha256(repr(said).encode()).hexdigest() if said else None
 
     def require_issued(self, next_topic_id: int, next_theme_id: int) -> None:
         theme_ids = [each.id for each in self.themes if each.id is not None]
@@ -155,7 +155,7 @@ class Curation(NamedTuple):
             ]
         )
 
-    def with_ids_of(self, seeded: Sequence[Seeded]) -> "Curation":
+    def with_ids_of(self, seeded: Sequence[SeededTopic]) -> "Curation":
         """Give each entry that has no id that of an earlier topic.
 
         It is the topic with its name, or else with its seeds.
@@ -188,7 +188,7 @@ class Curation(NamedTuple):
         return into
 
 
-def _is_alike(entry: TopicEntry, earlier: Seeded, *, by_name: bool) -> bool:
+def _is_alike(entry: TopicEntry, earlier: SeededTopic, *, by_name: bool) -> bool:
     if by_name:
         return name_key(entry.name or "") == name_key(earlier.name)
     return 2 * len({*entry.seeds} & {*earlier.seeds}) > min(len(entry.seeds), len(earlier.seeds))

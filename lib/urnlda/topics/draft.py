@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from urnlda.model.item_blocks import BlockedModel
-from urnlda.model.summary import Summary, Theme
 from urnlda.model.top_lists import TopLists, top_items
+from urnlda.stored.blocked_model import BlockedModel
+from urnlda.stored.summary import Summary, Theme
 
 _ITEMS_SHOWN, _TOPICS_SHOWN, _WIDTH = 8, 40, 90
 
 _HEAD = """\
 # The themes and topics of run {}, with the curation that it had. Give it to train as --curation.
-# An entry holds its topic and its name from night to night, so delete those that you do not need.
+# As it is, it changes nothing. Uncomment an entry to keep its topic and name from night to night.
 # A [[topic]] takes name, merge = [ids], hidden = true and seeds = [item ids].
 # A [[theme]] takes name, and topics = [ids] that belong to it whatever else does.
 """
@@ -33,20 +33,34 @@ def draft_curation(model: BlockedModel) -> str:
     return "\n".join(entries)
 
 
-def _entry(kind: str, values: Mapping[str, Any], comments: Iterable[str]) -> str:
-    """Write one entry. A comment is kept to one line, so that a title cannot end it."""
+def _entry(kind: str, values: Mapping[str, Any], comments: Iterable[str], *, is_named: bool) -> str:
+    """Write one entry, with whatever the run's own curation did not say commented out."""
     given = {key: value for key, value in values.items() if key == "id" or value}
-    lines = (
-        "".join(each if each.isprintable() else " " for each in text[:_WIDTH]) for text in comments
+    notes = [each[:_WIDTH] for each in comments]
+    if not (is_named or given.keys() - {"id", "name"}):
+        lines = tomli_w.dumps(given).splitlines()
+        return _commented([f"[[{kind}]]", *lines, *(f"# {each}" for each in notes)])
+    if "name" in given and not is_named:
+        notes.insert(0, tomli_w.dumps({"name": given.pop("name")}))
+    return f"[[{kind}]]\n{tomli_w.dumps(given)}{_commented(notes)}"
+
+
+def _commented(lines: Iterable[str]) -> str:
+    """Keep each comment to one line, so that a title cannot end it."""
+    kept = (
+        "".join(each if each.isprintable() else " " for each in line).rstrip() for line in lines
     )
-    return f"[[{kind}]]\n{tomli_w.dumps(given)}" + "".join(f"# {line}\n" for line in lines)
+    return "".join(f"# {line}\n" for line in kept)
 
 
 def _theme_entry(summary: Summary, theme: Theme, share: float, topics: Sequence[int]) -> str:
     comments = [f"{share:.1%} of activity, in these topics:"]
     comments += [f"  {summary.topic_ids[at]}: {summary.names[at]}" for at in topics[:_TOPICS_SHOWN]]
     return _entry(
-        "theme", {"id": theme.theme_id, "name": theme.name, "topics": theme.placed}, comments
+        "theme",
+        {"id": theme.theme_id, "name": theme.name, "topics": theme.placed},
+        comments,
+        is_named=theme.is_named,
     )
 
 
@@ -66,4 +80,9 @@ def _topic_entry(model: BlockedModel, lists: TopLists, at: int) -> str:
         f"  {key[:40]}: {title}" if title else f"  {key}"
         for key, title in zip(keys, titles, strict=True)
     )
-    return _entry("topic", values, [f"{summary.share[at]:.2%} of activity, led by:", *lines])
+    return _entry(
+        "topic",
+        values,
+        [f"{summary.share[at]:.2%} of activity, led by:", *lines],
+        is_named=topic_id in summary.named,
+    )

@@ -4,18 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from urnlda.chance import standard_errors
 from urnlda.evaluation import coherence
 from urnlda.evaluation.withheld import Measures
 from urnlda.kernels.arrays import Float64Array, Int64Array
-from urnlda.model.summary import TopicSet
 from urnlda.model.top_lists import TopLists, heads, unit_rows
+from urnlda.stored.summary import TopicSet
 
 STEADY = 0.6
-_SURELY_STEADY = (
-    0.9  # Noise wanders, so a topic that stays this still is real, however few its users.
-)
+_SURELY_STEADY = 0.9
+"""Noise wanders, so a topic that stays this still is real, however few its users."""
 _CORE, _COHERENT = 5, 0.05  # items, and their NPMI
-_CLEARLY = 3.0  # standard errors
 _SPARE_SHARE = 0.2  # of an even share
 _DUPLICATE_COSINE = 0.8
 _TOPICS_AT_ONCE = 500
@@ -60,8 +59,9 @@ def diagnose(
     core, evidence = coherence.npmi(shared, top, users, _CORE), measures.standard_scores()
     is_meant = np.isin(summary.topic_ids, [each.topic_id for each in summary.seeded]) | are_chosen
     is_incoherent = ~((core > _COHERENT) | (steadiness >= _SURELY_STEADY) | is_meant)
+    needed = standard_errors(len(share))
     is_noise, least_share = (
-        ((steadiness < STEADY) | is_incoherent) & (evidence < _CLEARLY),
+        ((steadiness < STEADY) | is_incoherent) & (evidence < needed),
         _SPARE_SHARE / len(share),
     )
     tests = {
@@ -77,7 +77,7 @@ def diagnose(
             found = f"Its cosine with a larger topic is {cosine[at]:.2f}"
             return f"{found}, and should be under {_DUPLICATE_COSINE}."
         small = f" Its share is {share[at]:.2%}, under {least_share:.2%}." * (flags[at] == "spare")
-        return _why_noise(steadiness[at], core[at], evidence[at]) + small
+        return _why_noise(steadiness[at], core[at], evidence[at], needed) + small
 
     mass = np.concatenate([[0], np.cumsum(lists.probabilities)])
     ends = np.minimum(lists.starts[:-1] + coherence.TOP, lists.starts[1:])
@@ -100,11 +100,11 @@ def diagnose(
     return Diagnostics(columns, {summary.topic_ids[at]: reason(at) for at in flagged})
 
 
-def _why_noise(steadiness: float, core: float, evidence: float) -> str:
+def _why_noise(steadiness: float, core: float, evidence: float, needed: float) -> str:
     if steadiness < STEADY:
         cause = f"Its steadiness is {steadiness:.2f}, under {STEADY}."
     elif np.isnan(core):
         cause = "It lists fewer than two items."
     else:
         cause = f"The NPMI of its {_CORE} top items is {core:.2f}, and should be over {_COHERENT}."
-    return f"{cause} It beats popularity by {evidence:.1f} standard errors, under {_CLEARLY:g}."
+    return f"{cause} It beats popularity by {evidence:.1f} standard errors, under {needed:.1f}."

@@ -4,6 +4,7 @@ A topic has no id yet. It goes by its position in the sweeps.
 """
 
 import logging
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,19 +17,18 @@ from urnlda.kernels import cells
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cells import TOPIC_BITS, Cells
 from urnlda.model.catalogue import Catalogue
-from urnlda.model.earlier_models import LEAST_OVERLAP, EarlierModel, EarlierModels
 from urnlda.model.item_blocks import ModelRows
 from urnlda.notices import warn
 from urnlda.settings import MIN_WARM_SWEEPS, Settings
-from urnlda.topics.choosing import choose_topics
+from urnlda.stored.earlier_models import LEAST_OVERLAP, EarlierModel, EarlierModels
+from urnlda.topics.auto.choosing import choose_topics
 from urnlda.topics.curation import Curation, TopicEntry
 from urnlda.training import warm
 from urnlda.training.in_memory import MemoryFit
-from urnlda.training.initial_state import EarlierCounts, InitialState
 from urnlda.training.restarts import is_worth_restarts, likeliest_fit
 from urnlda.training.sampled_log import SampledLog
 from urnlda.training.sweep_settings import SweepSettings
-from urnlda.training.warm_effort import count_warm_sweeps, warm_blend
+from urnlda.training.warm import EarlierCounts, InitialState
 from urnlda.values.ids import TEXT
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,12 @@ an unrelated niche takes the topic over."""
 
 _LEAST_SEED_BALLS = 5
 
+_SMALL_LOG = 2_000_000  # tokens, up to which the sweeps are cheap and all are run
+_LEAST_SWEEPS = 24
+_MUCH_CHANGE = 0.1  # of the tokens, from which all the sweeps are run
+_USUAL_CHANGE = 0.02  # of the tokens, from which a model moves as far as `warm_blend` lets it
+_LEAST_MOVE = 0.1  # of that distance
+
 
 class InitialTopics(NamedTuple):
     state: InitialState
@@ -48,7 +54,7 @@ class InitialTopics(NamedTuple):
     origin: EarlierModel | None  # the model that the sweeps start from
 
 
-class _Unseeded(NamedTuple):
+class _TopicsBeforeSeeds(NamedTuple):
     """The topics before any new ones are added for the curation file's seeds."""
 
     state: InitialState
@@ -127,10 +133,10 @@ def _sampled_counts(
 
 def _restarted(
     driver: Runner, corpus: Corpus, sampled: SampledLog, settings: SweepSettings
-) -> _Unseeded:
+) -> _TopicsBeforeSeeds:
     fitted = likeliest_fit(sampled, settings)
     counts = [_sampled_counts(driver, corpus, sampled, fitted)]
-    return _Unseeded(InitialState(settings, warm.Start(fitted.topics.arrays), counts), {})
+    return _TopicsBeforeSeeds(InitialState(settings, warm.Start(fitted.topics.arrays), counts), {})
 
 
 def _given(
@@ -140,16 +146,18 @@ def _given(
     *,
     is_blended: bool,
     is_rerun: bool,
-) -> _Unseeded:
+) -> _TopicsBeforeSeeds:
     """Lay out the number of topics that the user gave. Seeded topics come on top of those."""
     if not origin:
-        return _Unseeded(InitialState(SweepSettings.of(settings)), {})
+        return _TopicsBeforeSeeds(InitialState(SweepSettings.of(settings)), {})
     ids, arrays = origin.summary.trained.topic_ids, origin.summary.trained.arrays
     count = settings.model.count + len(_seeded_ids(origin) & {*ids} & {*curation.ids})
     start = warm.Start(arrays, not is_rerun or len(ids) != count, len(ids) * is_blended)
     counts = [_counts_of(origin, np.arange(len(ids)))]
     carried = {each: at for at, each in enumerate(ids)}
-    return _Unseeded(InitialState(SweepSettings.of(settings, count), start, counts), carried)
+    return _TopicsBeforeSeeds(
+        InitialState(SweepSettings.of(settings, count), start, counts), carried
+    )
 
 
 def _chosen(
@@ -161,7 +169,7 @@ def _chosen(
     settings: Settings,
     *,
     is_blended: bool,
-) -> _Unseeded:
+) -> _TopicsBeforeSeeds:
     """Lay out the topics that `auto` finds: those of the origin that last, and then new ones."""
     ids = origin.summary.trained.topic_ids if origin else []
     pinned = [at for at, each in enumerate(ids) if each in curation.kept_ids]
@@ -174,11 +182,11 @@ def _chosen(
     new = new._replace(into=np.where(positions < chosen.carried, -1, positions))
     counts = [new, _counts_of(origin, chosen.into)] if origin else [new]
     carried = {each: at for each, at in zip(ids, chosen.into.tolist(), strict=True) if at >= 0}
-    return _Unseeded(InitialState(sweeps, start, counts), carried)
+    return _TopicsBeforeSeeds(InitialState(sweeps, start, counts), carried)
 
 
 def _with_seeds(
-    unseeded: _Unseeded,
+    unseeded: _TopicsBeforeSeeds,
     curation: Curation,
     origin: EarlierModel | None,
     replaced: EarlierModel | None,
@@ -228,3 +236,39 @@ def _seed_items(entry: TopicEntry, catalogue: Catalogue, path: str, sampler: str
             f"{', '.join(map(repr, absent[:10]))}.{' The topic is not started.' * is_lost}"
         )
     return np.unique(found[found >= 0])
+
+
+def count_warm_sweeps(settings: Settings, tokens: Int64Array, start: EarlierModel) -> int:
+    """Return the sweeps for a log whose items have these `tokens`.
+
+    Sweeps follow what has changed, and average out the sampler's noise. That noise falls with the
+    root of the tokens, so a large log that has changed little needs few.
+    """
+    training, trained = settings.training, start.summary.trained
+    usual = training.sweeps_when_warm
+    if training.warm_sweeps or training.sweeps:
+        return usual
+    seeded = len(start.summary.seeded)
+    if settings.model.topics not in ("auto", len(trained.topic_ids) - seeded):
+        return usual
+    share = max(math.sqrt(_SMALL_LOG / tokens.sum()), _change(tokens, start) / _MUCH_CHANGE)
+    return int(np.clip(round(usual * share), _LEAST_SWEEPS, usual))
+
+
+def warm_blend(settings: Settings, tokens: Int64Array, start: EarlierModel) -> float:
+    """Return the last model's share in what is published.
+
+    Where the log has hardly changed, most of what the sweeps find anew is the sampler's noise.
+    """
+    usual = settings.training.least_warm_blend
+    if settings.training.warm_blend is not None or not start.has_same_settings:
+        return usual
+    return 1 - (1 - usual) * float(np.clip(_change(tokens, start) / _USUAL_CHANGE, _LEAST_MOVE, 1))
+
+
+def _change(tokens: Int64Array, start: EarlierModel) -> float:
+    """Return the tokens that items have gained or lost since `start`, over those that there are."""
+    before, is_kept = start.trained.catalogue.tokens, start.numbers >= 0
+    gains = tokens.copy()
+    gains[start.numbers[is_kept]] -= before[is_kept]
+    return float((np.abs(gains).sum() + before[~is_kept].sum()) / tokens.sum())

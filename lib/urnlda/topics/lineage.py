@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from urnlda.kernels.arrays import Int64Array
-from urnlda.model.summary import EndedTopic, TopicNumbers, TopicSet
 from urnlda.model.top_lists import TopLists, unit_rows
+from urnlda.stored.summary import EndedTopic, TopicNumbers, TopicSet
 
 _TOPICS_AT_ONCE = 500
 _LINKS_PER_TOPIC = 50

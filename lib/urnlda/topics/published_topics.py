@@ -14,20 +14,20 @@ from urnlda.inputs.faults import describe
 from urnlda.kernels.arrays import BoolArray, Int64Array
 from urnlda.kernels.phi import CLOSED
 from urnlda.model.catalogue import Catalogue
-from urnlda.model.earlier_models import EarlierModel, EarlierModels
-from urnlda.model.item_blocks import ItemBlocks, ModelRows
-from urnlda.model.summary import EndedTopic, Seeded, TopicNumbers, TopicSet
+from urnlda.model.item_blocks import ModelBlocks, ModelRows
 from urnlda.model.top_lists import TopLists, reordered, top_items
 from urnlda.notices import warn
 from urnlda.recommend.rules import naming_lists, private_topics
 from urnlda.settings import Settings
+from urnlda.stored.earlier_models import EarlierModel, EarlierModels
+from urnlda.stored.summary import EndedTopic, SeededTopic, TopicNumbers, TopicSet
 from urnlda.topics.curation import Curation
 from urnlda.topics.flags import STEADY
 from urnlda.topics.initial_topics import InitialTopics
 from urnlda.topics.lineage import IdentifiedTopics, Link, carry_ids, ended_topics, trace
-from urnlda.topics.names import BACKGROUND_NAME, Naming, name_topics
+from urnlda.topics.names.naming import BACKGROUND_NAME, Naming, name_topics
 from urnlda.training.averaged import TopicTotals
-from urnlda.training.trainer import Trained
+from urnlda.training.trainer import TrainedModel
 from urnlda.values.words import name_key
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class PublishedTopics(NamedTuple):
     """A run's published topics, with everything in the order of their ids."""
 
     described: TopicSet
-    trained_rows: ItemBlocks  # with the topics as they were trained, before any were merged
+    trained_rows: ModelBlocks  # with the topics as they were trained, before any were merged
     totals: TopicTotals
     lists: TopLists
     links: list[Link]  # to the topics of the previous run
@@ -58,18 +58,18 @@ class NameTexts(NamedTuple):
     is_private: BoolArray
 
 
-class _Identified(NamedTuple):
+class _TopicsWithIds(NamedTuple):
     """The trained topics, once they have ids, and in the order of those."""
 
-    trained: Trained
+    trained: TrainedModel
     lists: TopLists
     ids: list[int]
     background: int | None
     curation: Curation  # in which every seeded topic has its id
-    seeded: list[Seeded]
+    seeded: list[SeededTopic]
 
 
-class _Merged(NamedTuple):
+class _MergedTopics(NamedTuple):
     """The topics once the curation file has merged some."""
 
     totals: TopicTotals
@@ -79,7 +79,7 @@ class _Merged(NamedTuple):
 
 
 def finish_topics(
-    trained: Trained,
+    trained: TrainedModel,
     initial: InitialTopics,
     earlier: EarlierModels,
     catalogue: Catalogue,
@@ -141,7 +141,7 @@ def finish_topics(
 
 
 def _renumbered(
-    model: EarlierModel, items: ItemBlocks, topics: TopicNumbers, catalogue: Catalogue
+    model: EarlierModel, items: ModelBlocks, topics: TopicNumbers, catalogue: Catalogue
 ) -> IdentifiedTopics:
     """List an earlier model's topics by this run's items. Those that it lacks come after them."""
     lists = top_items(items, topics.arrays, model.trained.catalogue)
@@ -159,13 +159,13 @@ def _as_published(
 ) -> IdentifiedTopics:
     if not model.summary.parts:
         return as_trained
-    merged = _renumbered(
-        model, model.trained.items.published(model.summary), model.summary, catalogue
-    )
+    merged = _renumbered(model, model.trained.published().items, model.summary, catalogue)
     return merged._replace(parts=model.summary.parts_by_id)
 
 
-def _without_noise(trained: Trained, initial: InitialTopics) -> tuple[Trained, Int64Array]:
+def _without_noise(
+    trained: TrainedModel, initial: InitialTopics
+) -> tuple[TrainedModel, Int64Array]:
     """Put unsteady topics into the background, if there is one.
 
     The second result has the position that each topic of the sweeps ends in, unless it was closed.
@@ -189,13 +189,13 @@ def _without_noise(trained: Trained, initial: InitialTopics) -> tuple[Trained, I
 
 
 def _identified(
-    trained: Trained,
+    trained: TrainedModel,
     initial: InitialTopics,
     earlier: EarlierModels,
     earlier_parts: Sequence[IdentifiedTopics],
     catalogue: Catalogue,
     least: float,
-) -> _Identified:
+) -> _TopicsWithIds:
     trained, positions = _without_noise(trained, initial)
     lists = top_items(trained.items, trained.topics.arrays, catalogue)
     claimed = {int(positions[at]): each for at, each in _claimed_ids(initial, earlier).items()}
@@ -204,7 +204,7 @@ def _identified(
     seeded_ids = {entry: int(ids[positions[at]]) for at, entry in initial.seeded.items()}
     curation, background = initial.curation.with_ids(seeded_ids), initial.state.start.background
     seeded = [
-        Seeded(
+        SeededTopic(
             topic_id=each, name=curation.entries[at].name or "", seeds=curation.entries[at].seeds
         )
         for at, each in seeded_ids.items()
@@ -213,7 +213,7 @@ def _identified(
         np.argsort(ids),
         int(ids[positions[background]]) if background >= 0 else None,
     )
-    return _Identified(
+    return _TopicsWithIds(
         trained.reordered(order),
         reordered(lists, order),
         ids[order].tolist(),
@@ -236,16 +236,16 @@ def _claimed_ids(initial: InitialTopics, earlier: EarlierModels) -> dict[int, in
     return {at: each for at, each in claims.items() if each is not None and each in issued}
 
 
-def _merged(parts: _Identified, earlier: EarlierModels, catalogue: Catalogue) -> _Merged:
+def _merged(parts: _TopicsWithIds, earlier: EarlierModels, catalogue: Catalogue) -> _MergedTopics:
     published_before = {each for model in earlier.with_ids for each in model.summary.topic_ids}
     into = parts.curation.merges(parts.ids, published_before)
     ids, positions = np.unique([into[each] for each in parts.ids], return_inverse=True)
     if ids.tolist() == parts.ids:
-        return _Merged(parts.trained.topics, parts.lists, parts.ids, into)
+        return _MergedTopics(parts.trained.topics, parts.lists, parts.ids, into)
     merged = parts.trained.regrouped(positions)
     lists = top_items(merged.items, merged.topics.arrays, catalogue)
     merged.items.blocks.release()
-    return _Merged(merged.topics, lists, ids.tolist(), into)
+    return _MergedTopics(merged.topics, lists, ids.tolist(), into)
 
 
 def _topics_per_root_token(
@@ -258,7 +258,7 @@ def _topics_per_root_token(
 
 
 def _parts_of(
-    parts: _Identified, merged: _Merged, private_items: BoolArray, is_private: BoolArray
+    parts: _TopicsWithIds, merged: _MergedTopics, private_items: BoolArray, is_private: BoolArray
 ) -> dict[int, tuple[TopLists, list[float]]]:
     """Return the lists and shares of each merged topic's parts, which its name has to cover."""
     into = np.array([merged.into[each] for each in parts.ids])
@@ -275,7 +275,7 @@ def _parts_of(
     }
 
 
-def _all_seeded(parts: _Identified, origin: EarlierModel | None) -> list[Seeded]:
+def _all_seeded(parts: _TopicsWithIds, origin: EarlierModel | None) -> list[SeededTopic]:
     """List the seeded topics, with those that are now only in another entry's `merge`."""
     merged_away = {*parts.curation.ids} & {*parts.ids} - {each.topic_id for each in parts.seeded}
     were_seeded = origin.summary.seeded if origin else []

@@ -10,16 +10,15 @@ import pyarrow as pa
 from urnlda.corpus.sample import Sample
 from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.kernels.cells import FIXED_POINT
-from urnlda.model.earlier_models import EarlierModels
-from urnlda.model.summary import Theme, TopicSet
 from urnlda.notices import warn
 from urnlda.settings import Settings
-from urnlda.topics.affinity import affinities
+from urnlda.stored.earlier_models import EarlierModels
+from urnlda.stored.summary import Theme, TopicSet
 from urnlda.topics.curation import Curation, ThemeEntry
-from urnlda.topics.grouping import group_topics
-from urnlda.topics.names import Naming, name_themes
+from urnlda.topics.grouping import affinities, group_topics
+from urnlda.topics.names.naming import Naming, name_themes
+from urnlda.topics.names.topic_terms import term_shares
 from urnlda.topics.published_topics import PublishedTopics
-from urnlda.topics.topic_terms import term_shares
 from urnlda.values.words import name_key
 
 

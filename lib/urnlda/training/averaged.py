@@ -9,8 +9,8 @@ from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.kernels.cells import SUM_UNIT
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
 from urnlda.kernels.phi import CLOSED
-from urnlda.model.regrouping import merged_arrays
-from urnlda.training import steadiness
+from urnlda.model.item_blocks import merged_arrays
+from urnlda.training import item_side
 from urnlda.training.item_side import Sums
 from urnlda.training.step import SweepState
 
@@ -74,7 +74,7 @@ def summarise(summed: Int64Array, items: int, fit: SweepState) -> TopicTotals:
     scale = 1 / (_mean_counts(listed_totals, fit) + pruned + fit.beta * items)
     floor = (fit.beta + pruned / np.maximum(unlisted, 1)) * scale
     arrays = TopicArrays(fit.alpha[is_open], scale, floor, fit.beta)
-    steady = steadiness.cosines(summed[4:, is_open])
+    steady = item_side.cosines(summed[4:, is_open])
     return TopicTotals(
         arrays, tokens / tokens.sum(), listed, steady if fit.samples > 1 else steady * np.nan
     )

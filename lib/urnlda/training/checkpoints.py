@@ -14,8 +14,8 @@ from urnlda.dataflow.blocks import Blocks, Runner
 from urnlda.dataflow.files import Files, LocalFiles
 from urnlda.dataflow.outages import is_passing
 from urnlda.errors import ModelError
-from urnlda.model.stored import document_bytes, read_document
 from urnlda.settings import USUAL_CHECKPOINT_EVERY, TrainingSettings
+from urnlda.stored.documents import document_bytes, read_document
 from urnlda.training.plan import Plan
 from urnlda.training.step import SweepState
 
@@ -43,7 +43,7 @@ def layout_settings(training: TrainingSettings) -> dict[str, Any]:
     return training.model_dump(include={"engine", "exchange", "blocks", "sampler", "shards"})
 
 
-class Saved(NamedTuple):
+class SavedCheckpoint(NamedTuple):
     """A checkpoint's loop state, folder and plan."""
 
     fit: SweepState
@@ -69,7 +69,7 @@ class Checkpoints:
         """
         self._files, self._folder, self._training, self._key = files, folder, training, key
         self.plan, self._through = plan, through
-        self.saved: Saved | None = None
+        self.saved: SavedCheckpoint | None = None
 
     def interval(self, tokens: int) -> int:
         """Return the number of sweeps between two checkpoints."""
@@ -107,14 +107,14 @@ class Checkpoints:
                 return
             self._files.delete(own)
 
-    def _committed(self, folder: str) -> Saved | None:
+    def _committed(self, folder: str) -> SavedCheckpoint | None:
         commit = _commit_in(self._files, folder)
         if commit.get("key") != self._key or commit["plan"]["user_blocks"] != self.plan.user_blocks:
             return None
         fit, plan = SweepState(**commit["fit"]), Plan(**commit["plan"])
         trace = [(sweep, value) for sweep, value in fit.trace]
         fit = fit._replace(alpha=np.array(fit.alpha), trace=trace)
-        return Saved(fit, folder, plan._replace(bounds=np.array(plan.bounds)))
+        return SavedCheckpoint(fit, folder, plan._replace(bounds=np.array(plan.bounds)))
 
     def commit(self, fit: SweepState) -> None:
         """Mark what was saved after `fit.sweeps` as whole, and delete the earlier checkpoints."""

@@ -14,15 +14,14 @@ from urnlda.graph.matching import Edges
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
 from urnlda.kernels.users import UserBlock
-from urnlda.model.item_blocks import ModelRows, join_model_rows
-from urnlda.model.regrouping import merged_rows
+from urnlda.model.item_blocks import ModelRows, join_model_rows, merged_rows
 from urnlda.settings import Settings, TrainingSettings
 from urnlda.training import averaged, warm
-from urnlda.training.initial_state import EarlierCounts, InitialState
 from urnlda.training.plan import make_plan
 from urnlda.training.step import SweepState
 from urnlda.training.sweep_settings import SweepSettings
 from urnlda.training.trainer import Trainer
+from urnlda.training.warm import EarlierCounts, InitialState
 
 
 class Tokens(NamedTuple):
@@ -133,7 +132,7 @@ class MemoryLog:
         watch: Watcher = _unwatched,
     ) -> MemoryFit:
         with self.trainer(settings, last, start) as trainer:
-            items, topics, fit = trainer.train(watch)
+            items, topics, fit, *_ = trainer.train(watch)
             return MemoryFit(
                 self._items, join_model_rows(items.blocks.collect()).topics, topics, fit
             )

@@ -7,15 +7,19 @@ from scipy.special import digamma, gammaln
 
 from urnlda.graph.neighbour_rates import ItemBlock
 from urnlda.kernels import cells
-from urnlda.kernels.arrays import Int64Array
+from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.kernels.cells import FIXED_POINT, SUM_UNIT, Cells
 from urnlda.kernels.urn import Balls, ball_totals, draw_from_neighbours
-from urnlda.training import steadiness, warm
+from urnlda.training import item_side, warm
 from urnlda.training.packed import Counts, PackedCounts, pack_counts
 from urnlda.training.samplers import Evidence, sampler_of
 from urnlda.training.step import ItemStatistics, Phase, Purpose, Step
 
 MANY_BLOCKS = 8  # The sums of so large a model are kept packed, since they are most of its memory.
+
+_UNIT = 16
+"""Mean counts are multiplied as whole multiples of 1 / _UNIT, so that blocks add exactly."""
+_NEGLIGIBLE = 0.1  # tokens
 
 
 class Sums(NamedTuple):
@@ -42,7 +46,7 @@ class Sums(NamedTuple):
         return cls(counts, totals, tokens, early, products)
 
 
-class Drawn(NamedTuple):
+class ItemDraws(NamedTuple):
     """What a block of items has drawn in one sweep, and its sums so far."""
 
     balls: Balls
@@ -66,7 +70,9 @@ def draw_for_neighbours(block: ItemBlock, counts: Cells, step: Step) -> list[Cel
     return cells.split(drawn, step.bounds)
 
 
-def draw_items(block: ItemBlock, counts: Cells, borrowed: Cells, sums: Sums, step: Step) -> Drawn:
+def draw_items(
+    block: ItemBlock, counts: Cells, borrowed: Cells, sums: Sums, step: Step
+) -> ItemDraws:
     """Draw a block's rows of phi for one sweep."""
     graph_use = step.settings.graph_use
     given_up = graph_use.strength if graph_use.smoothing == "fixed" else 0.0
@@ -84,7 +90,7 @@ def draw_items(block: ItemBlock, counts: Cells, borrowed: Cells, sums: Sums, ste
     if step.is_averaged:
         sums = _average(sums, evidence, block.last, step)
     statistics = item_statistics(counts, step) if step.is_measured else None
-    return Drawn(balls, ball_totals(balls, step.topics), sums, statistics)
+    return ItemDraws(balls, ball_totals(balls, step.topics), sums, statistics)
 
 
 def _average(sums: Sums, evidence: Evidence, last: Cells, step: Step) -> Sums:
@@ -102,9 +108,9 @@ def _average(sums: Sums, evidence: Evidence, last: Cells, step: Step) -> Sums:
         step.number == step.settings.sweeps,
     )
     if step.is_halfway:
-        early = Counts(steadiness.first_half(summed, step)).packed()
+        early = Counts(item_side.first_half(summed, step)).packed()
     if is_last:
-        early, products = Counts(), steadiness.products(summed, early.cells, last, step)
+        early, products = Counts(), item_side.products(summed, early.cells, last, step)
     if is_last and step.blended:
         totals -= cells.topic_totals(summed, step.topics)
         summed = warm.blend(summed, last, first, len(own), step)
@@ -126,3 +132,46 @@ def item_statistics(counts: Cells, step: Step) -> ItemStatistics:
     beta_pull, log_p = (np.rint(np.array(terms) * FIXED_POINT).astype(np.int64) @ times).tolist()
     worth = warm.worth(counts, step.topics) if step.carried else np.zeros(0, np.int64)
     return ItemStatistics(cells.topic_totals(counts, step.topics), worth, beta_pull, log_p)
+
+
+def first_half(summed: Cells, step: Step) -> Cells:
+    """Return what is kept of the sums halfway.
+
+    The least cells are most of them, and have little say.
+    """
+    is_kept = summed.values >= _NEGLIGIBLE * SUM_UNIT * step.samples
+    return Cells(summed.keys[is_kept], summed.values[is_kept])
+
+
+def products(summed: Cells, early: Cells, last: Cells, step: Step) -> Int64Array:
+    """Return the halves' product and each one's square, as (3, topics), to add up over blocks.
+
+    A warm run is too short for noise to wander, so there the last model is the first half.
+    """
+    half, topics = step.samples // 2, cells.topics_of(summed.keys)
+
+    def aligned(table: Cells) -> Int64Array:
+        return cells.add(Cells(summed.keys, 0 * summed.values), _within(table, summed)).values
+
+    before = aligned(early)
+    later = (summed.values - before).clip(0) * _UNIT // (SUM_UNIT * (step.samples - half))
+    before = before * _UNIT // (SUM_UNIT * max(half, 1))
+    if step.blended:
+        before = np.where(topics < step.blended, aligned(last) * _UNIT // SUM_UNIT, before)
+    terms = before * later, before * before, later * later
+    return np.stack([cells.topic_totals(Cells(summed.keys, each), step.topics) for each in terms])
+
+
+def _within(table: Cells, others: Cells) -> Cells:
+    at = np.searchsorted(others.keys, table.keys)
+    is_shared = np.append(others.keys, -1)[at] == table.keys
+    return Cells(table.keys[is_shared], table.values[is_shared])
+
+
+def cosines(summed: Int64Array) -> Float64Array:
+    """Return each topic's cosine between the halves, from `products`.
+
+    It is 0 for a topic that was empty in either half.
+    """
+    shared, before, later = summed.astype(float)
+    return (shared / np.sqrt(before * later).clip(1)).clip(max=1)

@@ -98,9 +98,16 @@ def _machine_bytes() -> int:
     return min(limits)
 
 
-def require_memory(
+class MemoryEstimate(NamedTuple):
+    machine: float  # all on the driver's machine
+    needs: Needs
+    idle: float  # in each core's idle workers
+    has_jvm: bool
+
+
+def estimate_memory(
     engine: Engine, plan: Plan, settings: Settings, sweeps: SweepSettings, sizes: Sizes, edges: int
-) -> None:
+) -> MemoryEstimate:
     machines = engine.machines()
     phases = (
         while_sweeping(plan, settings.training, sweeps, sizes, edges),
@@ -114,6 +121,13 @@ def require_memory(
         workers = min(engine.cores, plan.user_blocks) * machines.is_one_machine
     idle = _IDLE_BYTES_PER_ITEM * sizes.total_items * plan.is_partial
     here = jvm + max(each.driver + workers * (each.worker + idle) for each in phases)
+    return MemoryEstimate(here, needs, idle, bool(jvm))
+
+
+def require_memory(
+    engine: Engine, plan: Plan, settings: Settings, estimate: MemoryEstimate
+) -> None:
+    (here, needs, idle, jvm), machines = estimate, engine.machines()
     parts = (
         f" Its Python needs {needs.driver / GIB:.1f}, each executor core's Python "
         f"{(needs.worker + idle) / GIB:.1f}, and Spark caches {needs.cached / GIB:.1f}."

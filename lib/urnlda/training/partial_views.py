@@ -18,11 +18,11 @@ from urnlda.kernels.arrays import Int64Array, UInt32Array
 from urnlda.kernels.urn import Balls, no_balls
 from urnlda.kernels.users import UserBlock
 from urnlda.training.checkpoints import Checkpoints
-from urnlda.training.item_side import Drawn, Sums, draw_for_neighbours, draw_items, no_sums
+from urnlda.training.item_side import ItemDraws, Sums, draw_for_neighbours, draw_items, no_sums
 from urnlda.training.packed import Counts, total
 from urnlda.training.samplers import PhiInputs, sampler_of
 from urnlda.training.step import ItemStatistics, Statistics, Step, add_statistics, statistics_of
-from urnlda.training.user_side import Swept, recount, start_users, sweep_users
+from urnlda.training.user_side import TopicAssignments, recount, start_users, sweep_users
 
 
 class Route(NamedTuple):
@@ -41,7 +41,7 @@ class View(NamedTuple):
     statistics: ItemStatistics | None
 
 
-_State = tuple[Swept, ItemStatistics | None]
+_State = tuple[TopicAssignments, ItemStatistics | None]
 """The items' statistics reach the driver by way of the users, which saves a job."""
 
 
@@ -51,7 +51,7 @@ def _routes(index: int, block: UserBlock, bounds: Int64Array) -> Iterator[tuple[
         yield to, Route(index, int(at[to]), block.items[at[to] : at[to + 1]])
 
 
-def _views(routes: list[Route], drawn: Drawn) -> Iterator[tuple[int, View]]:
+def _views(routes: list[Route], drawn: ItemDraws) -> Iterator[tuple[int, View]]:
     for route in routes:
         places, keys = cells.select_rows(drawn.balls.keys, route.items, route.first_row)
         balls = Balls(keys, drawn.balls.weights[places], drawn.balls.kept[places])
@@ -65,9 +65,9 @@ def _sweep_block(block: UserBlock, views: list[View], last: _State, step: Step) 
     return swept, functools.reduce(add_statistics, statistics)
 
 
-def _only(sums: Sums) -> Drawn:
+def _only(sums: Sums) -> ItemDraws:
     """Keep only the sums, which are all that one sweep needs of what the last one drew."""
-    return Drawn(no_balls(), np.zeros(0, np.int64), sums, None)
+    return ItemDraws(no_balls(), np.zeros(0, np.int64), sums, None)
 
 
 def _without_edges(block: ItemBlock) -> ItemBlock:
@@ -114,7 +114,7 @@ class PartialViews:
                 lambda pieces: enumerate(map(Counts, pieces)), blocks, lambda _, got: total(got)
             )
 
-        def draw(block: ItemBlock, own: Counts, given: object, last: Drawn) -> Drawn:
+        def draw(block: ItemBlock, own: Counts, given: object, last: ItemDraws) -> ItemDraws:
             more = given.cells if isinstance(given, Counts) else cells.no_cells()
             return draw_items(block, own.cells, more, last.sums, step)
 

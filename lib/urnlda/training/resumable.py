@@ -8,25 +8,23 @@ from typing import Any, NamedTuple
 
 from urnlda.corpus.numbered import training_blocks
 from urnlda.corpus.tokens import Corpus
-from urnlda.dataflow.blocks import Blocks
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.progress import watching
 from urnlda.dataflow.threads import Threads
 from urnlda.graph.cold import bounds_with_cold
-from urnlda.graph.matching import Edges, Graph, edge_blocks
-from urnlda.kernels.arrays import Int64Array
+from urnlda.graph.matching import Graph, edge_blocks
 from urnlda.settings import Settings
 from urnlda.training.checkpoints import Checkpoints, layout_settings
-from urnlda.training.initial_state import InitialState
-from urnlda.training.memory import require_memory
+from urnlda.training.memory import estimate_memory, require_memory
 from urnlda.training.plan import Plan, describe_plan, make_plan
 from urnlda.training.sweep_settings import SweepSettings
-from urnlda.training.trainer import Trained, Trainer
+from urnlda.training.trainer import TrainedModel, Trainer
+from urnlda.training.warm import InitialState
 
 log = logging.getLogger(__name__)
 
 
-class Resuming(NamedTuple):
+class CheckpointFolders(NamedTuple):
     """Where checkpoints go, and which of other attempts' may be taken up."""
 
     folder: str
@@ -35,23 +33,14 @@ class Resuming(NamedTuple):
     facts: Sequence[Any] = ()  # all but the settings that a checkpoint depends on
 
 
-class SweptModel(NamedTuple):
-    """The result of a job's sweeps, with its edges in the model's ranges of items."""
-
-    trained: Trained
-    edges: Blocks[Edges] | None
-    bounds: Int64Array  # of `edges`: the ranges of all items, with or without tokens
-    resumed_from_sweep: int | None
-
-
 def sweep_resumably(
     engine: Engine,
     corpus: Corpus,
     graph: Graph | None,
     initial: InitialState,
     settings: Settings,
-    resuming: Resuming,
-) -> SweptModel:
+    resuming: CheckpointFolders,
+) -> TrainedModel:
     """Plan and run a job's sweeps, going on from a checkpoint if there is one."""
     sweeps, edge_count = initial.settings, graph.observed_rows if graph else 0
     if graph and sweeps.sampler not in ("urn", "graph-mh"):
@@ -63,7 +52,8 @@ def sweep_resumably(
     checkpoints = _checkpoints(engine, plan, sweeps, settings, resuming)
     plan, done = checkpoints.plan, checkpoints.saved.fit.sweeps if checkpoints.saved else None
     log.info("Plan: %s.", describe_plan(plan, settings.training, sweeps))
-    require_memory(engine, plan, settings, sweeps, corpus.sizes, edge_count)
+    estimate = estimate_memory(engine, plan, settings, sweeps, corpus.sizes, edge_count)
+    require_memory(engine, plan, settings, estimate)
 
     home = engine if plan.is_partial else engine.driver  # A model that fits the driver stays there.
     bounds = bounds_with_cold(
@@ -78,11 +68,15 @@ def sweep_resumably(
     users.release()
     for chunks in graph.chunks if graph else ():
         chunks.release()
-    return SweptModel(trained, edges, bounds, done)
+    return trained._replace(edges=edges, resumed_from_sweep=done)
 
 
 def _checkpoints(
-    engine: Engine, plan: Plan, sweeps: SweepSettings, settings: Settings, resuming: Resuming
+    engine: Engine,
+    plan: Plan,
+    sweeps: SweepSettings,
+    settings: Settings,
+    resuming: CheckpointFolders,
 ) -> Checkpoints:
     """Open this attempt's checkpoints, with a copy of the furthest that another attempt left."""
     facts = [*resuming.facts, repr(sweeps), settings.shaping(), layout_settings(settings.training)]

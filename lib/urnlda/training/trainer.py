@@ -15,38 +15,38 @@ from urnlda.kernels import cells
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cells import Cells
 from urnlda.kernels.users import UserBlock
-from urnlda.model.item_blocks import ItemBlocks, ModelRows
-from urnlda.model.regrouping import merged_rows
+from urnlda.model.item_blocks import ModelBlocks, ModelRows, merged_rows
 from urnlda.training import averaged, warm
 from urnlda.training.checkpoints import Checkpoints
-from urnlda.training.initial_state import EarlierCounts, InitialState
 from urnlda.training.loop import run_sweeps
 from urnlda.training.partial_views import PartialViews
 from urnlda.training.plan import Plan
 from urnlda.training.step import SweepState
+from urnlda.training.warm import EarlierCounts, InitialState
 from urnlda.training.whole_model import WholeModel
 from urnlda.values.item_lists import take_rows
 
 log = logging.getLogger(__name__)
 
 
-class Trained(NamedTuple):
+class TrainedModel(NamedTuple):
     """The sweeps' result: the items' rows, the topics' totals and the loop's last state."""
 
-    items: ItemBlocks  # of the items that have tokens, with no neighbours
+    items: ModelBlocks  # of the items that have tokens, with no neighbours
     topics: averaged.TopicTotals
     fit: SweepState
+    edges: Blocks[Edges] | None = None  # in the ranges of `items`, and then of those with no tokens
+    resumed_from_sweep: int | None = None
 
-    def regrouped(self, into: Int64Array) -> "Trained":
+    def regrouped(self, into: Int64Array) -> "TrainedModel":
         """Merge topic k into the topic `into[k]`."""
         count, items = into.max() + 1, int(self.items.bounds[-1])
-        blocks = self.items.blocks.map(lambda b: b._replace(topics=merged_rows(b.topics, into)))
-        blocks = blocks.cached()
+        blocks = self.items.merged(into.tolist()).blocks
         listed = blocks.map(lambda b: np.bincount(b.topics.topics, minlength=count)).reduce(np.add)
         topics = self.topics.merged(into, listed, items)
-        return Trained(self.items._replace(blocks=blocks), topics, self.fit)
+        return self._replace(items=self.items._replace(blocks=blocks), topics=topics)
 
-    def reordered(self, order: Int64Array) -> "Trained":
+    def reordered(self, order: Int64Array) -> "TrainedModel":
         """Return the topics `order`, in that order."""
         positions = np.argsort(order).astype(np.int32)
 
@@ -56,7 +56,7 @@ class Trained(NamedTuple):
             )
 
         items = self.items._replace(blocks=self.items.blocks.map(renumbered))
-        return Trained(items, self.topics.reordered(order), self.fit)
+        return self._replace(items=items, topics=self.topics.reordered(order))
 
 
 class Trainer:
@@ -92,7 +92,7 @@ class Trainer:
             else WholeModel(users, items.collect(), driver)
         )
 
-    def train(self, watch: Watcher, checkpoints: Checkpoints | None = None) -> Trained:
+    def train(self, watch: Watcher, checkpoints: Checkpoints | None = None) -> TrainedModel:
         """Sweep to the end, going on from a saved checkpoint if there is one."""
         (settings, start, *_), tokens = self._initial, int(self._tokens.sum())
         fit = run_sweeps(self.sweeper, settings, self._bounds, tokens, watch, start, checkpoints)
@@ -101,7 +101,7 @@ class Trainer:
         summed = rows.map(lambda _, each: averaged.topic_sums(each), sums).reduce(np.add)
         self.sweeper.close()
         topics = averaged.summarise(summed, len(self._tokens), fit)
-        return Trained(ItemBlocks(rows, self._bounds), topics, fit)
+        return TrainedModel(ModelBlocks(rows, self._bounds), topics, fit)
 
 
 def _with_last_counts(

@@ -12,7 +12,7 @@ from urnlda.training.samplers import Resampled, sampler_of, with_counts
 from urnlda.training.step import Phase, Purpose, Step, UserStatistics
 
 
-class Swept(NamedTuple):
+class TopicAssignments(NamedTuple):
     """A block of users after a sweep: its tokens' topics, and their counts."""
 
     z: UInt16Array
@@ -20,24 +20,24 @@ class Swept(NamedTuple):
     statistics: UserStatistics | None = None
 
 
-def _by_item_block(resampled: Resampled, step: Step) -> Swept:
+def _by_item_block(resampled: Resampled, step: Step) -> TopicAssignments:
     z, counts = resampled
-    return Swept(z, list(map(Counts, cells.split(counts, step.bounds))))
+    return TopicAssignments(z, list(map(Counts, cells.split(counts, step.bounds))))
 
 
-def recount(block: UserBlock, z: UInt16Array, step: Step) -> Swept:
+def recount(block: UserBlock, z: UInt16Array, step: Step) -> TopicAssignments:
     """Count a block's tokens by item and topic, for each block of items."""
     return _by_item_block(with_counts(block, z, step), step)
 
 
-def start_users(block: UserBlock, step: Step) -> Swept:
+def start_users(block: UserBlock, step: Step) -> TopicAssignments:
     z = random_topics(block, step.topics - step.fresh, step.key(Purpose.START))
     if step.groups_users:
         group_alike(block, z, step.topics - step.fresh, step.key(Purpose.GROUP))
     return recount(block, z, step)
 
 
-def sweep_users(block: UserBlock, z: UInt16Array, packed: Any, step: Step) -> Swept:
+def sweep_users(block: UserBlock, z: UInt16Array, packed: Any, step: Step) -> TopicAssignments:
     swept = _by_item_block(sampler_of(step).resample(block, z, packed, step), step)
     if step.phase == Phase.SEED:  # Topics that start with random users must keep them for now.
         stays = (z > step.carried) & (z < step.topics - step.fresh)

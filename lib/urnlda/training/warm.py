@@ -5,16 +5,20 @@ with the items that are new or growing fast, and then some that start with rando
 the topics of least worth are closed.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from urnlda.dataflow.blocks import Blocks
 from urnlda.kernels import cells
 from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.kernels.cells import FIXED_POINT, SUM_UNIT, TOPIC_BITS, Cells
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
 from urnlda.kernels.phi import CLOSED
 from urnlda.kernels.urn import WHOLE, Balls
+from urnlda.model.item_blocks import ModelRows
+from urnlda.training import warm
 from urnlda.training.step import Phase, Statistics, Step, SweepState
 from urnlda.training.sweep_settings import SweepSettings
 
@@ -147,3 +151,19 @@ def blend(summed: Cells, last: Cells, first: int, items: int, step: Step) -> Cel
         Cells(last.keys, given.astype(np.int64)),
     )
     return _only(mixed, mixed.values > 0)
+
+
+class EarlierCounts(NamedTuple):
+    """The counts of a model that a warm start begins from."""
+
+    blocks: Blocks[ModelRows]
+    numbers: Int64Array  # (its items,) this run's number for each, or -1
+    into: Int64Array  # (its topics,) this run's position for each, or -1
+    scale: float = 1.0
+
+
+class InitialState(NamedTuple):
+    settings: SweepSettings
+    start: warm.Start = warm.Start()
+    counts: Sequence[EarlierCounts] = ()  # They add up to the model `start.last`.
+    seeds: Cells = cells.no_cells()  # balls that stand in the urn in every sweep

@@ -15,11 +15,11 @@ from urnlda.graph.neighbour_rates import ItemBlock
 from urnlda.kernels import cells
 from urnlda.kernels.users import UserBlock
 from urnlda.training.checkpoints import Checkpoints
-from urnlda.training.item_side import Drawn, Sums, draw_for_neighbours, draw_items, no_sums
+from urnlda.training.item_side import ItemDraws, Sums, draw_for_neighbours, draw_items, no_sums
 from urnlda.training.packed import Counts
 from urnlda.training.samplers import PhiInputs, sampler_of
 from urnlda.training.step import Statistics, Step, UserStatistics, add_statistics, statistics_of
-from urnlda.training.user_side import Swept, recount, start_users, sweep_users
+from urnlda.training.user_side import TopicAssignments, recount, start_users, sweep_users
 
 _Counted = tuple[Counts, UserStatistics | None]
 
@@ -31,7 +31,7 @@ class _SweepTable(NamedTuple):
     step: Step
 
 
-def _by_item_block(swept: Swept, table: object) -> Iterator[tuple[int, _Counted]]:
+def _by_item_block(swept: TopicAssignments, table: object) -> Iterator[tuple[int, _Counted]]:
     """Split the counts by block of items.
 
     The statistics ride along with the first block's counts, which saves a job. The `table` is not
@@ -53,7 +53,7 @@ class WholeModel:
     ) -> None:
         self._users, self._items, self._driver = users, items, driver
         self._tables: list[Shared[_SweepTable]] = []
-        self.state: Blocks[Swept] | None = None
+        self.state: Blocks[TopicAssignments] | None = None
         self.counts: list[Counts] = []
         self.item_sums: list[Sums] = []
 
@@ -72,7 +72,7 @@ class WholeModel:
         self.counts = []
         return statistics_of(self._sweep_users(table), of_items)
 
-    def _draw_items(self, step: Step) -> list[Drawn]:
+    def _draw_items(self, step: Step) -> list[ItemDraws]:
         on_threads, borrowed = self._driver.map, [cells.no_cells()] * len(self._items)
         if any(len(block.draws.rates) for block in self._items):
             outgoing = on_threads(
@@ -83,7 +83,7 @@ class WholeModel:
             by_receiver = list(zip(*outgoing, strict=True))
             borrowed = list(on_threads(functools.partial(functools.reduce, cells.add), by_receiver))
 
-        def draw(at: int) -> Drawn:
+        def draw(at: int) -> ItemDraws:
             drawn = draw_items(
                 self._items[at], self.counts[at].cells, borrowed[at], self.item_sums[at], step
             )
@@ -99,14 +99,16 @@ class WholeModel:
             # Until the next checkpoint, a lost block could need it to be computed again.
             self._tables.append(shared)
 
-        def z_step(block: UserBlock, last: Swept) -> Swept:
+        def z_step(block: UserBlock, last: TopicAssignments) -> TopicAssignments:
             return sweep_users(block, last.z, *shared.value)
 
         statistics = self._advance(self._users.map(z_step, self.state), shared)
         shared.release()
         return statistics
 
-    def _advance(self, swept: Blocks[Swept], table: object = None) -> UserStatistics | None:
+    def _advance(
+        self, swept: Blocks[TopicAssignments], table: object = None
+    ) -> UserStatistics | None:
         previous, self.state = self.state, swept.cached()
         split = functools.partial(_by_item_block, table=table)
         counted = self.state.totals(split, len(self._items), _add_counted)
@@ -129,9 +131,11 @@ class WholeModel:
         sums = checkpoints.load(step.number, "items", self._driver, len(self._items), Sums.of)
         self.item_sums = sums.collect()
 
-    def _saved_topics(self, checkpoints: Checkpoints, step: Step) -> Blocks[Swept]:
+    def _saved_topics(self, checkpoints: Checkpoints, step: Step) -> Blocks[TopicAssignments]:
         runner, count = self._users.runner, len(self._users)
-        saved = checkpoints.load(step.number, "users", runner, count, lambda z: Swept(z, []))
+        saved = checkpoints.load(
+            step.number, "users", runner, count, lambda z: TopicAssignments(z, [])
+        )
         return saved.cached()  # Or a task would need a second worker, and that would get phi too.
 
     @property

@@ -1,15 +1,20 @@
-"""A search of the settings, one at a time, on a grid of doublings."""
+"""The search of `tune`, and what it concludes."""
 
 import logging
 import math
+import textwrap
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+import tomli_w
+
 from urnlda.contracts import MAX_DENSE_CELLS, MAX_TOPICS
+from urnlda.dataflow.threads import Threads, driver_threads
 from urnlda.kernels.phi import Mapper
 from urnlda.settings import USUAL_ALPHA_SUM, USUAL_BETA, USUAL_MIN_COUNT, Settings, resolve
-from urnlda.tuning.validation import Scores
+from urnlda.tuning.validation import Scores, Validation
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +22,8 @@ _WORTHWHILE = 0.997  # A step must gain more than chance would.
 _READABLE = 0.9  # of the untuned NPMI and diversity
 _LONGER = 5
 _LAST_TRIALS = 6  # four long ones, and two to choose a rival
+
+_NOTICEABLE = 0.01
 
 
 class Point(NamedTuple):
@@ -184,3 +191,76 @@ class SettingsSearch:
             f"{point.alpha_sum:g}, {point.sweeps} sweeps: perplexity {scores.perplexity:.1f}, "
             f"NPMI {scores.npmi:.3f}, diversity {scores.diversity:.2f}"
         )
+
+
+class TuningResult(NamedTuple):
+    settings: Settings
+    findings: Sequence[str]
+
+    def as_toml(self) -> str:
+        values = self.settings.model_dump(
+            mode="json", exclude_unset=True, exclude_none=True, exclude={"tune"}
+        )
+        # A window belongs to one night, and the file to many.
+        for key in ("since", "until"):
+            values.get("events", {}).pop(key, None)
+        notes = (
+            textwrap.fill(line, 100, initial_indent="# ", subsequent_indent="#   ")
+            for line in self.findings
+        )
+        return "\n".join(
+            [*notes, "", tomli_w.dumps({name: each for name, each in values.items() if each})]
+        )
+
+
+def search_settings(validation: Validation, settings: Settings) -> TuningResult:
+    budget = settings.tune
+    log.info(
+        f"Tuning for up to {budget.trials} trials or {budget.minutes:g} minutes, "
+        f"with {len(validation.held.items):,} pairs held out."
+    )
+    one_thread = resolve(settings, {"training.threads": 1, "training.blocks": 1})
+    with Threads(min(2, driver_threads(settings.training))) as threads:
+        items = len(np.unique(validation.train.items))
+        search = SettingsSearch(
+            validation.run, one_thread, validation.links is not None, threads.map, items
+        )
+        search.explore(budget.objective)
+    chosen = search.best(budget.objective)
+    findings = [_verdict(search), f"Untuned: {search.describe(search.start)}"]
+    for objective, name in (("readable", "Best readable"), ("fit", "Best fit")):
+        mark = (
+            " (chosen)" if objective == budget.objective else f" (--set tune.objective={objective})"
+        )
+        findings.append(f"{name}{mark}: {search.describe(search.best(objective))}")
+    values = tuned_values(chosen, settings)
+    values["training.sweeps"] = max(chosen.sweeps, settings.training.sweeps_when_cold)
+    if budget.objective == "fit" and search.gains_from_sweeps(chosen):
+        values["training.sweeps"] = max(3 * chosen.sweeps, settings.training.sweeps_when_cold)
+        findings.append(
+            f"Longer runs were still gaining, so it asks for {values['training.sweeps']} sweeps."
+        )
+    if not search.start.strength:  # Nothing was learnt of it, and a graph may come later.
+        del values[settings.graph_use.setting]
+    return TuningResult(resolve(settings, values), findings)
+
+
+def _verdict(search: SettingsSearch) -> str:
+    if not search.start.strength:
+        return (
+            "No graph was tried. That needs --edges, which build-graph can make, a strength above "
+            "0, and the sampler urn or graph-mh."
+        )
+    better, plain = search.with_and_without_graph()
+    gain = 1 - better / plain
+    verdict = (
+        "helped"
+        if gain >= _NOTICEABLE
+        else "did not help"
+        if gain <= 0
+        else "made little difference"
+    )
+    return (
+        f"The graph {verdict}: validation perplexity is {better:.1f} with it and "
+        f"{plain:.1f} without, {abs(gain):.1%} {'lower' if gain > 0 else 'higher'}."
+    )

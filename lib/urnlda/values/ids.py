@@ -4,6 +4,7 @@ import contextlib
 import math
 import re
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from decimal import Decimal
 
 import numpy as np
@@ -26,6 +27,8 @@ NO_ID = rf"^(\\N|#N/A|\(other\)|[(\[<]{NO_VALUE}[)\]>])$"
 """Those spellings of them that are surely no one's id."""
 _WHOLE = r"^-?\d+$"
 _FAR_MORE = 4
+
+_IDS_SAMPLED = 5000
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -157,3 +160,29 @@ def is_listed(keys: pa.Array, listed: pa.Array, kind: pa.DataType) -> np.ndarray
     """Tell whether each of `keys`, which are ids of `kind`, is in the list in either spelling."""
     both = pa.concat_arrays([listed, _other_spellings(listed, kind)])
     return exact_places(keys, both) >= 0
+
+
+@dataclass
+class IdSample:
+    """The ids with the smallest hashes, which are the same however the log is cut up."""
+
+    keys: pa.Array = field(default_factory=lambda: pa.array([], TEXT))
+
+    @classmethod
+    def of(cls, keys: pa.Array) -> "IdSample":
+        keys = keys.drop_null()
+        if len(keys) > _IDS_SAMPLED:
+            keys = keys.take(np.argpartition(hashes(keys), _IDS_SAMPLED)[:_IDS_SAMPLED])
+        return cls(keys)
+
+    def __add__(self, other: "IdSample") -> "IdSample":
+        return IdSample.of(pa.concat_arrays([self.keys, other.keys]).unique())
+
+    def distinct(self) -> int:
+        """Estimate the number of distinct ids, to within a few percent.
+
+        A full sample holds the same share of the ids as it covers of the range of hashes.
+        """
+        if len(self.keys) < _IDS_SAMPLED:
+            return len(self.keys)
+        return _IDS_SAMPLED * 2**64 // int(hashes(self.keys).max())

@@ -243,3 +243,10 @@ def _read_day(text: str, order: str | None) -> _Day:
                     _midnight(one.year if has_century else one.year % 100, one.month, one.day)
                 )
     return _Day()
+
+
+_MOST_CLOCK_LEAD = timedelta(days=2)  # of times that were logged in another zone
+
+
+def is_in_future(time: str, as_of: str) -> bool:
+    return datetime.fromisoformat(time) - datetime.fromisoformat(as_of) > _MOST_CLOCK_LEAD

@@ -1,8 +1,10 @@
 """Text in any script: how it is cleaned, where its words are, and which spellings are one word."""
 
+import difflib
 import html
+import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from html.entities import html5
 from itertools import groupby
@@ -35,6 +37,8 @@ _ACCENTS = regex.compile(
 )
 _VARIANTS = str.maketrans("ıيىك’", "iییک'", "\u200c\u200d\u0640\ufe0f")
 _KEPT_IN_KEYS = regex.compile(rf"[\p{{L}}\p{{M}}\p{{N}}]+{_SIGNS}")
+
+_LEAST_LIKENESS = 0.8
 
 
 def without_controls(text: str) -> str:
@@ -108,3 +112,15 @@ def folded_words(text: str) -> list[str]:
 def name_key(name: str) -> str:
     """Return a key shared by names that differ only in case, accents, spaces and punctuation."""
     return "".join(_KEPT_IN_KEYS.findall(folded(name))) or name
+
+
+def near_miss(wanted: str, known: Sequence[str]) -> str | None:
+    """Return a known value that is a typing error away, or that begins with all of `wanted`.
+
+    Values with other digits, like two sizes or two codes, are never near.
+    """
+    digits = re.findall(r"\d+", wanted)
+    known = [each for each in known if re.findall(r"\d+", each) == digits]
+    longer = (each for each in known if re.match(rf"{re.escape(wanted)}[\W_]", each))
+    close = difflib.get_close_matches(wanted, known, 1, _LEAST_LIKENESS)
+    return close[0] if close else next(longer, None)

@@ -2,6 +2,8 @@
 // The run's data, and the small parts that every view is built from.
 // Titles and names are users' text. They enter the page as text nodes only.
 
+const LIMITS = /* limits */ {}; // page.py fills them in.
+
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const isRest = (topic) => topic.flags.includes("background");

@@ -1,12 +1,10 @@
 // One topic or theme: its figures, its flags, what curation did to it, its trend and its items.
 
-const NOISE = "It is unsteady (steadiness under 0.6) or incoherent (NPMI of its 5 top items at most 0.05), and does not beat popularity by 3 standard errors.";
-// Runs before format 3 did not record which figure decided a flag.
 const FLAGS = {
   background: () => ["It holds what fits no other topic, so it has no theme and no members."],
-  duplicate: (topic) => ["It is nearly the same as ", link(topic.nearest), ". ", topic.why ?? `Their cosine is ${topic.cosine.toFixed(2)}, and should be under 0.8.`],
-  spare: (topic) => ["It is hardly used, and looks like noise. ", topic.why ?? `Its share is ${percent(topic.share)}, under ${percent(0.2 / topics.length)}. ${NOISE}`],
-  junk: (topic) => ["It looks like noise, so do not plan by it. ", topic.why ?? NOISE],
+  duplicate: (topic) => ["It is nearly the same as ", link(topic.nearest), ". ", topic.why ?? ""],
+  spare: (topic) => ["It is hardly used, and looks like noise. ", topic.why ?? ""],
+  junk: (topic) => ["It looks like noise, so do not plan by it. ", topic.why ?? ""],
   hidden: () => ["The curation file keeps it out of users' profiles, and it has no members. Its items can still be recommended."],
 };
 const SEEDS_SHOWN = 8;
@@ -41,7 +39,7 @@ function factsOf(subject) {
     members !== null && ["Members", number(members), subject.topics ? "users in any of its topics" : "users who favour it"],
     move && isNews(subject) && [move[1] > move[0] ? "Rising" : "Falling", percent(move[1]), `of late, from ${percent(move[0])}`],
     (npmi ?? null) !== null && ["Coherence", npmi.toFixed(2), "0 is chance, 1 is best"],
-    (steadiness ?? null) !== null && ["Steadiness", steadiness.toFixed(2), "0.6 or more is steady"],
+    (steadiness ?? null) !== null && ["Steadiness", steadiness.toFixed(2), `${LIMITS.steady} or more is steady`],
   ].filter(Boolean).map(([name, value, meaning]) => element("div", element("dt", name), element("dd", value, " ", element("small", meaning))));
 }
 

@@ -1,8 +1,6 @@
 // What a search finds: items, themes, and topics that match strongly or weakly.
 
-const STRONG_PART = 0.25; // of the topic's activity that the matching items are
-const STRONG_HOLD = 0.33; // or of the matching items' activity that the topic holds
-const WEAK = 0.02; // of either
+const { strongPart: STRONG_PART, strongHold: STRONG_HOLD, weak: WEAK } = LIMITS;
 const named = [...themes, ...topics];
 let wordIndex;
 

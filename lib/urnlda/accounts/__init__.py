@@ -1,0 +1,1 @@
+"""What became of the input and of each step, for the log and for the manifest."""

@@ -1,0 +1,1 @@
+"""Choosing the users who are likeliest to take some items next."""

@@ -1,0 +1,1 @@
+"""The checks that refuse a run which is clearly worse than the earlier ones."""

@@ -1,0 +1,257 @@
+"""What the jobs that publish share: a run is published once, whole, however often it is tried."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple, NoReturn
+
+from urnlda.dataflow.engine import Engine
+from urnlda.dataflow.files import writing
+from urnlda.dataflow.outages import is_disk_full
+from urnlda.dataflow.progress import Stages
+from urnlda.errors import GateError, OutputError, TemporaryError, UrnldaError
+from urnlda.gate.verdict import findings
+from urnlda.notices import kept_warnings, warn
+from urnlda.publishing.folder import Folder
+from urnlda.publishing.lock import locked
+from urnlda.publishing.retention import apply_retention
+from urnlda.publishing.staging import Staging
+from urnlda.settings import Settings
+from urnlda.stored.documents import LATEST, MANIFEST, checked_run_id
+from urnlda.stored.manifest import Manifest, blank_manifest, difference
+from urnlda.tables.registry import TABLES
+
+log = logging.getLogger(__name__)
+
+_PHASES = {
+    "read": ("open", "scan_events", "deal_users", "scan_edges"),
+    "train": ("choose_topics", "sweeps"),
+    "write": ("assemble_model", "learn_ranking", "item_tables", "user_tables", "page"),
+}
+
+
+class Target(NamedTuple):
+    """Where a run goes."""
+
+    folder: str
+    run_id: str | None = None
+    replace: bool = False
+    force: bool = False  # past the gate
+
+
+class PublishedRun(NamedTuple):
+    """A published run's folder and manifest."""
+
+    path: str
+    manifest: Manifest
+
+
+class Attempt:
+    """One try at a run. A job writes a draft in `staging` if it `must_build`, and publishes it."""
+
+    def __init__(
+        self, engine: Engine, target: Target, kind: str, settings: Settings, warnings: list[str]
+    ) -> None:
+        self.warnings = warnings
+        self.folder = Folder(engine.files(target.folder), target.folder)
+        self.staging = Staging(self.folder, checked_run_id(target.run_id))
+        self.stage = Stages(engine.driver, engine)
+        self.engine, self.target, self.kind, self.settings = engine, target, kind, settings
+        self._request = blank_manifest(self.staging.run_id, kind, settings)
+        with writing(self.folder.path):
+            self._was_finished = self.staging.finished()
+            self._require_kind()
+        self._require_same_catalog()
+        self._catalog = engine.catalog(settings.output.table) if settings.output.table else None
+        if self._catalog and kind != "train":
+            self._catalog.require_untrained(self.staging.run_id)
+        self.result: PublishedRun
+        """The run, once this attempt or another has published it."""
+
+    @property
+    def must_build(self) -> bool:
+        return self.target.replace or not self._was_finished
+
+    def request(self, inputs: Manifest) -> Manifest:
+        """Note what this run is made from, and return that first part of its manifest.
+
+        A run of this id that has the same part is taken for this one.
+        """
+        self._request = self._request | inputs
+        return self._request
+
+    def runs_to_match(self) -> list[Manifest]:
+        """List the runs whose inputs this one needs too: the one it replaces, and the latest."""
+        return [each for each in (self._was_finished, self.folder.latest()) if each]
+
+    def _require_kind(self) -> None:
+        named, kind = self.folder.latest(), self.kind
+        if named and named["kind"] != kind:
+            raise OutputError(
+                f"{self.folder.path} holds runs of `{named['kind']}`, and one folder holds one "
+                f"kind. Give `{kind}` an --output of its own."
+            )
+
+    def repair_folder(self) -> None:
+        if self.folder.needs_repair():
+            with writing(self.folder.path), locked(self.folder):
+                self.folder.repair()
+            self._require_kind()
+
+    def refuse(self, manifest: Manifest, compared_with: str) -> NoReturn:
+        """Keep the evidence of a run that the gate refused, and end the job."""
+        evidence = self.staging.keep_evidence(manifest | self._timings())
+        raise GateError(
+            f"The gate refused this run, compared with {compared_with}: "
+            f"{findings(manifest['gate'])}. See {evidence}. Fix the input and run it again, or add "
+            "--force-publish."
+        )
+
+    def publish(self, manifest: Manifest) -> None:
+        """Publish the draft, or find the run published already from the same input and settings."""
+        with locked(self.folder) as require_lock:
+            if not self.target.replace and (finished := self.staging.finished()):
+                published = self._confirm(finished, require_lock)
+            else:
+                published = self._publish_draft(manifest, require_lock)
+        self.result = PublishedRun(self.staging.run_path, published)
+
+    def yields_to_winner(self) -> bool:
+        """After a failure, take the result of another attempt that has just published this run.
+
+        The first attempt to publish clears the staging of all, and so makes the others fail.
+        """
+        winner = self.staging.finished()
+        if not winner or winner["created"] == self.staging.created or winner == self._was_finished:
+            return False
+        if difference(winner, self._request):
+            return False
+        log.info("Another attempt has published %s.", self.staging.run_path)
+        self.staging.discard()
+        self.result = PublishedRun(self.staging.run_path, winner)
+        return True
+
+    def _timings(self) -> Manifest:
+        seconds = self.stage.seconds
+        phases = {
+            name: [seconds[each] for each in own if each in seconds]
+            for name, own in _PHASES.items()
+        }
+        timings = {name: round(sum(own), 2) for name, own in phases.items() if own}
+        return {"timings": timings, "stages": dict(seconds)}
+
+    def _confirm(self, finished: Manifest, require_lock: Callable[[], None]) -> Manifest:
+        path = self.staging.run_path
+        if other := difference(finished, self._request):
+            raise OutputError(
+                f"{path} is already published, from {other}. "
+                "Give another --run-id, or add --replace."
+            )
+        log.info("%s is already published, from this input and settings.", path)
+        copied = self._copied_to_catalog(finished, path, require_lock)
+        if copied != finished:
+            self.folder.write(f"{self.staging.run_id}/{MANIFEST}", copied)
+        require_lock()
+        self.staging.settle(copied)
+        return copied
+
+    def _publish_draft(self, manifest: Manifest, require_lock: Callable[[], None]) -> Manifest:
+        folder, staging = self.folder, self.staging
+        staging.require_whole(manifest)
+        self._require_kind()
+        self._require_free_ids(manifest)
+        staging.delete_unfinished_files()
+        manifest = manifest | self._timings() | {"user_data": _with_user_data(manifest["tables"])}
+        manifest.setdefault("warnings", list(self.warnings))  # A page has shown those of `train`.
+        manifest = self._copied_to_catalog(manifest, staging.draft_path, require_lock)
+        manifest = self._without_stale_copies(manifest, staging.finished() or {})
+        manifest = staging.publish(manifest, require_lock)
+        is_latest = (folder.read_if_ours(LATEST) or {}).get("run_id") == staging.run_id
+        log.info("Published %s%s", staging.run_path, "" if is_latest else ", as a backfill only.")
+        try:
+            require_lock()
+            apply_retention(folder, self.settings.output, staging.run_id)
+        except (OSError, UrnldaError) as error:
+            warn("Old runs could not be removed: " + str(error).partition("\n")[0])
+        return manifest
+
+    def _require_same_catalog(self) -> None:
+        """Refuse to replace a run whose copies in a catalog would stay as they are."""
+        copies = self._was_finished["catalog_tables"] if self._was_finished else []
+        schemas, given = {each.rpartition(".")[0] for each in copies}, self.settings.output.table
+        if self.target.replace and schemas and given is None:
+            raise OutputError(
+                f"{self.staging.run_path} was also written to {min(schemas)}, where its old rows "
+                f"would stay. Give --output-table {min(schemas)} again, or --output-table none."
+            )
+
+    def _without_stale_copies(self, manifest: Manifest, replaced: Manifest) -> Manifest:
+        """Clear the replaced run's copies in this schema, and go on listing those elsewhere."""
+        for copy in {*replaced.get("catalog_tables", ())} - {*manifest["catalog_tables"]}:
+            schema, _, name = copy.rpartition(".")
+            if self._catalog and schema == self.settings.output.table and name in TABLES:
+                self._catalog.clear(name, self.staging.run_id)
+        own = f"table:{self.settings.output.table}."
+        copies = (each for each in replaced.get("user_data", ()) if each.startswith("table:"))
+        if stale := [each for each in copies if own != each[: each.rfind(".") + 1]]:
+            warn(f"The replaced run's rows are still in {', '.join(stale)}. Drop them.")
+        return manifest | {"user_data": [*manifest["user_data"], *stale]}
+
+    def _require_free_ids(self, manifest: Mapping[str, Any]) -> None:
+        issued = self.folder.next_ids() if self.kind == "train" else {}
+        for key, next_id in issued.items():
+            if manifest[key] > manifest[key.replace("next", "first_new")] < next_id:
+                raise TemporaryError(
+                    f"Another run in {self.folder.path} has just taken this one's new topic ids or "
+                    "theme ids. Run the same command again."
+                )
+
+    def _copied_to_catalog(
+        self, manifest: Manifest, path: str, require_lock: Callable[[], None]
+    ) -> Manifest:
+        """Copy the tables that the catalog lacks, and return a manifest that lists them."""
+        schema, copies = self.settings.output.table, manifest["catalog_tables"]
+        names = [name for name in manifest["tables"] if f"{schema}.{name}" not in copies]
+        if not (self._catalog and names):
+            return manifest
+        for name in names:
+            require_lock()
+            self._catalog.copy(f"{path}/{name}", name, manifest["run_id"])
+        require_lock()
+        user_data = [f"table:{schema}.{name}" for name in _with_user_data(names)]
+        return manifest | {
+            "catalog_tables": [*copies, *(f"{schema}.{name}" for name in names)],
+            "user_data": [*manifest["user_data"], *user_data],
+        }
+
+
+@contextmanager
+def attempt(engine: Engine, target: Target, kind: str, settings: Settings) -> Iterator[Attempt]:
+    """Try a run. A failure that a rerun may get past leaves its checkpoint behind."""
+    with kept_warnings() as warnings:
+        run = Attempt(engine, target, kind, settings, warnings)
+        with _failures_handled(run), run.staging.running():
+            if settings.training.engine == "spark":
+                engine.require_reach(run.staging.record_path, "--output")
+            run.repair_folder()
+            yield run
+
+
+@contextmanager
+def _failures_handled(run: Attempt) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, UrnldaError) and not isinstance(error, TemporaryError):
+            raise
+        if is_disk_full(error):
+            raise TemporaryError(
+                f"A disk is full: that of {run.folder.path}, or Spark's scratch space. "
+                "Free some room, and run the same command again."
+            ) from None
+        if not run.yields_to_winner():
+            raise
+
+
+def _with_user_data(names: Iterable[str]) -> list[str]:
+    return [name for name in names if TABLES[name].holds_user_data]

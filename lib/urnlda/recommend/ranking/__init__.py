@@ -1,0 +1,1 @@
+"""Learning a ranking, and choosing between it and the fixed mix."""

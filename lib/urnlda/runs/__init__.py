@@ -1,1 +1,0 @@
-"""A run in its output folder: the attempt, history, gate, staging, lock and retention."""

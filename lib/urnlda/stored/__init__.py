@@ -1,0 +1,1 @@
+"""The stored format: its documents, their one upgrade, and the reader of a model."""

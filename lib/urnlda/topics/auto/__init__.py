@@ -1,0 +1,1 @@
+"""`--topics auto`: finding which topics a log has."""
