@@ -130,7 +130,7 @@ def with_aisles(aisle, rows):
 
 def test_no_ban_lapses_by_way_of_a_lag_another_edit_a_large_move_or_many_blanks():
     assert job("train", items=with_aisles("Fruit", range(101, 120))) == 2
-    assert job("train", items=with_aisles(None, [*range(80), 100])) == 2
+    assert job("train", items=with_aisles(None, [*range(10, 80), 100])) == 2
     with_rules(RULES.replace("Health", "Books"))
     assert job("train", items=with_aisles("Aisle nine", range(115, 120))) == 2
     assert job("train", items=saved(ITEMS[:100])) == 0
