@@ -2,6 +2,7 @@
 
 import logging
 import operator
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from urnlda.dataflow.blocks import Blocks, Result
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.frames import is_list
-from urnlda.inputs.columns import WantedColumn, optional
+from urnlda.inputs.columns import WantedColumn, fold, optional
 from urnlda.inputs.faults import (
     KEPT,
     Ids,
@@ -32,6 +33,15 @@ from urnlda.settings import Settings
 from urnlda.values.ids import TEXT
 
 log = logging.getLogger(__name__)
+
+# These go by a column's name. Its values would not tell a genre from a supplier or a price band.
+_TITLE = re.compile(r"(item|product|display|app|movie|film|game|book|thread|article)?(title|name)")
+_CATEGORY = re.compile(
+    r"(item|product|main|primary|prime|top|parent)?(sub)?"
+    r"(category|categories|genres?|tags?|department|aisle|section|forum|(?<=product)type)"
+    r"(names?|path|list)?(l|level)?\d?"
+)
+_TEXT = re.compile(r"(item|product|short)?(text|description|summary|overview|synopsis|keywords)")
 
 
 def open_items(
@@ -64,6 +74,28 @@ def read_items(
     if tally.dropped:
         log.info("Rows dropped from the %s: %s.", role, describe(tally.dropped))
     return chunks.map(lambda chunk: chunk[0]), tally
+
+
+class DescribingColumns(NamedTuple):
+    """The columns of a catalogue that say what its items are, as the catalogue spells them."""
+
+    title: str | None
+    categories: list[str]  # each holds a category, a path of them, or tags
+    texts: list[str]  # descriptions
+
+
+def describing_columns(engine: Engine, table: Table, settings: Settings) -> DescribingColumns:
+    """Find a catalogue's title, categories and descriptions by their names. No row is read."""
+    given = settings.items.title_col
+    title = optional(given, ["title", settings.events.title_col], "--set items.title_col")
+    source = open_items(engine, table, "items", settings, title=title)
+
+    def named(pattern: re.Pattern[str]) -> list[str]:
+        return sorted(each for each in source.unused if pattern.fullmatch(fold(each)))
+
+    others = named(_TITLE) if given is None else []
+    found = source.columns.get("title") or min(others, key=len, default=None)
+    return DescribingColumns(found, named(_CATEGORY), named(_TEXT))
 
 
 class ItemTitles(NamedTuple):
