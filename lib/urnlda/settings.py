@@ -29,6 +29,7 @@ from urnlda.errors import SettingsError
 
 MIN_WARM_SWEEPS = 8
 # What an unset setting stands for, where the job has no reason to choose another value.
+USUAL_TOPICS, USUAL_STRENGTH = 50, 1.0
 USUAL_ALPHA_SUM, USUAL_BETA, USUAL_MIN_COUNT = 5.0, 0.01, 0.05
 USUAL_SWEEPS, USUAL_WARM_BLEND, USUAL_CHECKPOINT_EVERY = 400, 0.8, 40
 _MOST_LEARNT_EDGES = 20_000_000
@@ -269,8 +270,8 @@ class GraphSettings(_Section):
     """The column of that neighbour."""
     weight_col: TextOrOff | None = None
     """The column of similarities. Unset, `weight` is used if it is there, else all are equal."""
-    strength: Real = Field(default=1.0, ge=0, le=100)
-    """μ: an item with N tokens borrows μ·√N from its neighbours. 0 trains without the graph."""
+    strength: Real | None = Field(default=None, ge=0, le=100)
+    """μ: an item with N tokens borrows μ·√N from its neighbours. Unset, a trial chooses it."""
     smoothing: Literal["adaptive", "fixed"] = "adaptive"
     """For `urn`: borrow by `strength`, or by `share` as in the Graph Sampler's Eq. 17."""
     share: Real = Field(default=0.1, ge=0, le=0.99)
@@ -280,17 +281,21 @@ class GraphSettings(_Section):
     acceptance: Literal["smoothed", "literal"] = "smoothed"
     """For `graph-mh`: test against the smoothed counts, or against plain LDA's."""
 
+    def at(self, strength: float) -> Self:
+        return self.model_copy(update={"strength": strength})
+
     def use_by(self, sampler: str) -> GraphUse:
         if sampler == "graph-mh" or (sampler == "urn" and self.smoothing == "fixed"):
             return GraphUse("fixed", self.share, "graph.share")
-        return GraphUse("adaptive", self.strength if sampler == "urn" else 0.0, "graph.strength")
+        strength = USUAL_STRENGTH if self.strength is None else self.strength
+        return GraphUse("adaptive", strength if sampler == "urn" else 0.0, "graph.strength")
 
 
 class ModelSettings(_Section):
     """The model and its priors."""
 
-    topics: Annotated[int | Literal["auto"], _auto_or_between(1, MAX_TOPICS)] = 50
-    """The number of topics, from 1 to 20,000. With `auto`, the job chooses."""
+    topics: Annotated[int | Literal["auto"], _auto_or_between(1, MAX_TOPICS)] = "auto"
+    """From 1 to 20,000. With `auto`, the job chooses. Unset with another sampler than urn, 50."""
     alpha_sum: Real | None = Field(default=None, ge=1e-3, le=1e5)
     """The sum of α over topics. Lower gives each user fewer topics. Unset: 5, or `auto` chooses."""
     beta: Real | None = Field(default=None, ge=1e-7, le=100)
@@ -304,9 +309,8 @@ class ModelSettings(_Section):
 
     @property
     def count(self) -> int:
-        """The number of topics, for a caller that has ruled out `auto`."""
-        assert self.topics != "auto"
-        return self.topics
+        """The number of topics, for a fit that cannot wait for `auto` to choose it."""
+        return USUAL_TOPICS if self.topics == "auto" else self.topics
 
 
 class TrainingSettings(_Section):
@@ -317,7 +321,7 @@ class TrainingSettings(_Section):
     shards: Whole = Field(default=4, ge=1, le=20_000)
     """For `graph-mh`: groups of users that see each other's changes only between sweeps."""
     sweeps: Whole | None = Field(default=None, ge=1, le=1_000_000)
-    """Passes over the tokens. The model is the mean of the later half. Unset, 400."""
+    """Passes over the tokens. The model is the mean of the later half. Unset, the job decides."""
     seed: Whole = Field(default=0, ge=0, lt=2**63)
     """The same seed gives the same tables."""
     engine: Literal["spark", "local"] = "spark" if find_spec("pyspark") else "local"
@@ -337,7 +341,7 @@ class TrainingSettings(_Section):
     warm_sweeps: Whole | None = Field(default=None, ge=MIN_WARM_SWEEPS, le=1_000_000)
     """Sweeps after a warm start. Unset, a fifth of `sweeps`, or 24 to 80 if that is unset too."""
     sample_tokens: Whole = Field(default=2_000_000, ge=1, le=MAX_TOKENS_PER_BLOCK)
-    """`--topics auto` and the ranking learn on a sample of users with about this many tokens."""
+    """The start, `auto` and the ranking learn on a sample of users with about this many tokens."""
     warm_blend: Real | None = Field(default=None, ge=0, le=0.99)
     """The last model's share after a warm start. Unset: 0.8, or more on an unchanged log."""
 
@@ -571,6 +575,16 @@ class Settings(_Section):
     @property
     def graph_use(self) -> GraphUse:
         return self.graph.use_by(self.training.sampler)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _other_samplers_have_a_number(cls, given: Any) -> Any:
+        if (
+            isinstance(given, dict)
+            and dict(given.get("training", {})).get("sampler", "urn") != "urn"
+        ):
+            return given | {"model": {"topics": USUAL_TOPICS} | dict(given.get("model", {}))}
+        return given
 
     @model_validator(mode="after")
     def _auto_has_its_sampler(self) -> Self:

@@ -191,6 +191,7 @@ def edges_account(graph: Graph, corpus: Corpus) -> EdgesAccount:
     return {
         **account,
         "rows_from_items_without_events": graph.tally.counts["cold"],
+        "made_from": list(graph.columns),
         "item_coverage": items,
         "token_coverage": tokens,
     }

@@ -112,6 +112,7 @@ def training_metrics(
         "log_likelihood_by_sweep": {str(sweep): value for sweep, value in fit.trace},
         "alpha_sum": sum(summary.alpha),
         "beta": summary.beta,
+        "graph_strength": summary.graph_trial.strength if summary.graph_trial else None,
         "items_from_graph": summary.items - model.catalogue.observed,
         "topics": len(summary.topic_ids),
         "topic_changes": dict(sorted(Counter(link.change for link in topics.links).items())),

@@ -22,6 +22,7 @@ from urnlda.inputs.feature_columns import read_features
 from urnlda.inputs.items import open_items, read_items
 from urnlda.inputs.sources import Table
 from urnlda.kernels.arrays import BoolArray, Float32Array
+from urnlda.model.catalogue import Catalogue
 from urnlda.settings import Settings
 from urnlda.values.ids import typed_ids
 
@@ -34,9 +35,17 @@ _MARKER = "_urnlda_graph.json"
 
 
 def from_items(
-    engine: Engine, table: Table, kind: str, names: Sequence[str], settings: Settings
+    engine: Engine,
+    table: Table,
+    kind: str,
+    names: Sequence[str],
+    settings: Settings,
+    trained: Catalogue | None = None,
 ) -> pa.Table:
-    """Link items by the columns `names`, read as one: texts and vectors end to end, tags pooled."""
+    """Link items by the columns `names`, read as one: texts and vectors end to end, tags pooled.
+
+    Of equally near neighbours, those with the most tokens in `trained` are taken.
+    """
     if kind == "embedding":
         require_extra("faiss", "embeddings", "--from embedding")
 
@@ -75,6 +84,9 @@ def from_items(
     log.info(f"Items: read {len(order) + left_out.total():,} rows and kept {len(order):,}.")
     if left_out:
         log.info("  Rows dropped in all: %s.", describe(left_out))
+    if trained:
+        numbers = trained.numbers(rows["item_key"].take(order).combine_chunks())
+        order = order[np.argsort(-np.append(trained.tokens, 0)[numbers], kind="stable")]
     ids = typed_ids(rows["item_key"].take(order).combine_chunks(), tally.id_type("item_id"))
     features = rows["feature"].take(order)
     del rows

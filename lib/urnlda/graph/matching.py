@@ -81,6 +81,7 @@ class Graph(NamedTuple):
     digests: list[int]
     is_covered: BoolArray
     cold_keys: pa.Array  # rising: the ids that have edges and no tokens, and are not excluded
+    columns: Sequence[str] = ()  # of the catalogue, if the run made the graph from those
 
     @property
     def observed_rows(self) -> int:

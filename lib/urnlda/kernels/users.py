@@ -10,9 +10,6 @@ from urnlda.kernels.cells import FIXED_POINT
 from urnlda.kernels.draws import below, derive
 from urnlda.kernels.jit import kernel
 
-_NO_HASH = np.uint64(2**64 - 1)
-_COMMONEST = 10  # items have no say, as one that is in every basket could draw all to one topic
-
 
 class UserBlock(NamedTuple):
     """Some users' tokens, user after user, and within a user by item."""
@@ -36,21 +33,6 @@ def random_topics(block: UserBlock, topics: int, key: np.uint64) -> UInt16Array:
         for token in range(start, block.starts[user + 1]):
             z[token] = below(derive(bits, (token - start) % start_topics), topics)
     return z
-
-
-@kernel
-def group_alike(block: UserBlock, z: UInt16Array, topics: int, key: np.uint64) -> None:
-    """Move three users in four to the topic of their item of least hash.
-
-    Users who share items then tend to start together.
-    """
-    for user in range(len(block.keys)):
-        start, end, least = block.starts[user], block.starts[user + 1], _NO_HASH
-        for row in block.rows[start:end]:
-            if block.items[row] >= _COMMONEST:
-                least = min(least, derive(key, block.items[row]))
-        if least != _NO_HASH and below(derive(key, block.keys[user]), 4) > 0:
-            z[start:end] = below(derive(least, 0), topics)
 
 
 @kernel

@@ -22,9 +22,10 @@ from urnlda.model.item_blocks import join_model_rows
 from urnlda.pipelines.job_engine import job_engine, own_temporary_folder
 from urnlda.pipelines.reading import Sources, read_inputs
 from urnlda.settings import Settings
+from urnlda.training.cold_start import cold_start, cold_sweeps
 from urnlda.training.resumable import CheckpointFolders, sweep_resumably
+from urnlda.training.sampled_log import sampler_of_users
 from urnlda.training.sweep_settings import SweepSettings
-from urnlda.training.warm import InitialState
 from urnlda.values.item_lists import take_rows
 from urnlda.values.pair_sums import MAX_WEIGHT
 
@@ -71,14 +72,14 @@ class LDA(Estimator[LDAModel], LDAParams, DefaultParamsReadable["LDA"], DefaultP
         inputs = read_inputs(
             engine, Sources(as_events(dataset, self.getFeaturesCol()), graphs), settings
         )
-        items, topics, *_ = sweep_resumably(
-            engine,
-            inputs.corpus,
-            inputs.graph,
-            InitialState(SweepSettings.of(settings)),
-            settings,
-            resuming,
+        corpus, graph, training = inputs.corpus, inputs.graph, settings.training
+        sweeps = SweepSettings.of(settings)._replace(
+            sweeps=cold_sweeps(training, corpus.sizes.total_tokens)
         )
+        initial = cold_start(
+            engine.driver, corpus, sampler_of_users(corpus, graph), sweeps, training
+        )
+        items, topics, *_ = sweep_resumably(engine, corpus, graph, initial, settings, resuming)
         terms = inputs.corpus.catalogue.ids().to_numpy().astype(np.int64)
         rows, order = join_model_rows(items.blocks.collect()).topics, np.argsort(terms)
         return TermTopics(terms[order], take_rows(rows, order), topics.arrays, size)

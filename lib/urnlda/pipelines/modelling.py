@@ -19,14 +19,14 @@ from urnlda.settings import Settings
 from urnlda.stored.blocked_model import BlockedModel
 from urnlda.stored.earlier_models import EarlierModels
 from urnlda.stored.model_settings import StoredEventSettings, StoredRecommendSettings
-from urnlda.stored.summary import Summary
+from urnlda.stored.summary import GraphTrial, Summary
 from urnlda.topics.curation import Curation
 from urnlda.topics.initial_topics import InitialTopics, initial_topics
 from urnlda.topics.published_topics import NameTexts, PublishedTopics, finish_topics
 from urnlda.topics.themes import with_themes
-from urnlda.training.restarts import is_worth_restarts
+from urnlda.training.graph_trial import try_graph
 from urnlda.training.resumable import CheckpointFolders, sweep_resumably
-from urnlda.training.sampled_log import SampledLog
+from urnlda.training.sampled_log import SampledLog, sampler_of_users
 from urnlda.training.trainer import TrainedModel
 from urnlda.values.times import from_micros
 
@@ -57,9 +57,19 @@ def make_model(
     require_known(inputs.candidates, inputs.catalogue)
     if inputs.rules:
         require_matches(inputs.rules.file, earlier.with_ids)
+    samples = sampler_of_users(corpus, inputs.graph)
+    with stage("try_graph"):
+        last = earlier.start.summary.graph_trial if earlier.start else None
+        trial = try_graph(inputs.graph, corpus.sizes.total_tokens, samples, last, settings)
+        tried = (
+            settings.model_copy(update={"graph": settings.graph.at(trial.strength)})
+            if trial
+            else settings
+        )
     with stage("choose_topics"):
-        sampled = _sample_if_needed(inputs, settings)
-        initial = initial_topics(threads, corpus, sampled, earlier, curation, settings)
+        initial = initial_topics(threads, corpus, samples, earlier, curation, tried)
+        needs_sample = settings.recommend.is_learnt or settings.topics.themes
+        sampled = samples(settings.training.sample_tokens) if needs_sample else None
     with stage("sweeps"):
         origin = initial.origin and initial.origin.identity
         resuming = resuming._replace(
@@ -76,23 +86,13 @@ def make_model(
         topics = with_themes(topics, sample, earlier, curation, inputs.name_texts, settings)
         split = _split_if_learnt(inputs, sampled, settings)
         linked = _with_neighbours(inputs, trained, topics, settings, is_learnt=bool(split))
-        model = _model(
-            inputs, topics, linked, _stored_rules(inputs, topics, earlier), run_id, settings
-        )
+        rules = _stored_rules(inputs, topics, earlier)
+        model = _model(inputs, topics, linked, rules, trial, run_id, settings)
     with stage("learn_ranking"):
         links, sweeps = sampled.links if sampled else None, initial.state.settings
         lesson = RankingSample(split, links, sweeps) if split else None
         ranking = choose_ranking(model, corpus, inputs.calendar, lesson, earlier, threads)
     return ModelAndSteps(ranking.applied_to(model), initial, trained, topics, linked, ranking)
-
-
-def _sample_if_needed(inputs: Inputs, settings: Settings) -> SampledLog | None:
-    is_trained_on = settings.model.topics == "auto" or settings.recommend.is_learnt
-    is_restarted = is_worth_restarts(settings, inputs.corpus.sizes.total_tokens)
-    if not (is_trained_on or is_restarted or settings.topics.themes):
-        return None
-    graph, most = inputs.graph if is_trained_on else None, settings.training.sample_tokens
-    return SampledLog.of(inputs.corpus, graph, most, "training.sample_tokens")
 
 
 def _split_if_learnt(
@@ -125,6 +125,7 @@ def _model(
     topics: PublishedTopics,
     linked: LinkedItems,
     rules: StoredRules | None,
+    trial: GraphTrial | None,
     run_id: str,
     settings: Settings,
 ) -> BlockedModel:
@@ -138,6 +139,7 @@ def _model(
         per_profile=settings.topics.per_profile,
         item_level=settings.items.level_col,
         rules=rules,
+        graph_trial=trial,
         has_candidates=inputs.candidates is not None,
     )
     is_listed = inputs.catalogue.allowed(inputs.candidates, None)

@@ -15,6 +15,7 @@ from urnlda.dataflow.blocks import Blocks
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.progress import Stages
 from urnlda.errors import SettingsError
+from urnlda.graph.from_catalogue import catalogue_graph
 from urnlda.graph.matching import Graph, read_graph, with_cold_items, without_personal_items
 from urnlda.inputs.edges import open_edges
 from urnlda.inputs.events import Calendar, EventLog, Events, calendar_of, open_events, read_events
@@ -139,13 +140,19 @@ def read_inputs(
     of_events = input_accounts.corpus_account(events, corpus, event_log.source.columns.get("title"))
     check_leading_items(corpus.catalogue, public, settings.events)
     input_accounts.say_titles(listed and listed.column, of_events["title_column"])
-    graph = None
-    if edges:
-        with stage("scan_edges"):
-            graph = read_graph(edges, corpus.catalogue, event_log.excluded, levels, settings)
-            if settings.events.min_users_per_item != 1:
-                theirs = events.totals.of_excluded_users
-                graph = without_personal_items(graph, corpus, theirs, public)
+    with stage("scan_edges"):
+        if listed and not edges and "edges" not in sources.off:
+            graph = catalogue_graph(
+                engine, sources.items, listed, corpus.catalogue, event_log.excluded, settings
+            )
+        else:
+            graph = (
+                read_graph(edges, corpus.catalogue, event_log.excluded, levels, settings)
+                if edges
+                else None
+            )
+        if graph and settings.events.min_users_per_item != 1:
+            graph = without_personal_items(graph, corpus, events.totals.of_excluded_users, public)
 
     catalogue = with_cold_items(corpus.catalogue, graph)
     in_log = events.totals.titles

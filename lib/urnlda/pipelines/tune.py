@@ -1,17 +1,15 @@
 """The `tune` job. The trials run on the driver's threads."""
 
 from urnlda.dataflow.engine import Engine
-from urnlda.errors import SettingsError
 from urnlda.pipelines.reading import Sources, read_inputs
-from urnlda.settings import Settings
+from urnlda.settings import Settings, resolve
 from urnlda.training.sampled_log import SampledLog
 from urnlda.tuning.search import TuningResult, search_settings
 from urnlda.tuning.validation import Validation
 
 
 def tune(engine: Engine, sources: Sources, settings: Settings) -> TuningResult:
-    if settings.model.topics == "auto":
-        raise SettingsError("tune searches from a number of topics. Give one, or leave it out.")
+    settings = resolve(settings, {"model.topics": settings.model.count})
     inputs = read_inputs(engine, sources, settings)
     sampled = SampledLog.of(
         inputs.corpus, inputs.graph, settings.tune.max_tokens, "tune.max_tokens"

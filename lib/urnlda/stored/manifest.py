@@ -98,6 +98,7 @@ class EventsAccount(RowsAccount):
 
 class EdgesAccount(RowsAccount):
     rows_from_items_without_events: int
+    made_from: list[str]  # the catalogue's columns, or none for --edges
     item_coverage: float
     token_coverage: float
 
@@ -121,6 +122,7 @@ class Metrics(TypedDict, total=False):
     log_likelihood_by_sweep: dict[str, float]
     held_out: HeldOutGain | None
     alpha_sum: float
+    graph_strength: float | None  # as a trial chose it
     beta: float
     items_from_graph: int
     topics: int
@@ -286,7 +288,7 @@ def difference(finished: Manifest, wanted: Manifest) -> str | None:
         settings = settings_of(manifest)
         shaping = settings.shaping()
         for section, key in (name.split(".") for name in finished.get("perhaps_unset", ())):
-            if shaping[section][key] is None:
+            if shaping[section][key] == Settings().shaping()[section][key]:
                 shaping[section][key] = finished["settings"][section][key]
         if manifest.get("kind") == "audience":  # The targets go by their content.
             shaping["audience"] = settings.audience.model_dump(exclude={"id_col"})

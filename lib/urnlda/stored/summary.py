@@ -167,6 +167,14 @@ class TopicSet(TopicNumbers):
         return largest(np.where(self.is_shown, weights, -1), min(count, self.is_shown.sum()))
 
 
+class GraphTrial(BaseModel):
+    """The strength that a trial chose for the graph."""
+
+    strength: float = Field(ge=0)
+    tried_on: str
+    """A digest of the edges and of the log's rough size. While it holds, no trial is run."""
+
+
 class Summary(TopicSet):
     """The content of `_model/model.json`."""
 
@@ -187,6 +195,7 @@ class Summary(TopicSet):
     has_similar: bool = True
     """Whether `_model/items` lists each item's similar ones."""
     ranking_test: RankingTest | None = None
+    graph_trial: GraphTrial | None = None
 
     @model_validator(mode="after")
     def _settings_are_usable(self) -> Self:

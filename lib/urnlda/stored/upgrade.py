@@ -24,6 +24,8 @@ _RECOMMEND_SINCE_FORMAT_1 = {"rows": 0, "row_items": 8, "novelty": 0.0, "similar
 # Up to format 3 a manifest has these values both where they were given and where they were not.
 _OLD_DEFAULTS = {
     "events.min_users_per_item": 1,
+    "graph.strength": 1.0,
+    "model.topics": 50,
     "model.alpha_sum": 5.0,
     "model.beta": 0.01,
     "model.min_count": 0.05,

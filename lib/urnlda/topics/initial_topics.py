@@ -1,6 +1,7 @@
-"""The topics that the sweeps start from: random ones, an earlier model's, `auto`'s, and seeds.
+"""The topics that the sweeps start from: clusters, an earlier model's, `auto`'s, and seeds.
 
 A topic has no id yet. It goes by its position in the sweeps.
+
 """
 
 import logging
@@ -11,23 +12,21 @@ import numpy as np
 import pyarrow as pa
 
 from urnlda.corpus.tokens import Corpus
-from urnlda.dataflow.blocks import Runner
+from urnlda.dataflow.threads import Threads
 from urnlda.errors import SettingsError
 from urnlda.kernels import cells
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.cells import TOPIC_BITS, Cells
 from urnlda.model.catalogue import Catalogue
-from urnlda.model.item_blocks import ModelRows
 from urnlda.notices import warn
 from urnlda.settings import MIN_WARM_SWEEPS, Settings
 from urnlda.stored.earlier_models import LEAST_OVERLAP, EarlierModel, EarlierModels
 from urnlda.topics.auto.choosing import choose_topics
 from urnlda.topics.curation import Curation, TopicEntry
 from urnlda.training import warm
-from urnlda.training.in_memory import MemoryFit
-from urnlda.training.restarts import is_worth_restarts, likeliest_fit
-from urnlda.training.sampled_log import SampledLog
-from urnlda.training.sweep_settings import SweepSettings
+from urnlda.training.cold_start import cold_start, cold_sweeps, sampled_counts
+from urnlda.training.sampled_log import SampledLog, Samples
+from urnlda.training.sweep_settings import LEAST_SWEEPS, SweepSettings
 from urnlda.training.warm import EarlierCounts, InitialState
 from urnlda.values.ids import TEXT
 
@@ -41,7 +40,6 @@ an unrelated niche takes the topic over."""
 _LEAST_SEED_BALLS = 5
 
 _SMALL_LOG = 2_000_000  # tokens, up to which the sweeps are cheap and all are run
-_LEAST_SWEEPS = 24
 _MUCH_CHANGE = 0.1  # of the tokens, from which all the sweeps are run
 _USUAL_CHANGE = 0.02  # of the tokens, from which a model moves as far as `warm_blend` lets it
 _LEAST_MOVE = 0.1  # of that distance
@@ -62,9 +60,9 @@ class _TopicsBeforeSeeds(NamedTuple):
 
 
 def initial_topics(
-    driver: Runner,
+    driver: Threads,
     corpus: Corpus,
-    sampled: SampledLog | None,
+    samples: Samples,
     earlier: EarlierModels,
     curation: Curation,
     settings: Settings,
@@ -77,17 +75,19 @@ def initial_topics(
     # The origin is blended in after a warm start, and on a rerun, which should change nothing.
     is_blended = bool(earlier.start or (origin and origin.has_same_input))
     if settings.model.topics == "auto":
-        assert sampled
+        sampled = samples(settings.training.sample_tokens)
         unseeded = _chosen(
             driver, corpus, sampled, origin, curation, settings, is_blended=is_blended
         )
-    elif sampled and not origin and is_worth_restarts(settings, corpus.sizes.total_tokens):
-        unseeded = _restarted(driver, corpus, sampled, SweepSettings.of(settings))
+    elif not origin:
+        state = cold_start(driver, corpus, samples, SweepSettings.of(settings), settings.training)
+        unseeded = _TopicsBeforeSeeds(state, {})
     else:
         is_rerun = is_blended and not earlier.start
         unseeded = _given(origin, curation, settings, is_blended=is_blended, is_rerun=is_rerun)
     state, seeded = _with_seeds(unseeded, curation, origin, earlier.replaced, corpus.catalogue)
-    sweeps = max(settings.training.sweeps_when_cold, MIN_WARM_SWEEPS if state.start.last else 1)
+    least = MIN_WARM_SWEEPS if origin or settings.model.topics == "auto" else 1
+    sweeps = max(cold_sweeps(settings.training, corpus.sizes.total_tokens), least)
     blend, tokens = settings.training.least_warm_blend, corpus.catalogue.tokens
     if earlier.start:
         sweeps = count_warm_sweeps(settings, tokens, earlier.start)
@@ -120,27 +120,8 @@ def _counts_of(origin: EarlierModel, into: Int64Array) -> EarlierCounts:
     return EarlierCounts(origin.trained.items.blocks, origin.numbers, into)
 
 
-def _sampled_counts(
-    driver: Runner, corpus: Corpus, sampled: SampledLog, fitted: MemoryFit
-) -> EarlierCounts:
-    return EarlierCounts(
-        driver.blocks([ModelRows.of_topics(fitted.items, fitted.rows)]),
-        np.arange(corpus.sizes.total_items),
-        np.arange(len(fitted.topics.share)),
-        1 / sampled.share,
-    )
-
-
-def _restarted(
-    driver: Runner, corpus: Corpus, sampled: SampledLog, settings: SweepSettings
-) -> _TopicsBeforeSeeds:
-    fitted = likeliest_fit(sampled, settings)
-    counts = [_sampled_counts(driver, corpus, sampled, fitted)]
-    return _TopicsBeforeSeeds(InitialState(settings, warm.Start(fitted.topics.arrays), counts), {})
-
-
 def _given(
-    origin: EarlierModel | None,
+    origin: EarlierModel,
     curation: Curation,
     settings: Settings,
     *,
@@ -148,8 +129,6 @@ def _given(
     is_rerun: bool,
 ) -> _TopicsBeforeSeeds:
     """Lay out the number of topics that the user gave. Seeded topics come on top of those."""
-    if not origin:
-        return _TopicsBeforeSeeds(InitialState(SweepSettings.of(settings)), {})
     ids, arrays = origin.summary.trained.topic_ids, origin.summary.trained.arrays
     count = settings.model.count + len(_seeded_ids(origin) & {*ids} & {*curation.ids})
     start = warm.Start(arrays, not is_rerun or len(ids) != count, len(ids) * is_blended)
@@ -161,7 +140,7 @@ def _given(
 
 
 def _chosen(
-    driver: Runner,
+    driver: Threads,
     corpus: Corpus,
     sampled: SampledLog,
     origin: EarlierModel | None,
@@ -178,7 +157,7 @@ def _chosen(
     start = warm.Start(
         fitted.topics.arrays, blended=chosen.carried * is_blended, background=chosen.background
     )
-    new = _sampled_counts(driver, corpus, sampled, fitted)
+    new = sampled_counts(driver, corpus, sampled, fitted.as_model)
     new = new._replace(into=np.where(positions < chosen.carried, -1, positions))
     counts = [new, _counts_of(origin, chosen.into)] if origin else [new]
     carried = {each: at for each, at in zip(ids, chosen.into.tolist(), strict=True) if at >= 0}
@@ -252,7 +231,7 @@ def count_warm_sweeps(settings: Settings, tokens: Int64Array, start: EarlierMode
     if settings.model.topics not in ("auto", len(trained.topic_ids) - seeded):
         return usual
     share = max(math.sqrt(_SMALL_LOG / tokens.sum()), _change(tokens, start) / _MUCH_CHANGE)
-    return int(np.clip(round(usual * share), _LEAST_SWEEPS, usual))
+    return int(np.clip(round(usual * share), LEAST_SWEEPS, usual))
 
 
 def warm_blend(settings: Settings, tokens: Int64Array, start: EarlierModel) -> float:

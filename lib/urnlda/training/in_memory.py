@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from urnlda.corpus.numbered import user_block
 from urnlda.corpus.tokens import Sizes
@@ -17,6 +18,7 @@ from urnlda.kernels.users import UserBlock
 from urnlda.model.item_blocks import ModelRows, join_model_rows, merged_rows
 from urnlda.settings import Settings, TrainingSettings
 from urnlda.training import averaged, warm
+from urnlda.training.clusters import cluster_users
 from urnlda.training.plan import make_plan
 from urnlda.training.step import SweepState
 from urnlda.training.sweep_settings import SweepSettings
@@ -90,6 +92,21 @@ class MemoryLog:
             graph, src, dst, weight = links.take(usable)
             self._edges = Edges(graph, self._numbers[src], self._numbers[dst], weight).distinct()
 
+    def clusters(self, settings: SweepSettings) -> MemoryModel:
+        """Return the model in which each topic has the tokens of a cluster of users."""
+        (users, items, counts), count = self._tokens, settings.topics
+        user, item = np.unique(users, return_inverse=True)[1], self._numbers[items]
+        user, item, counts = (each[counts > 0] for each in (user, item, counts))
+        has = sparse.csr_array((counts, (user, item)), (user.max() + 1, len(self._items)))
+        topic = cluster_users(has, count, settings.seed)[user]
+        summed = sparse.csr_array((counts, (item, topic)), (len(self._items), count), np.float32)
+        starts, topics = summed.indptr.astype(np.int64), summed.indices.astype(np.int32)
+        scale = 1 / np.bincount(topic, counts, count).clip(1)
+        arrays = TopicArrays(
+            np.full(count, settings.alpha_sum / count), scale, 0 * scale, settings.beta
+        )
+        return MemoryModel(self._items, ItemRows(starts, topics, summed.data), arrays)
+
     def user_blocks(self, count: int) -> list[UserBlock]:
         if count not in self._partitions:
             users, items, counts = self._tokens
@@ -131,7 +148,8 @@ class MemoryLog:
         start: warm.Start | None = None,
         watch: Watcher = _unwatched,
     ) -> MemoryFit:
-        with self.trainer(settings, last, start) as trainer:
+        """Train from the model `last`, or else from clusters of users."""
+        with self.trainer(settings, last or self.clusters(settings), start) as trainer:
             items, topics, fit, *_ = trainer.train(watch)
             return MemoryFit(
                 self._items, join_model_rows(items.blocks.collect()).topics, topics, fit

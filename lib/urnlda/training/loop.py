@@ -18,12 +18,6 @@ _MEASURE_EVERY = 10
 _SETTLED = 20  # sweeps before the priors are learnt from
 _PRUNE_EVERY = 20  # samples
 _LEAST_SAMPLES = 40  # A shorter run is pruned as if it had these, or it would keep all its noise.
-# On a large log, topics of random users begin so much alike that a short run is spent in drawing
-# them apart. A long run has the time for that, and can end the better for it.
-_LONG_RUN = 300  # sweeps
-_LARGE_LOG = 100  # tokens for each topic and sweep
-_FIRST_BETA, _MOST_BETA = 0.2, 1.0  # The first is in mean counts of an item in a topic.
-_FALL_SHARE, _FALL_SWEEPS = 0.7, 60
 
 
 class Sweeper(Protocol):
@@ -50,28 +44,22 @@ def run_sweeps(
     checkpoints: Checkpoints | None = None,
 ) -> SweepState:
     sweeps = settings.sweeps
-    fit, carried = warm.first_state(start, settings), start.carried
+    fit = warm.first_state(start, settings)
     interval = checkpoints.interval(tokens) if checkpoints else 0
     if checkpoints and checkpoints.saved:
         fit = checkpoints.saved.fit
         sweeper.resume(checkpoints, Step(settings, bounds, fit.sweeps, fit.alpha, fit.beta))
     else:
-        groups = (
-            not carried and sweeps < _LONG_RUN and tokens >= _LARGE_LOG * settings.topics * sweeps
-        )
-        first = Step(settings, bounds, 0, fit.alpha, fit.beta, fresh=start.fresh)
-        sweeper.start(first._replace(groups_users=groups))
+        sweeper.start(Step(settings, bounds, 0, fit.alpha, fit.beta, fresh=start.fresh))
     while fit.sweeps < sweeps:
         step = _next_step(settings, bounds, fit, start)
-        if not carried and settings.beta_falls:
-            step = step._replace(beta=_falling_beta(step, tokens))
         statistics = sweeper.sweep(step)
         fit = fit._replace(sweeps=step.number, samples=fit.samples + step.is_averaged)
         if statistics:
             fit.trace.append((step.number, log_likelihood(statistics, step)))
             if _SETTLED <= step.number < sweeps and step.phase == Phase.SAMPLE:
                 fit = _learn_priors(fit, statistics, step)
-        if statistics and warm.phase(step.number + 1, sweeps, carried) == Phase.CLOSE:
+        if statistics and warm.phase(step.number + 1, sweeps, start) == Phase.CLOSE:
             fit = warm.close_weakest(fit, statistics, step, start)
         if checkpoints and step.number % interval == 0:
             sweeper.save(checkpoints, step)
@@ -92,7 +80,7 @@ def _next_step(
         floor = settings.min_count * max(samples, _LEAST_SAMPLES)
     elif is_averaged and samples % _PRUNE_EVERY == 0:
         floor = settings.min_count * samples / 2
-    phase, next_phase = (warm.phase(each, sweeps, carried) for each in (number, number + 1))
+    phase, next_phase = (warm.phase(each, sweeps, start) for each in (number, number + 1))
     is_due = number in (1, sweeps) or number % _MEASURE_EVERY == 0
     is_measured = (is_due and phase != Phase.CLOSE) or next_phase == Phase.CLOSE
     return Step(
@@ -112,17 +100,6 @@ def _next_step(
         samples=samples,
         is_halfway=is_averaged and samples == len(range(sweeps, sweeps // 2, -stride)) // 2,
     )
-
-
-def _falling_beta(step: Step, tokens: int) -> float:
-    """Return the beta of a cold run's sweep, which is larger at first.
-
-    A large beta lets a rare item follow its users into any topic, so the topics form sooner.
-    """
-    span = min(_FALL_SWEEPS, _FALL_SHARE * step.settings.sweeps)
-    first = min(_FIRST_BETA * tokens / (step.items * step.topics), _MOST_BETA)
-    falling = first / (1 + 2 * (step.number - 1) / span)
-    return max(falling, step.beta) if step.number <= span else step.beta
 
 
 def _learn_priors(fit: SweepState, statistics: Statistics, step: Step) -> SweepState:

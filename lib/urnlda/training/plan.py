@@ -115,7 +115,7 @@ def make_plan(
     cores = _busy_cores(training, tokens, runner.cores)
     for_edges = math.ceil(edges / _EDGES_PER_BLOCK)
     bounds = item_bounds(sizes, topics, max(threads, cores, for_edges))
-    table = int(64 * sizes.total_items + 8 * _likely_cells(sizes, topics).sum())
+    table = int(8 * sizes.total_items + 8 * _likely_cells(sizes, topics).sum())
     is_partial = _needs_partial_views(training, sizes, table, edges, runner.task_bytes)
     return Plan(threads, blocks, bounds, is_partial, table)
 

@@ -1,10 +1,12 @@
-"""The sample of users on which a run chooses its number of topics and learns its ranking."""
+"""The sample of users on which a run finds its first topics and learns its ranking."""
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from urnlda.corpus.numbered import sample_share
+from urnlda.corpus.numbered import is_sampled, sample_share
 from urnlda.corpus.sample import Sample, sample_pairs
 from urnlda.corpus.tokens import Corpus
 from urnlda.graph.matching import Edges, Graph, edges_between
@@ -27,7 +29,28 @@ class SampledLog(NamedTuple):
         links = edges_between(graph, pairs.items) if graph else None
         return cls(pairs, links, int(pairs.tokens.sum()) / tokens)
 
+    def thinned(self, most_tokens: int) -> "SampledLog":
+        """Keep users with about `most_tokens` in all."""
+        tokens = int(self.pairs.tokens.sum())
+        is_kept = is_sampled(self.pairs.keys, self.share * most_tokens / tokens)
+        if tokens <= most_tokens or not self.pairs.tokens[is_kept].any():
+            return self
+        pairs = self.pairs.take(np.flatnonzero(is_kept))
+        return SampledLog(pairs, self.links, self.share * int(pairs.tokens.sum()) / tokens)
+
     def split(self, held_out: float, seed: int) -> tuple[Tokens, BoolArray]:
         """Return the pairs that have tokens, and which of them are held out."""
         pairs = self.pairs.take(np.flatnonzero(self.pairs.tokens))
         return Tokens(pairs.users, pairs.items, pairs.tokens), pairs.draws(seed) < held_out
+
+
+Samples = Callable[[int], SampledLog]
+"""Gives the sample of users that has about so many tokens."""
+
+
+def sampler_of_users(corpus: Corpus, graph: Graph | None) -> Samples:
+    """Return a function that draws each sample when it is first asked for."""
+    drawn = functools.cache(
+        lambda most: SampledLog.of(corpus, graph, most, "training.sample_tokens")
+    )
+    return lambda most: drawn(min(most, corpus.sizes.total_tokens))

@@ -22,7 +22,6 @@ class Purpose(IntEnum):
     BALLS = 2
     TOPICS = 3
     PRIOR = 4
-    GROUP = 5
 
 
 class Phase(IntEnum):
@@ -59,7 +58,6 @@ class Step(NamedTuple):
     is_measured: bool = False
     phase: Phase = Phase.SAMPLE
     carried: int = 0  # after a warm start, the first so many topics go on from the last model
-    groups_users: bool = False  # at the start, by their items
     fresh: int = 0  # the last so many topics start from their seeds alone
     blended: int = 0  # the first so many have the last model's counts mixed in at the end
     background: int = -1  # the topic that draws every item alike, if there is one

@@ -11,6 +11,9 @@ from urnlda.settings import (
     Settings,
 )
 
+LEAST_SWEEPS = 24
+_TOKENS_TO_SWEEP = 40_000_000
+
 
 class SweepSettings(NamedTuple):
     """The settings of the sweeps, derived from the user's, which stay as they were given."""
@@ -28,7 +31,6 @@ class SweepSettings(NamedTuple):
     warm_blend: float
     graph: GraphSettings
     alpha_follows_size: bool  # In a run that starts from a model, a larger topic has more alpha.
-    beta_falls: bool  # A cold run begins with a larger beta.
 
     @classmethod
     def of(cls, settings: Settings, topics: int | None = None) -> "SweepSettings":
@@ -51,9 +53,16 @@ class SweepSettings(NamedTuple):
             training.least_warm_blend,
             settings.graph,
             model.topics == "auto",
-            training.sampler == "urn" and model.topics != "auto" and not model.learn_beta,
         )
 
     @property
     def graph_use(self) -> GraphUse:
         return self.graph.use_by(self.sampler)
+
+
+def sweeps_to_average(tokens: int, most: int) -> int:
+    """Return the sweeps, up to `most`, that topics which have formed need on a log of this size.
+
+    They average out the sampler's noise. A small log has more of that, and cheaper sweeps.
+    """
+    return min(max(_TOKENS_TO_SWEEP // max(tokens, 1), LEAST_SWEEPS), most)

@@ -6,7 +6,7 @@ import numpy as np
 
 from urnlda.kernels import cells
 from urnlda.kernels.arrays import UInt16Array
-from urnlda.kernels.users import UserBlock, group_alike, random_topics, user_statistics
+from urnlda.kernels.users import UserBlock, random_topics, user_statistics
 from urnlda.training.packed import Counts
 from urnlda.training.samplers import Resampled, sampler_of, with_counts
 from urnlda.training.step import Phase, Purpose, Step, UserStatistics
@@ -32,8 +32,6 @@ def recount(block: UserBlock, z: UInt16Array, step: Step) -> TopicAssignments:
 
 def start_users(block: UserBlock, step: Step) -> TopicAssignments:
     z = random_topics(block, step.topics - step.fresh, step.key(Purpose.START))
-    if step.groups_users:
-        group_alike(block, z, step.topics - step.fresh, step.key(Purpose.GROUP))
     return recount(block, z, step)
 
 

@@ -88,11 +88,11 @@ def _alpha_by_size(start: Start, tokens: Float64Array, width: int) -> Float64Arr
     return np.where(is_real, powers / max(powers.sum(), 1e-9), np.clip(pull, *_BACKGROUND_ALPHA))
 
 
-def phase(number: int, sweeps: int, carried: int) -> Phase:
+def phase(number: int, sweeps: int, start: Start) -> Phase:
     """Return the phase of the sweep `number`."""
-    if carried and number <= min(_SEEDING_SWEEPS, sweeps // 4):
+    if start.last and number <= min(_SEEDING_SWEEPS, sweeps // 4):
         return Phase.SEED
-    return Phase.CLOSE if carried and number == sweeps // 2 else Phase.SAMPLE
+    return Phase.CLOSE if start.has_challengers and number == sweeps // 2 else Phase.SAMPLE
 
 
 def _item_totals(table: Cells, first: int, items: int) -> Float64Array:

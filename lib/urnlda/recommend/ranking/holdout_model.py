@@ -26,7 +26,7 @@ from urnlda.training.sweep_settings import SweepSettings
 from urnlda.values.item_lists import placed_rows, row_sums
 
 _MOST_USERS = 12_000
-_SWEEPS = 40
+_SWEEPS = 16
 
 _LEAST_AT_RANDOM, _LEAST_BY_TIME = (200, 500), (40, 200)
 """Users and pairs to foresee. Habit and trend tell so much that few are needed to learn them."""
@@ -93,7 +93,7 @@ class HoldoutModel(NamedTuple):
 def _fit(
     split: HoldoutSplit, links: Edges | None, settings: SweepSettings, threads: Threads
 ) -> MemoryFit:
-    """Train from nothing. The run's own topics would remember the targets for many sweeps."""
+    """Train from clusters. The run's own topics would remember the targets for many sweeps."""
     known = split.known.take(np.flatnonzero(split.known.tokens))
     known_log = MemoryLog(Tokens(known.users, known.items, known.tokens), links, threads.cores)
     sweeps = int(np.clip(settings.sweeps, MIN_WARM_SWEEPS, _SWEEPS))

@@ -24,15 +24,15 @@ from urnlda.settings import USUAL_ALPHA_SUM, USUAL_MIN_COUNT, Settings
 from urnlda.stored.earlier_models import EarlierModel
 from urnlda.topics.auto.merging import TopicMerger
 from urnlda.topics.auto.missed import with_missed_topics
-from urnlda.training.in_memory import MemoryFit, MemoryLog, MemoryModel, Tokens
+from urnlda.training.in_memory import MemoryFit, MemoryModel
 from urnlda.training.sampled_log import SampledLog
-from urnlda.training.sweep_settings import SweepSettings
+from urnlda.training.sweep_settings import SweepSettings, sweeps_to_average
+from urnlda.training.trials import Trials, is_better
 from urnlda.training.warm import Start
 
 log = logging.getLogger(__name__)
 
 MOST_TOPICS = 1500
-_HELD_OUT = 0.1
 _AUTO_BETA, _AUTO_ALPHA, _TOKENS_PER_ALPHA = 0.003, 0.1, 4
 _FIRST_SWEEPS, _LATER_SWEEPS, _NIGHTLY_SWEEPS = 60, (100, 60), 100
 _MISSED_ROUNDS, _MISSED_SWEEPS, _MOST_MISSED = 4, 60, 12
@@ -104,12 +104,8 @@ def _on_sample(origin: EarlierModel, sampled: SampledLog) -> MemoryModel:
 
 class TopicSearch:
     def __init__(self, sampled: SampledLog, settings: SweepSettings, threads: int | None) -> None:
-        tokens, is_held = sampled.split(_HELD_OUT, settings.seed)
-        is_held = is_held & (not is_held.all())
-        self._known, self._held = (
-            Tokens._make(each[own] for each in tokens) for own in (~is_held, is_held)
-        )
-        self._log = MemoryLog(self._known, sampled.links, threads)
+        self._trials = trials = Trials(sampled, settings.seed, threads)
+        self._known, self._held = trials.known, trials.held
         self._settings = settings._replace(learn_alpha=False)
         users, items = (len(np.unique(each)) for each in self._known[:2])
         self._tokens = int(self._known.counts.sum())
@@ -120,8 +116,12 @@ class TopicSearch:
     def _fit(
         self, topics: int, sweeps: int, last: MemoryModel | None, background: int
     ) -> MemoryFit:
-        start = Start(last.arrays if last else None, background=background)
-        return self._log.fit(self._settings._replace(topics=topics, sweeps=sweeps), last, start)
+        settings = self._settings._replace(
+            topics=topics, sweeps=sweeps_to_average(self._tokens, sweeps)
+        )
+        if not last:
+            return self._trials.log.fit(settings._replace(alpha_follows_size=False))
+        return self._trials.log.fit(settings, last, Start(last.arrays, background=background))
 
     def _coherence(self, fitted: MemoryFit) -> Float64Array:
         lists = top_lists(ListedCells.of(fitted.rows, fitted.items), fitted.topics.arrays, TOP)
@@ -205,11 +205,7 @@ class TopicSearch:
             if not (added := len(model.arrays.alpha) - count):
                 break
             tried = self._fit(count + added, _MISSED_SWEEPS, model, -1)
-            before, after = (
-                TopicMerger(each, self._known, self._held).chances() for each in (fitted, tried)
-            )
-            gains = np.log(after / before[: len(after)])
-            if gains.sum() <= _CLEARLY * np.sqrt(np.square(gains).sum()):
+            if not is_better(self._trials.scores(tried), self._trials.scores(fitted)):
                 break
             log.info(f"  {added:,} more, started from unexplained items, predict better.")
             fitted = tried

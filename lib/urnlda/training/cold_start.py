@@ -1,0 +1,62 @@
+"""Where a run with no earlier model starts, and how many sweeps it then needs."""
+
+import logging
+
+import numpy as np
+
+from urnlda.corpus.tokens import Corpus
+from urnlda.dataflow.threads import Threads
+from urnlda.model.item_blocks import ModelRows
+from urnlda.settings import TrainingSettings
+from urnlda.training import warm
+from urnlda.training.in_memory import MemoryLog, MemoryModel
+from urnlda.training.sampled_log import SampledLog, Samples
+from urnlda.training.sweep_settings import SweepSettings, sweeps_to_average
+from urnlda.training.trials import Trials
+from urnlda.training.warm import EarlierCounts, InitialState
+
+log = logging.getLogger(__name__)
+
+_TOKENS_PER_TOPIC, _MOST_TOKENS = 5000, 10_000_000  # of the sample, where the topics are many
+_MOST_SWEEPS = 300
+
+
+def cold_sweeps(training: TrainingSettings, tokens: int) -> int:
+    """Return the sweeps over the whole log. The samplers for comparison run the usual number."""
+    is_decided = training.sweeps or training.sampler != "urn"
+    return training.sweeps_when_cold if is_decided else sweeps_to_average(tokens, _MOST_SWEEPS)
+
+
+def cold_start(
+    driver: Threads,
+    corpus: Corpus,
+    samples: Samples,
+    sweeps: SweepSettings,
+    training: TrainingSettings,
+) -> InitialState:
+    """Start from clusters of a sample's users.
+
+    Unless the user gave the sweeps, the topics first form on that sample, where sweeps are cheap.
+    """
+    wanted = min(_TOKENS_PER_TOPIC * sweeps.topics, _MOST_TOKENS)
+    sampled = samples(max(training.sample_tokens, wanted))
+    if training.sweeps or training.sampler != "urn":
+        model = MemoryLog(sampled.split(0, sweeps.seed)[0], None).clusters(sweeps)
+    else:
+        fitted, done = Trials(sampled, sweeps.seed, training.threads).formed_topics(sweeps)
+        log.info(f"The topics stopped gaining after {done} sweeps of a sample.")
+        model = fitted.as_model
+    counts = sampled_counts(driver, corpus, sampled, model)
+    return InitialState(sweeps, warm.Start(model.arrays), [counts])
+
+
+def sampled_counts(
+    driver: Threads, corpus: Corpus, sampled: SampledLog, model: MemoryModel
+) -> EarlierCounts:
+    """Scale a model of the sample up to the whole log."""
+    return EarlierCounts(
+        driver.blocks([ModelRows.of_topics(model.items, model.rows)]),
+        np.arange(corpus.sizes.total_items),
+        np.arange(len(model.arrays.alpha)),
+        1 / sampled.share,
+    )
