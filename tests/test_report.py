@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -15,8 +16,12 @@ from scipy.spatial import distance
 from browser import chromium
 from helpers import AISLES, aisle_topics, grocer, manifest_of, table
 from urnlda.cli import main
+from urnlda.report import products
 from urnlda.report.map import bubbles, topic_points
 from urnlda.report.page import render
+from urnlda.stored.summary import TopicSet
+from urnlda.stored.upgrade import upgraded
+from urnlda.topics.lineage import edits
 
 TITLES = {
     0: "</script><script>window.injected = 1</script>",
@@ -26,6 +31,10 @@ TITLES = {
     50: "Crème brûlée set",
     51: "Poppy's playhouse",
     52: "Lunch box, red",
+    53: "Doormat",
+    54: "Door mats, coir",
+    55: "Door knob",
+    56: "Table mat",
     **dict(enumerate(["बाल", "बिल", "バッグ", "パック", "C++ primer", "C# primer"], 75)),
 }
 MARKUP = "<img src=x onerror=injected=1>"
@@ -63,7 +72,8 @@ def output(tmp_path_factory):
     fewer = events[(events.item_id // 25 != 4) | (events.index % 2 == 0)]
     night("curated", fewer, 0, f"--curation={folder}/topics.toml")
     night("later", fewer, 0, f"--curation={folder}/topics.toml", "--set=topics.themes=0")
-    night("forced", events[::10], 0, "--force-publish", "--curation=none")
+    lopsided = events[(events.item_id < 25) | (events.index % 10 == 0)]
+    night("forced", lopsided, 0, "--force-publish", "--curation=none")
     for number in (1, 2):
         old = shutil.copytree(
             Path(__file__).parent / f"format-{number}/runs", folder / f"f{number}"
@@ -170,7 +180,7 @@ def test_search_takes_any_script_a_name_a_number_and_a_curly_apostrophe(visit, o
         page.fill("#search", words)
         assert page.locator("#products > li > bdi").all_text_contents() == [TITLES[item]]
     for topic in table(output / "plain", "topics").itertuples():
-        for words in (topic.name, str(topic.topic_id)):
+        for words in (topic.name, f"#{topic.topic_id}", f"Topic {topic.topic_id}"):
             page.fill("#search", words)
             expect(page.locator("#topics a").first).to_contain_text(topic.name)
 
@@ -179,7 +189,7 @@ def test_search_takes_any_script_a_name_a_number_and_a_curly_apostrophe(visit, o
 def test_a_curated_run_shows_its_names_flags_and_changes(visit, output, size):
     page, names = visit("curated", size), table(output / "plain", "topics").name
     old = names[aisle_topics(output / "plain")].tolist()
-    for place in ("#themes", "#map", "#changes"):
+    for place in ("#topics", "#map", "#changes"):
         expect(page.locator(place)).to_contain_text(MARKUP)
     expect(page.locator("#changes")).to_contain_text(f"merged {old[1]}")
     expect(page.locator("#movers li", has_text="falling").first).to_contain_text(old[4])
@@ -310,3 +320,209 @@ def test_a_refused_run_gives_limits_causes_steps_skipped_checks_and_warnings(out
     page = render(manifest | {"warnings": [MARKUP]}, None).decode()
     for said in (*advice.values(), "nothing was trained", "&lt;img src=x"):
         assert said in page
+
+
+def topics_of(run):
+    return table(run, "topics").set_index("topic_id")
+
+
+def figures(text):
+    return [float(each) / 100 for each in re.findall(r"([\d.]+)%", text)]
+
+
+def titles(page):
+    return page.locator("#products > li > bdi").all_text_contents()
+
+
+@pytest.mark.parametrize(
+    ("run", "opens_on", "other"), [("plain", "themes", "topics"), ("curated", "topics", "themes")]
+)
+def test_it_opens_on_themes_only_if_they_halve_the_list(visit, output, run, opens_on, other):
+    page = visit(run)
+    expect(page.locator(f"#{opens_on} a")).to_have_count(len(table(output / run, opens_on)))
+    expect(page.locator(f"#{other}")).to_be_hidden()
+    page.select_option("#filter", other)
+    page.click(f"#{other} a >> nth=0")
+    page.click(f"#crumbs a:text('All {other}')")
+    expect(page.locator(f"#{other} a")).to_have_count(len(table(output / run, other)))
+
+
+@pytest.mark.parametrize(
+    ("run", "previous", "change"), [("curated", "plain", "merged"), ("forced", "later", "split")]
+)
+def test_every_before_is_in_the_previous_runs_table(visit, output, run, previous, change):
+    page, before, now = visit(run), topics_of(output / previous), topics_of(output / run)
+    expect(page.locator("#changes")).to_contain_text(change)
+    assert manifest_of(output / run)["previous_shares"] == before.share.rename(str).to_dict()
+    assert page.locator("#movers li").count() > 0
+    for text in page.locator("#movers li, #changes li > span").all_inner_texts():
+        topic = int(re.findall(r"#(\d+)", text)[-1])
+        expected = [each.share[topic] for each in (before, now) if topic in each.index]
+        assert figures(text) == pytest.approx(expected, abs=5.1e-4)
+
+
+def test_a_topic_that_split_rises_from_its_own_share_and_one_that_absorbed_does_not(visit, output):
+    topic = aisle_topics(output / "plain")[0]
+    link = f"#movers li:has(a[href='#topic={topic}'])"
+    had = topics_of(output / "later").share[topic]
+    expect(visit("forced").locator(link)).to_have_text(re.compile(f"^rising.*{had:.1%} →"))
+    expect(visit("curated").locator(link)).to_have_count(0)
+
+
+def test_a_before_of_late_is_in_the_trends(visit, output):
+    page, trends = visit("plain"), table(output / "plain", "topic_trends")
+    tokens, spans = manifest_of(output / "plain")["trend_tokens"], page.evaluate("data.compared")
+    shares = trends.set_index(["topic_id", trends.period_start.astype(str)]).share
+    assert page.locator("#trending li").count() > 0
+    for text in page.locator("#trending li").all_inner_texts():
+        own = shares[int(re.findall(r"#(\d+)", text)[-1])]
+        expected = [np.average(own[span], weights=[tokens[at] for at in span]) for span in spans]
+        assert figures(text) == pytest.approx(expected, abs=5.1e-4)
+
+
+def test_what_changed_tells_of_hiding_and_renaming_on_the_night_that_they_happen(visit, output):
+    ids, names = aisle_topics(output / "plain"), topics_of(output / "plain").name
+    listed = visit("curated").locator("#edits")
+    expect(listed).to_contain_text(f"hidden {names[ids[2]]} #{ids[2]}")
+    expect(listed).to_contain_text(f"renamed {MARKUP} #{ids[0]}, which was {names[ids[0]]}")
+    expect(visit("later").locator("#edits-part")).to_be_hidden()
+    listed = visit("forced").locator("#edits")
+    expect(listed.locator("li", has_text="unhidden")).to_contain_text(f"#{ids[2]}")
+    expect(listed).to_contain_text(f"which was {MARKUP}")
+
+
+def test_an_items_id_is_not_taken_for_a_topics_number(visit, output):
+    home = aisle_topics(output / "plain")[0]
+    number = next(each for each in (2, 3) if each != home)
+    page = visit("plain", anchor=f"#topic={home}")
+    page.click("#more-items")
+    page.click(f"#items li:has(small:nth-child(3):text-is('{number}')) a")
+    assert titles(page) == [f"{AISLES[0].upper()} NO.{number}"]
+    expect(page.locator("#topics")).to_be_hidden()
+    page.fill("#search", str(number))
+    assert page.locator("#topics .name small").all_text_contents() == [f"#{home}"]
+    page.click("#notice a")
+    expect(page.locator("#topic-title small")).to_have_text(f"topic #{number}")
+    expect(visit("plain", anchor="#item=gone").locator("#notice")).to_contain_text("no item gone")
+
+
+def test_an_item_shows_every_one_of_its_topics(visit, output):
+    page, homes = visit("plain"), table(output / "plain", "item_topics")
+    smallest = homes.nsmallest(3, "weight")
+    assert smallest.weight.max() < 0.01
+    for item in [*smallest.item_id, "150"]:
+        page.evaluate(f"go('#item={item}')")
+        rows = page.locator("#products li li").all_inner_texts()
+        found = {int(re.findall(r"#(\d+)", row)[-1]): figures(row)[-1] for row in rows}
+        expected = homes[homes.item_id == item].set_index("topic_id").weight.to_dict()
+        assert found == pytest.approx(expected, abs=1e-3)
+
+
+def test_an_item_that_has_no_room_for_its_topics_counts_them(visit, output, monkeypatch):
+    monkeypatch.setattr(products, "_HOME_CELLS", 200)
+    monkeypatch.setattr("urnlda.report.content._RANKED_CELLS", 1)
+    folder = shutil.copytree(output / "plain", output / "small/plain")
+    assert main(["report", f"--model={folder}", "--engine=local"]) == 0
+    own = table(folder, "item_topics").query("item_id == '150'").weight
+    listed = table(folder, "topic_items").query("item_id == '150' and rank <= 3")
+    page = visit("small/plain", anchor="#item=150")
+    *rows, last = page.locator("#products li li").all_inner_texts()
+    assert {*listed.topic_id} <= {int(re.findall(r"#(\d+)", row)[-1]) for row in rows}
+    assert last.startswith(f"{len(own) - len(rows)} smaller topic")
+    assert sum(figures(row)[-1] for row in [*rows, last]) == pytest.approx(1, abs=0.004)
+
+
+def test_an_items_share_of_a_topic_is_the_same_wherever_it_is_shown(visit):
+    page = visit("plain")
+    for words in ("bananas", "creme", "knob"):
+        page.fill("#search", words)
+        matching = page.locator("#lists .rows .part").first
+        said = matching.inner_text()
+        matching.click()
+        page.click("#more-items")
+        assert said == f"{page.inner_text('#items .match > span')} matching"
+
+
+def test_a_search_under_a_filter_shows_what_the_filter_keeps_out(visit):
+    page = visit("curated", anchor="#show=hidden")
+    page.fill("#search", AISLES[4])
+    expect(page.locator("#found")).to_contain_text("1 topic matches outside the filter")
+    expect(page.locator("#outside a")).to_contain_text([AISLES[4]], ignore_case=True)
+
+
+def test_a_search_finds_a_merged_topics_number(visit, output):
+    merged, page = aisle_topics(output / "plain")[1], visit("later")
+    for words in (str(merged), f"#{merged}"):
+        page.fill("#search", words)
+        expect(page.locator("#notice")).to_contain_text(f"#{merged} was merged into {MARKUP}")
+    expect(page.locator("#topics .name")).to_contain_text([MARKUP])
+
+
+@pytest.mark.parametrize("words", ["door mat", "doormat", "Door-mats", "doormats"])
+def test_a_search_finds_words_whether_they_are_written_apart_or_as_one(visit, words):
+    page = visit("plain")
+    page.fill("#search", words)
+    assert sorted(titles(page)) == [TITLES[54], TITLES[53]]
+
+
+def test_flagged_topics_are_marked_in_totals_themes_and_an_items_list(visit, output):
+    hidden = topics_of(output / "curated").query("hidden").iloc[0]
+    page, said = visit("curated"), f"1 hidden ({hidden.share:.1%})"
+    expect(page.locator("#found")).to_contain_text(said)
+    page.fill("#search", AISLES[2])
+    expect(page.locator("#found")).to_contain_text(said)
+    expect(page.locator("#products li li").first.locator(".flag")).to_have_text("hidden")
+    page = visit("curated", anchor="#show=themes")
+    page.click(f"#themes a:has(.name .flag:text-is('{said}'))")
+    expect(page.locator("#topic-curation")).to_contain_text(said)
+
+
+@pytest.mark.parametrize(
+    "keys", [["Control+a"], ["Backspace"] * 9, ["Enter"], ["Tab"]], ids=lambda keys: keys[0]
+)
+def test_back_returns_to_each_search_and_not_to_each_key(visit, keys):
+    page, moves_on = visit("plain"), keys[0] in ("Enter", "Tab")
+    page.click("#search")
+    for key in [*"boz", "Backspace", "x", "Home", *"lunch ", "End", *keys]:
+        page.keyboard.press(key)
+    if moves_on:
+        page.press("#search", "End")
+    page.keyboard.type(" red" if moves_on else "door")
+    for earlier in ("lunch box", ""):
+        page.go_back()
+        expect(page.locator("#search")).to_have_value(earlier)
+
+
+@pytest.mark.parametrize("section", ["changed", "terms", "health"])
+def test_a_section_link_keeps_the_open_topic_and_takes_the_focus(visit, section):
+    page = visit("plain", anchor="#topic=1&q=red")
+    page.click("#more-items")
+    items, link = shown(page), page.locator(f"a[href$='section={section}']")
+    link.press("Enter")
+    expect(page.locator(f"#{section} h2")).to_be_focused()
+    expect(page.locator(f"#{section} h2")).to_be_in_viewport()
+    expect(page.locator("#detail")).to_be_visible()
+    expect(page.locator("#search")).to_have_value("red")
+    assert shown(page) == items
+    page.go_back()
+    expect(link).to_be_focused()
+    expect(visit("plain", anchor=f"#{section}").locator(f"#{section} h2")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize(
+    ("change", "is_kept"), [("born", True), ("split", False), ("merged", False)]
+)
+def test_an_old_manifests_shares_are_dropped_where_they_were_adjusted(change, is_kept):
+    old = json.loads((Path(__file__).parent / "format-3/runs/two/manifest.json").read_text())
+    old["metrics"]["topic_changes"] = {"kept": 2, change: 1}
+    assert upgraded(old)["previous_shares"] == (old["previous_shares"] if is_kept else {})
+    assert old["previous_shares"]
+
+
+def test_an_earlier_name_that_may_be_a_users_words_is_not_told(output):
+    now, before = (
+        TopicSet.model_validate_json((output / run / "_model/model.json").read_text())
+        for run in ("forced", "curated")
+    )
+    assert MARKUP in str(edits(now, before, tells_names=True))
+    assert MARKUP not in str(edits(now, before, tells_names=False))

@@ -13,7 +13,7 @@ from urnlda.tables.topic_tables import MeasuredTopics
 from urnlda.tables.user_pass import UserTotals
 from urnlda.topics.curation import Curation
 from urnlda.topics.initial_topics import InitialTopics
-from urnlda.topics.lineage import previous_shares
+from urnlda.topics.lineage import edits
 from urnlda.topics.published_topics import PublishedTopics
 from urnlda.training.trainer import TrainedModel
 
@@ -53,7 +53,8 @@ def of_topics(topics: PublishedTopics, history: History) -> Manifest:
     now, first_new, before = topics.described, history.models.next_topic_id, history.models.before
     ended = sorted({*before.summary.topic_ids} - {*now.topic_ids}) if before else []
     names = {each.topic_id: each.name for each in now.ended}
-    shares = previous_shares(now, before.summary, topics.links) if before else {}
+    shares = zip(before.summary.topic_ids, before.summary.share, strict=True) if before else ()
+    edited = edits(now, before.summary, tells_names=not before.may_name_a_user) if before else []
     return {
         "first_new_topic_id": first_new,
         "next_topic_id": max(first_new, max(now.trained.topic_ids) + 1),
@@ -61,7 +62,8 @@ def of_topics(topics: PublishedTopics, history: History) -> Manifest:
         "next_theme_id": now.next_theme_id,
         "ended_topics": {str(each): history.labels.get(each, "") for each in ended},
         "ended_topic_names": {str(each): names[each] for each in ended if each in names},
-        "previous_shares": {str(each): share for each, share in shares.items()},
+        "previous_shares": {str(each): share for each, share in shares},
+        "edits": edited,
     }
 
 

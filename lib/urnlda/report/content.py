@@ -1,5 +1,6 @@
 """What the page shows: themes, topics, items and totals, and nothing of any user."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
@@ -11,7 +12,7 @@ from scipy import sparse
 from urnlda.model.top_lists import lists_from_blocks
 from urnlda.report import moves
 from urnlda.report.map import bubbles
-from urnlda.report.products import product_data, shown_items
+from urnlda.report.products import product_data, rounded, shown_items
 from urnlda.stored.blocked_model import BlockedModel
 from urnlda.stored.manifest import Manifest
 from urnlda.stored.summary import TopicSet
@@ -22,15 +23,11 @@ _TREND_CELLS = 60_000
 Row = dict[str, Any]
 
 
-def _rounded(value: float | None) -> float | None:
-    return None if value is None else float(f"{value:.4g}")
-
-
 def _sizes(row: Row) -> Row:
     return {
         "share": round(row["share"], 7),
         "members": row.get("n_members"),
-        "revenue": _rounded(row.get("value_share")),
+        "revenue": rounded(row.get("value_share")),
     }
 
 
@@ -38,12 +35,12 @@ def _topic(row: Row, manifest: Manifest) -> Row:
     return _sizes(row) | {
         "id": row["topic_id"],
         "name": row.get("name") or row["label"],
-        "npmi": _rounded(row["npmi"]),
-        "steadiness": _rounded(row.get("steadiness")),
+        "npmi": rounded(row["npmi"]),
+        "steadiness": rounded(row.get("steadiness")),
         "flags": [each for each in (row["flag"], row.get("hidden") and "hidden") if each],
         "why": manifest.get("flag_reasons", {}).get(str(row["topic_id"])),
         "nearest": row["nearest_topic_id"],
-        "cosine": _rounded(row["nearest_similarity"]),
+        "cosine": rounded(row["nearest_similarity"]),
         "size": row["n_items"],
     }
 
@@ -80,16 +77,25 @@ def _add_trends(
     }
 
 
-def _run_moves(manifest: Manifest, rows: list[Row]) -> list[list[float]] | None:
-    """List the real moves since the previous run as [topic id, share before, share now]."""
-    if not (previous := manifest.get("previous_shares")):
+def _run_moves(
+    previous: Mapping[str, float], rows: list[Row], links: list[Row]
+) -> list[int] | None:
+    """List the topics whose share really moved since the previous run."""
+    if not previous:
         return None
+    now, inherited = {row["topic_id"]: row["share"] for row in rows}, defaultdict[int, float](float)
+    for link in links:
+        if link["change"] == "merged":
+            inherited[link["topic_id"]] += previous[str(link["previous_topic_id"])]
+        elif link["change"] == "split":
+            inherited[link["previous_topic_id"]] -= now[link["topic_id"]]
     moved = moves.moves_between_runs(
-        np.array([previous.get(str(row["topic_id"]), row["share"]) for row in rows]),
-        np.array([row["share"] for row in rows]),
+        np.array([previous.get(str(each), share) for each, share in now.items()]),
+        np.array(list(now.values())),
+        np.array([inherited[each] for each in now]),
         np.array([max(row.get("n_members") or 0, row.get("n_users") or 0) for row in rows]),
     )
-    return [[rows[at]["topic_id"], *shares] for at, shares in moved.items()]
+    return [rows[at]["topic_id"] for at in moved]
 
 
 def _themes(summary: TopicSet, table: pa.Table | None) -> list[Row]:
@@ -123,17 +129,17 @@ def page_data(manifest: Manifest, model: BlockedModel, tables: Mapping[str, pa.T
     topics, themes = [_topic(row, manifest) for row in rows], _themes(summary, tables.get("themes"))
     for topic, (start, end) in zip(topics, pairwise(lists.starts), strict=True):
         topic["items"] = places[start:end].tolist()
-        topic["probabilities"] = list(map(_rounded, lists.probabilities[start:end].tolist()))
     for drawn, laid_out in ((topics, circles.topics), (themes, circles.themes)):
         for each, circle in zip(drawn, laid_out.round(4).tolist(), strict=False):
             each["circle"] = circle
+    links, previous = tables["topic_lineage"].to_pylist(), manifest.get("previous_shares", {})
     changes = (
         [link["change"], link["topic_id"], link["previous_topic_id"]]
-        for link in tables["topic_lineage"].to_pylist()
+        for link in links
         if link["change"] != "kept"
     )
     return {
-        **product_data(model, items),
+        **product_data(model, items, lists),
         **_add_trends(manifest, tables.get("topic_trends"), topics, themes),
         "topics": topics,
         "themes": themes,
@@ -144,6 +150,8 @@ def page_data(manifest: Manifest, model: BlockedModel, tables: Mapping[str, pa.T
         | {str(each.topic_id): each.name for each in summary.ended},
         "successors": {str(each.topic_id): each.successor for each in summary.ended},
         "nextId": manifest["next_topic_id"],
-        "runMoves": _run_moves(manifest, rows),
+        "edits": manifest.get("edits", []),
+        "previousShares": {each: round(share, 7) for each, share in previous.items()},
+        "runMoves": _run_moves(previous, rows, links),
         "trace": manifest["metrics"]["log_likelihood_by_sweep"],
     }

@@ -69,7 +69,7 @@ def _beyond_chance(
     limit = standard_errors(_TRIES_PER_ROW * len(before))
     is_real = (abs(after - before) > limit * np.sqrt(variance) + 1e-6) & (users >= _LEAST_USERS)
     return {
-        at: (round(float(before[at]), 5), round(float(after[at]), 5))
+        at: (round(float(before[at]), 7), round(float(after[at]), 7))
         for at in np.flatnonzero(is_real).tolist()
     }
 
@@ -107,7 +107,21 @@ def recent_moves(series: Series, compared: np.ndarray) -> Moves:
     return _beyond_chance(before, after, variance, users.max(axis=1))
 
 
-def moves_between_runs(before: np.ndarray, after: np.ndarray, users: np.ndarray) -> Moves:
-    """Compare two runs' shares, as if each run had drawn each topic's users anew."""
-    mean = (before + after) / 2
-    return _beyond_chance(before, after, 2 * mean**2 * (1 - mean).clip(0) / users.clip(1), users)
+def moves_between_runs(
+    before: np.ndarray, after: np.ndarray, inherited: np.ndarray, users: np.ndarray
+) -> Moves:
+    """Compare two runs' shares, as if each run had drawn each topic's users anew.
+
+    `inherited` is what each topic took in by merges, less what it gave up by splits. A move must
+    be real, and go the same way, both with that and without it.
+    """
+
+    def moves_from(start: np.ndarray) -> Moves:
+        mean = (start + after) / 2
+        return _beyond_chance(start, after, 2 * mean**2 * (1 - mean).clip(0) / users.clip(1), users)
+
+    expected = (before + inherited).clip(0)
+    is_same_way, unexplained = (after > before) == (after > expected), moves_from(expected)
+    return {
+        at: move for at, move in moves_from(before).items() if at in unexplained and is_same_way[at]
+    }

@@ -1,26 +1,31 @@
 """The items that the page holds, with their titles and their topics."""
 
 import json
+from bisect import bisect_right
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from urnlda.kernels.arrays import Int64Array
-from urnlda.kernels.keys import owners
+from urnlda.kernels.keys import owners, starts_of
 from urnlda.model.item_blocks import ModelRows
+from urnlda.model.top_lists import TopLists
 from urnlda.stored.blocked_model import BlockedModel
-from urnlda.values.item_lists import best_cells, row_sums
+from urnlda.values.item_lists import best_cells, take_rows
 
 _MOST_ITEMS, _MOST_COLD = 30_000, 10_000  # beside those that a topic lists
-_HOME_CELLS, _HOMES = 120_000, (4, 30)  # of all items, and of one
-_LEAST_THOUSANDTHS = 10
+_HOME_CELLS = 200_000  # of all items, beside those that a topic lists
 _NAME_BYTES = 2_800_000
 
 
 def as_json(value: object) -> str:
     """Return JSON with no `<`, so that no text can end the script element that holds it."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def rounded(value: float | None) -> float | None:
+    return None if value is None else float(f"{value:.4g}")
 
 
 def shown_items(model: BlockedModel, listed: Int64Array) -> Int64Array:
@@ -32,25 +37,47 @@ def shown_items(model: BlockedModel, listed: Int64Array) -> Int64Array:
     )
 
 
-def _homes(model: BlockedModel, items: Int64Array) -> list[list[int]]:
-    """List each item's leading topics, as their places and their weights in thousandths in turn."""
-    wanted = model.items.blocks.runner.share(items)
-    most = int(np.clip(_HOME_CELLS // len(items), *_HOMES))
+def _in_turn(cells: list[tuple[int, float]]) -> list[float]:
+    return [each for number, count in cells for each in (number, rounded(count) or 0)]
 
-    def leading(block: ModelRows) -> list[list[int]]:
-        starts, topics, counts = block.take(
-            np.flatnonzero(np.isin(block.items, wanted.value))
-        ).topics
-        weights = counts / row_sums(starts, counts)
-        starts, best = best_cells(owners(starts), topics, weights, len(starts) - 1, most)
-        cells = np.column_stack([topics[best], np.rint(1000 * weights[best])]).astype(int).tolist()
-        rows = (cells[start:end] for start, end in pairwise(starts.tolist()))
+
+def _homes(model: BlockedModel, items: Int64Array, lists: TopLists) -> list[list[float]]:
+    """List each item's topics from the heaviest, as their places and their counts in turn.
+
+    If the page has no room for all, the longest rows are cut, but keep the cells of `lists`. Each
+    row begins with the number of topics that it lost, and their count together.
+    """
+    blocks, size = model.items.blocks, len(model.summary.topic_ids)
+    shared = blocks.runner.share((items, lists.items * size + owners(lists.starts)))
+
+    def shown(block: ModelRows) -> np.ndarray:
+        return np.flatnonzero(np.isin(block.items, shared.value[0]))
+
+    lengths = np.concatenate(
+        blocks.map(lambda each: np.diff(each.topics.starts)[shown(each)]).collect()
+    )
+    most = bisect_right(range(1, size + 1), _HOME_CELLS, key=lambda n: lengths.clip(max=n).sum())
+
+    def homes(block: ModelRows) -> list[list[float]]:
+        own = shown(block)
+        starts, topics, counts = take_rows(block.topics, own)
+        row = owners(starts)
+        _, order = best_cells(row, topics, counts, len(own), size)
+        topics, counts = topics[order], counts[order]
+        is_listed = np.isin(block.items[own][row].astype(np.int64) * size + topics, shared.value[1])
+        is_kept = is_listed | (np.arange(len(row)) - starts[row] < most)
+        lost = np.bincount(row[~is_kept], minlength=len(own))
+        lost_counts = np.bincount(row[~is_kept], counts[~is_kept], len(own))
+        cells = [*zip(topics[is_kept].tolist(), counts[is_kept].tolist(), strict=True)]
+        spans = pairwise(starts_of(np.diff(starts) - lost).tolist())
         return [
-            [n for cell in row if cell[1] >= _LEAST_THOUSANDTHS or cell is row[0] for n in cell]
-            for row in rows
+            _in_turn([first, *cells[start:end]])
+            for first, (start, end) in zip(
+                zip(lost.tolist(), lost_counts, strict=True), spans, strict=True
+            )
         ]
 
-    return [row for rows in model.items.blocks.map(leading).collect() for row in rows]
+    return [row for rows in blocks.map(homes).collect() for row in rows]
 
 
 def _shortened(names: list[list[str]]) -> list[list[str]]:
@@ -65,7 +92,7 @@ def _shortened(names: list[list[str]]) -> list[list[str]]:
     return names
 
 
-def product_data(model: BlockedModel, items: Int64Array) -> dict[str, Any]:
+def product_data(model: BlockedModel, items: Int64Array, lists: TopLists) -> dict[str, Any]:
     """Gather each item's id, title, tokens and topics."""
     catalogue = model.catalogue
     keys, titles = (each.take(items).to_pylist() for each in (catalogue.keys, model.titles))
@@ -73,7 +100,8 @@ def product_data(model: BlockedModel, items: Int64Array) -> dict[str, Any]:
     return {
         "names": _shortened(names),
         "tokens": catalogue.tokens[items].tolist(),
-        "homes": _homes(model, items),
+        "homes": _homes(model, items, lists),
+        "beta": model.summary.beta,
+        "scales": model.summary.scale,
         "catalogue": len(catalogue.tokens),
-        "allTokens": int(catalogue.tokens.sum()),
     }

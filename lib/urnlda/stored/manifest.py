@@ -161,6 +161,15 @@ class Verdict(TypedDict):
     skipped: NotRequired[list[SkippedCheck]]
 
 
+class Edit(TypedDict):
+    """A topic or a theme that was hidden, unhidden or renamed since the previous run."""
+
+    change: str
+    kind: str
+    id: int
+    was: NotRequired[str | None]
+
+
 class Manifest(TypedDict, total=False):
     """The content of `manifest.json`. docs/output.md says what each key holds."""
 
@@ -198,6 +207,7 @@ class Manifest(TypedDict, total=False):
     ended_topics: dict[str, str]
     ended_topic_names: dict[str, str]
     previous_shares: dict[str, float]
+    edits: list[Edit]
     trend_period: str
     trend_tokens: dict[str, float]
     trend_ends_early: bool

@@ -86,6 +86,8 @@ def _manifest(old: Document) -> Document:
     if "lender_has_no_events" in old.get("edges", {}).get("rows_dropped", ()):
         reasons = old["edges"]["rows_dropped"]
         reasons["neighbour_has_no_events"] = reasons.pop("lender_has_no_events")
+    if {"split", "merged"} & {*old.get("metrics", {}).get("topic_changes", ())}:
+        old = old | {"previous_shares": {}}  # They were adjusted, so no table ever had them.
     return {
         "warnings": [],
         "trend_ends_early": _ends_early(old["events"]["newest"], old.get("trend_period")),

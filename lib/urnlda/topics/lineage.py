@@ -1,6 +1,5 @@
 """Topic ids that last: which of this run's topics carry on which of the previous run's."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,13 +8,11 @@ from scipy import sparse
 
 from urnlda.kernels.arrays import Int64Array
 from urnlda.model.top_lists import TopLists, unit_rows
-from urnlda.stored.summary import EndedTopic, TopicNumbers, TopicSet
+from urnlda.stored.manifest import Edit
+from urnlda.stored.summary import EndedTopic, TopicSet
 
 _TOPICS_AT_ONCE = 500
 _LINKS_PER_TOPIC = 50
-_MOVES_KEPT = 10  # each way
-
-
 _MOST_ENDED = 1000
 
 
@@ -127,20 +124,23 @@ def trace(
     return links + [ends.get(each, Link(None, each, None, "retired")) for each in ended]
 
 
-def previous_shares(
-    now: TopicNumbers, before: TopicNumbers, links: Sequence[Link]
-) -> dict[int, float]:
-    """Return the share that the greatest risers and fallers had before, with what they absorbed."""
-    old, new = (dict(zip(each.topic_ids, each.share, strict=True)) for each in (before, now))
-    shares = defaultdict[int, float](float)
-    for link in links:
-        if link.change in ("kept", "merged") and link.topic_id in old:
-            shares[link.topic_id] += old[link.previous_topic_id or 0]
-    for link in links:  # What a topic gave up by a split is no fall.
-        if link.change == "split" and (whole := link.previous_topic_id or 0) in shares:
-            shares[whole] = max(shares[whole] - new[link.topic_id or 0], 0)
-    moved = sorted(shares, key=lambda each: (shares[each] - new[each], each))
-    return {each: shares[each] for each in moved[:_MOVES_KEPT] + moved[-_MOVES_KEPT:]}
+def edits(now: TopicSet, before: TopicSet, *, tells_names: bool) -> list[Edit]:
+    """List the topics that were hidden or unhidden, and the topics and themes that were renamed."""
+    hidden = {*now.hidden} - {*before.hidden}
+    unhidden = {*before.hidden} & {*now.topic_ids} - {*now.hidden}
+    found = [Edit(change="hidden", kind="topic", id=each) for each in sorted(hidden)]
+    found += [Edit(change="unhidden", kind="topic", id=each) for each in sorted(unhidden)]
+    names = {
+        "topic": [run.names_by_id for run in (now, before)],
+        "theme": [{each.theme_id: each.name for each in run.themes} for run in (now, before)],
+    }
+    for kind, (new, old) in names.items():
+        found += [
+            Edit(change="renamed", kind=kind, id=each, was=old[each] if tells_names else None)
+            for each, name in new.items()
+            if old.get(each, name) != name
+        ]
+    return found
 
 
 def ended_topics(before: TopicSet, ids: Collection[int], links: Sequence[Link]) -> list[EndedTopic]:

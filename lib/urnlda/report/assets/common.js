@@ -21,7 +21,11 @@ themes.forEach((theme, at) => {
   for (const topic of theme.topics) Object.assign(topic, { theme, colour });
 });
 
-const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.01 ? 2 : 1)}%`;
+// The page opens on themes only if there are several, and they at least halve the list of topics.
+const OPENING = themes.length > 1 && 2 * themes.length <= topics.filter(({ theme }) => theme).length ? "themes" : "topics";
+
+const percent = (share) => (share > 0 && share < 5e-5 ? "<0.01%" : `${(100 * share).toFixed(share > 0 && share < 0.01 ? 2 : 1)}%`);
+const finePercent = (share) => `${Number((100 * share).toPrecision(3))}%`;
 const number = (count) => count.toLocaleString("en");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
@@ -30,7 +34,18 @@ const day = (text) => DAY.format(Date.parse(text));
 const joined = (parts, between = ", ") => parts.flatMap((part, at) => (at ? [between, part] : [part]));
 const titleOf = (item) => data.names[item][1] || data.names[item][0];
 const idOf = (item) => element("small", data.names[item][1] ? data.names[item][0] : "");
-const badges = (topic) => topic.flags.map((flag) => styled("flag", "span", flag));
+const shareOf = (some) => percent(sum(some.map(({ share }) => share)));
+
+// Tells, for each flag, how many of these topics have it and how large they are.
+function flagged(some) {
+  return [...new Set(some.flatMap(({ flags }) => flags))].sort().map((flag) => {
+    const own = some.filter(({ flags }) => flags.includes(flag));
+    return `${number(own.length)} ${flag} (${shareOf(own)})`;
+  });
+}
+
+const inclusions = (some) => (flagged(some).length ? ` That includes ${flagged(some).join(", ")}.` : "");
+const badges = (texts) => texts.flatMap((text) => [" ", styled("flag", "span", text)]);
 
 function element(tag, ...children) {
   const made = document.createElement(tag);
@@ -42,20 +57,22 @@ function styled(className, tag, ...children) {
   return Object.assign(element(tag, ...children), { className });
 }
 
-// A view is { topic, theme, q, show }, any of which may be missing.
+// A view is { topic, theme, item, q, show, section }, any of which may be missing.
 function addressOf(view) {
-  return `#${new URLSearchParams(Object.entries(view).filter(([key, value]) => (value ?? "") !== "" && !(key === "show" && value === "all")))}`;
+  return `#${new URLSearchParams(Object.entries(view).filter(([key, value]) => (value ?? "") !== "" && !(key === "show" && value === OPENING)))}`;
 }
 
 function anchor(view, ...children) {
   return Object.assign(element("a", ...children), { href: addressOf(view) });
 }
 
-// `context` is the search and the filter that the link keeps.
+// A link always has its subject's flags. `context` is the search and the filter that it keeps.
 function linkTo(subject, context = {}) {
   const id = subject.kind === "topic" ? [" ", element("small", `#${subject.id}`)] : [];
-  return anchor({ [subject.kind]: subject.id, ...context }, element("bdi", subject.name), ...id);
+  return anchor({ [subject.kind]: subject.id, ...context }, element("bdi", subject.name), ...id, ...badges(subject.flags));
 }
+
+const linkToItem = (item, context, text = element("bdi", titleOf(item))) => anchor({ item: data.names[item][0], ...context }, text);
 
 // A topic that has ended has no link.
 function link(id) {

@@ -26,7 +26,10 @@ function curationOf(topic) {
 }
 
 function notesOf(subject) {
-  if (subject.topics) return subject.isNamed ? [["renamed", "The curation file gives it this name."]] : [];
+  if (subject.topics) {
+    const flags = flagged(subject.topics).join(", ");
+    return [subject.isNamed && ["renamed", "The curation file gives it this name."], flags && ["flagged", `Its figures include these topics: ${flags}.`]].filter(Boolean);
+  }
   const absorbed = absorbedBy(subject).filter((id) => !curatedParts(subject).includes(id));
   return [...curationOf(subject), ...(absorbed.length ? [["absorbed", "Since the last run it took in ", ...joined(absorbed.map(link)), "."]] : [])];
 }
@@ -44,15 +47,15 @@ function factsOf(subject) {
 }
 
 // At balance 0 the order is that of topic_items, and at 1 by probability over the item's popularity.
-function showItems(topic, matches) {
+function showItems(topic, context, matches) {
   const balance = Number(byId("balance").value);
-  const rows = topic.items.map((item, at) => ({ item, at, probability: topic.probabilities[at] }));
+  const rows = topic.items.map((item, at) => ({ item, at, probability: homesOf(item).cells.find((cell) => cell.topic === topic).part }));
+  const largest = rows[0]?.probability;
   const score = ({ item, probability }) => probability / data.tokens[item] ** balance;
   if (balance) rows.sort((a, b) => score(b) - score(a));
   fill("items", rows, ({ item, at, probability }) => {
-    const title = anchor({ q: data.names[item][0].replace(/…$/, "") }, element("bdi", titleOf(item)));
-    const row = element("li", element("small", `${at + 1}`), title, idOf(item), element("span", `${Number((100 * probability).toPrecision(3))}%`));
-    row.style.setProperty("--bar", `${(100 * probability) / topic.probabilities[0]}%`);
+    const row = element("li", element("small", `${at + 1}`), linkToItem(item, context), idOf(item), element("span", finePercent(probability)));
+    row.style.setProperty("--bar", `${(100 * probability) / largest}%`);
     row.classList.toggle("match", matches.has(item));
     return row;
   }, STEPS.items);
@@ -60,11 +63,12 @@ function showItems(topic, matches) {
   byId("items-note").textContent = `The topic lists ${counted(topic.size, "item")}.${cut}${matches.size ? " Those in bold match the search." : ""}`;
 }
 
+const backTo = (context) => anchor(context, context.q || isFiltered(context) ? "← Results" : `← All ${context.show}`);
+
 function showDetail(subject, context, matches) {
-  const back = context.q || context.show !== "all" ? anchor(context, "← Results") : anchor({}, themes.length ? "← All themes" : "← All topics");
   const note = (kind) => ([word, ...how]) => element("li", styled(kind, "span", word), " ", ...how);
   coloured(byId("detail"), subject);
-  byId("crumbs").replaceChildren(back, ...(subject.theme ? [" / Theme: ", linkTo(subject.theme)] : []));
+  byId("crumbs").replaceChildren(backTo(context), ...(subject.theme ? [" / Theme: ", linkTo(subject.theme)] : []));
   byId("topic-title").replaceChildren(element("bdi", subject.name), " ", element("small", `${subject.kind} #${subject.id}`));
   byId("topic-facts").replaceChildren(...factsOf(subject));
   byId("topic-flags").replaceChildren(...subject.flags.map((flag) => [flag, ...FLAGS[flag](subject)]).map(note("flag")));
@@ -73,14 +77,14 @@ function showDetail(subject, context, matches) {
   byId("items-part").hidden = subject.kind === "theme";
   if (subject.kind === "theme") return showOnly([], subject.topics, `Its ${counted(subject.topics.length, "topic")}`, context);
   showOnly([], [], "", context);
-  showItems(subject, matches);
-  byId("balance").oninput = () => showItems(subject, matches);
+  showItems(subject, context, matches);
+  byId("balance").oninput = () => showItems(subject, context, matches);
 }
 
 // Says where a topic that this run lacks has gone.
 function fateOf(id) {
   const successor = successorOf(id);
-  if (successor) return [link(id), " was merged into ", linkTo(successor), ", which is shown here."];
+  if (successor) return [link(id), " was merged into ", linkTo(successor), "."];
   if (id in data.ended) return [link(id), " has ended, and no topic is like it."];
   return [id < data.nextId ? `This run has no topic ${id}. It ended in an earlier run, whose topic_lineage says where it went.` : `This run has no topic ${id}.`];
 }

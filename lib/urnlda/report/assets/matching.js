@@ -20,28 +20,42 @@ function plain(text) {
 const wordsOf = (text) => plain(text).match(WORD) ?? [];
 const formsOf = (word) => [word, ...ENDINGS.filter(([ending]) => ending.test(word)).map(([ending, by]) => word.replace(ending, by))];
 
-// Maps each word to the places of the texts that have it.
+// Two words written as one, as "door mat" may be. Two numbers stay two.
+const compound = (first, second) => (second === undefined || (/\d$/.test(first) && /^\d/.test(second)) ? "" : first + second);
+
+// Maps each word, and each compound of two neighbours, to the places of the texts that have it.
 function indexWords(texts) {
-  const index = new Map();
-  texts.forEach((text, at) => {
-    for (const word of wordsOf(text)) index.get(word)?.push(at) ?? index.set(word, [at]);
-  });
-  return index;
+  const [words, compounds] = [new Map(), new Map()];
+  const add = (index, word, at) => index.get(word)?.push(at) ?? index.set(word, [at]);
+  texts.forEach((text, at) => wordsOf(text).forEach((word, place, all) => {
+    add(words, word, at);
+    add(compounds, compound(word, all[place + 1]), at);
+  }));
+  return { words, compounds };
 }
 
-// A word matches itself and its plural or singular. Only if no text has those does it match as a part.
-function wordsLike(word, known) {
-  if (IS_UNSPACED.test(word)) return known.filter((each) => each.includes(word));
+const placesWhere = (index, passes) => [...index.keys()].filter(passes).flatMap((word) => index.get(word));
+
+// Returns the places of a word, and of its plural or singular.
+function placesOfWhole(index, word) {
+  if (!word) return [];
+  if (IS_UNSPACED.test(word)) return placesWhere(index, (each) => each.includes(word));
   const [forms, start] = [formsOf(word), word.slice(0, 2)];
-  const whole = known.filter((each) => each.startsWith(start) && formsOf(each).some((form) => forms.includes(form)));
-  if (whole.length) return whole;
-  const begun = known.filter((each) => each.startsWith(word));
-  return begun.length || word.length < 4 ? begun : known.filter((each) => each.includes(word));
+  return placesWhere(index, (each) => each.startsWith(start) && formsOf(each).some((form) => forms.includes(form)));
 }
 
-// Returns the places of the texts that have every word of `query`, rising.
-function matching(index, query) {
-  const known = [...index.keys()];
-  const [first = [], ...others] = wordsOf(query).map((word) => new Set(wordsLike(word, known).flatMap((each) => index.get(each))));
+// Only if no text has a word whole does it match as a part.
+function placesOf(index, word) {
+  const whole = placesOfWhole(index, word);
+  if (whole.length) return whole;
+  const begun = placesWhere(index, (each) => each.startsWith(word));
+  return begun.length || word.length < 4 ? begun : placesWhere(index, (each) => each.includes(word));
+}
+
+// Returns the places of the texts that have every word of `query`, alone or in a compound, rising.
+function matching({ words, compounds }, query) {
+  const asked = wordsOf(query);
+  const together = asked.map((word, at) => placesOfWhole(words, compound(word, asked[at + 1])));
+  const [first = [], ...others] = asked.map((word, at) => new Set([placesOf(words, word), placesOfWhole(compounds, word), together[at], together[at - 1] ?? []].flat()));
   return [...first].filter((at) => others.every((set) => set.has(at))).sort((a, b) => a - b);
 }
