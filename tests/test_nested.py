@@ -11,7 +11,7 @@ import pytest
 from reading import read_log, saved
 from urnlda import InputError
 from urnlda.contracts import MAX_JSON_DEPTH
-from urnlda.inputs import json_lines
+from urnlda.inputs import json_fields, json_lines
 
 ORDERS = [
     {"who": {"id": "ann"}, "items": [{"sku": 1, "n": 2, "name": "Mug"}, {"sku": 2, "n": 3}]},
@@ -86,7 +86,7 @@ def test_parts_may_have_different_fields(tmp_path):
 @pytest.mark.parametrize("chunk", [1, 2, 100])
 def test_types_and_fields_may_change_along_a_file(tmp_path, monkeypatch, chunk):
     monkeypatch.setattr(json_lines, "_RECORDS_PER_CHUNK", chunk)
-    monkeypatch.setattr(json_lines, "_RECORDS_SAMPLED", chunk)
+    monkeypatch.setattr(json_fields, "_RECORDS_HELD", chunk)
     records = [{"user_id": 1, "item_id": item} for item in (7, "7", 2**64 + 1, None, [7, 8])]
     log = read_log(as_lines(tmp_path, [*records, {**records[0], "title": "Mug"}]), repeats="count")
     assert log.tokens == {("1", "7"): 4, ("1", "8"): 1, ("1", str(2**64 + 1)): 1}

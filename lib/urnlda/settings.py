@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, date, datetime
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -213,10 +213,14 @@ class ItemSettings(_Section):
     """The column of titles, or `none`. Unset: `title`, or else the name that the events use."""
     level_col: str | None = None
     """A column of `--items` to train on in the item's place, such as a variant's parent."""
+    columns: Annotated[list[str] | None, BeforeValidator(_names)] = None
+    """For a catalogue with no header: its columns, as in `item_id,category,title`."""
 
 
 class CsvSettings(_Section):
     """How text files are read."""
+
+    columns_setting: ClassVar[str] = "csv.columns"  # which messages name as the source of `columns`
 
     encoding: str = "UTF-8"
     """The files' encoding, such as `windows-1252` or `UTF-16`."""
@@ -227,7 +231,8 @@ class CsvSettings(_Section):
     quote: Literal["double", "none"] = "double"
     """With `none`, quotes are plain characters, and every line is a row."""
     escape: Literal["quote", "backslash"] = "quote"
-    """What stands before a quote inside quotes. Spark's own CSV writer uses a backslash."""
+    """What stands before a quote inside quotes. Spark's own CSV writer uses a backslash.
+    That also escapes a delimiter or a line break outside quotes."""
     trust_quotes: bool = False
     """Accept a quoted field with a line in it that looks like a whole row, and count those."""
     trust_encoding: bool = False

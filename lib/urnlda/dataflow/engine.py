@@ -42,7 +42,7 @@ class Listing(NamedTuple):
     tops: Sequence[str]  # the files and folders that it matched
     parts: Sequence[Part]
     is_nested: bool  # in folders that are not one even tree of partitions
-    is_pruned: bool = False  # some folders under the tops were passed over
+    is_pruned: bool = False  # some folders or files under the tops were passed over
 
 
 class UnwantedTimes(NamedTuple):

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from urnlda.dataflow.blocks import Blocks, Runner
 from urnlda.dataflow.engine import ROWS_PER_CHUNK, ColumnPath, Frame
 from urnlda.dataflow.outages import is_passing
-from urnlda.dataflow.records import NESTED, Fields, as_column, names_inside, note_fields, values_at
+from urnlda.dataflow.records import NESTED, as_column, names_at, values_at
 from urnlda.errors import InputError
 from urnlda.kernels.arrays import Int64Array
 
@@ -152,9 +152,7 @@ class MemoryFrame(Frame):
         if not inside:
             return self._names
         if (records := self._records(inside[0])) is not None:
-            fields: Fields = {}
-            note_fields(records, fields, len(inside))
-            return names_inside(fields, inside[1:])
+            return names_at(records, inside[1:])
         with contextlib.suppress(pa.ArrowException):  # Arrow has no such type.
             return field_names(self._column(inside[0]).type, inside[1:])
         return []

@@ -1,43 +1,69 @@
 """Columns from Python's dicts and lists, where a field that is not used may hold anything."""
 
+import contextlib
 import itertools
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
+from pydantic_core import from_json
 
 from urnlda.dataflow.engine import ColumnPath
 
-_MOST_FIELDS = 10_000  # of one record or struct. Past that, its keys are data and not names.
 _LISTS = (list, tuple, np.ndarray)
 NESTED = (dict, *_LISTS)
 
-Fields = dict[str, "Fields"]
+
+@lru_cache(maxsize=1 << 14)
+def fold(name: str) -> str:
+    """Return a column's name without case, spaces and punctuation: 'User ID' is `user_id`."""
+    return re.sub(r"[\W_]", "", name.casefold()) or name
 
 
-def note_fields(value: Any, fields: Fields, depth: int) -> None:
-    """Add the names that `value` has, to `depth`."""
-    if isinstance(value, dict):
-        for name, inner in value.items():
-            if name not in fields and len(fields) < _MOST_FIELDS and isinstance(name, str):
-                fields[name] = {}
-            if depth > 1 and isinstance(inner, NESTED) and name in fields:
-                note_fields(inner, fields[name], depth - 1)
-    elif isinstance(value, _LISTS):
-        for each in value:
-            note_fields(each, fields, depth)
+def merged_names(parts: Iterable[Iterable[str]]) -> list[str]:
+    """Return the columns of a table's parts. One that they spell differently is named once."""
+    merged: dict[str, list[str]] = {}
+    for names in parts:
+        own: dict[str, list[str]] = {}
+        for name in names:
+            own.setdefault(fold(name), []).append(name)
+        merged |= {
+            key: alike for key, alike in own.items() if len(alike) > len(merged.get(key, ()))
+        }
+    return list(itertools.chain.from_iterable(merged.values()))
 
 
-def merge_fields(left: Fields, right: Fields) -> Fields:
-    return {name: merge_fields(left.get(name, {}), right.get(name, {})) for name in left | right}
+def own_spelling(name: str, names: Iterable[str]) -> str:
+    """Return how a part with these columns spells `name`."""
+    alike = [each for each in names if isinstance(each, str) and fold(each) == fold(name)]
+    return alike[0] if len(alike) == 1 else name
 
 
-def names_inside(fields: Fields, inside: ColumnPath) -> list[str]:
-    for name in inside:
-        fields = fields.get(name, {})
-    return list(fields)
+def opened(value: Any) -> Any:
+    """Return the record or list that some JSON text holds, and any other value as it is."""
+    if isinstance(value, str | bytes):
+        with contextlib.suppress(ValueError, TypeError):  # The latter is for half a surrogate.
+            if isinstance(parsed := from_json(value), NESTED):
+                return parsed
+    return value
+
+
+def _dicts(values: Iterable[Any]) -> Iterator[dict[Any, Any]]:
+    for value in values:
+        if isinstance(value, dict) or isinstance(value := opened(value), dict):
+            yield value
+        elif isinstance(value, _LISTS):
+            yield from _dicts(value)
+
+
+def names_at(records: Iterable[Any], inside: ColumnPath) -> list[str]:
+    """Return the fields that any record has at a path."""
+    layouts = dict.fromkeys(map(tuple, _dicts(values_at(records, inside))))
+    return merged_names([name for name in each if isinstance(name, str)] for each in layouts)
 
 
 def values_at(records: Iterable[Any], path: ColumnPath) -> list[Any]:
@@ -45,12 +71,15 @@ def values_at(records: Iterable[Any], path: ColumnPath) -> list[Any]:
     found = list(records)
     for name in path:
         found = [
-            each.get(name) if isinstance(each, dict) else _inside(each, name) for each in found
+            each[name] if isinstance(each, dict) and name in each else _inside(each, name)
+            for each in found
         ]
     return found
 
 
-def _inside(value: Any, name: str) -> list[Any] | None:
+def _inside(value: Any, name: str) -> Any:
+    if isinstance(value := opened(value), dict):
+        return value.get(own_spelling(name, value))
     return values_at(value, (name,)) if isinstance(value, _LISTS) else None
 
 

@@ -24,6 +24,7 @@ from urnlda.dataflow.engine import (
 from urnlda.dataflow.files import Files, LocalFiles
 from urnlda.dataflow.frames import SIGNED, field_at, field_names, plain, reading
 from urnlda.dataflow.parquet import parquet_reader
+from urnlda.dataflow.records import fold, merged_names, own_spelling
 
 _REQUESTS_AT_ONCE = 16
 _SPARKS_TYPES = {pa.timestamp("ns"): pa.timestamp("ns", "UTC"), **SIGNED}
@@ -42,6 +43,27 @@ class _StoredColumns(NamedTuple):
     stored: pq.ParquetSchema
     kind: pa.StructType
     places: dict[str, int]  # of the stored columns
+
+
+def _own_path(kind: pa.DataType, path: ColumnPath) -> ColumnPath:
+    """Return a path as a file of this type spells it."""
+    own: ColumnPath = ()
+    for name in path:
+        own = (*own, own_spelling(name, field_names(kind, own)))
+    return own
+
+
+def float_parts(files: Files, listing: Listing, column: str) -> list[str]:
+    """Return the Parquet files in which a column holds floats."""
+
+    def has_floats(part: Part) -> bool:
+        with reading(part.path), files.open(part.path) as stream:
+            leaves = (
+                each for each in parquet_reader(stream).schema if fold(each.path) == fold(column)
+            )
+            return any(each.physical_type in ("FLOAT", "DOUBLE") for each in leaves)
+
+    return [part.path for part in listing.parts if has_floats(part)]
 
 
 def _stored_ranges(
@@ -97,7 +119,7 @@ class ParquetFrame(Frame):
 
     def names(self, inside: ColumnPath = ()) -> list[str]:
         kinds = sorted((each.kind for each in self._layouts), key=str)
-        found = [name for kind in kinds for name in field_names(kind, inside)]
+        found = merged_names(field_names(kind, _own_path(kind, inside)) for kind in kinds)
         return list(dict.fromkeys([*found, *(() if inside else self._parts[0].partitions)]))
 
     def skip(self, name: str, outside: UnwantedTimes, ids: Sequence[ColumnPath]) -> SkippedRows:
@@ -195,6 +217,8 @@ def _read(
 ) -> Iterator[pa.Table]:
     with reading(part.path), files.open(part.path) as stream:
         file = parquet_reader(stream)
+        kind = pa.struct(file.schema_arrow)
+        columns = {name: _own_path(kind, path) for name, path in columns.items()}
         leaves, types = _leaves(file, columns), _SPARKS_TYPES
         if any(leaf.physical_type == "INT96" for leaf in leaves):
             types = types | {pa.timestamp("us"): pa.timestamp("us", "UTC")}

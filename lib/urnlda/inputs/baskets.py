@@ -15,7 +15,7 @@ SHARERS = "_sharers"
 
 _BRACKETED = r"(?s)^(\[.*\]|\{.*\})$"
 _ESCAPES = {r"\t": "\t", r"\n": "\n"}
-_USUAL_SEPARATORS = (",", ";", "|", *_ESCAPES)
+_USUAL_SEPARATORS = (",", ";", "|", *_ESCAPES, " ")
 _LEAST_BASKETS, _LEAST_BASKET_SHARE, _LEAST_SHARE_SEEN_FIRST = 10, 0.1, 0.25
 
 
@@ -115,6 +115,8 @@ def likely_separator(ids: pa.Array) -> str | None:
         if len(baskets) < least:
             continue
         parts, starts = _parts(ids, separator)
+        if separator == " " and not pc.all(pc.match_substring_regex(parts, r"\d|^$")).as_py():
+            continue  # Those are the words of titles or searches.
         later = parts.take(np.delete(np.arange(len(parts)), starts[:-1]))
         seen_first = as_mask(pc.is_in(later, parts.take(starts[:-1]))).mean()
         bracketed = as_mask(pc.match_substring_regex(baskets, _BRACKETED)).sum()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from urnlda.dataflow.engine import ColumnPath
+from urnlda.dataflow.records import fold
 from urnlda.errors import InputError
 
 Names = Callable[[ColumnPath], list[str]]
@@ -29,18 +30,13 @@ def optional(given: str | None, usual: Sequence[str | None], option: str) -> Wan
     return WantedColumn([name for name in names if name], option, bool(given))
 
 
-def fold(name: str) -> str:
-    """Return a column's name without case, spaces and punctuation: 'User ID' is `user_id`."""
-    return re.sub(r"[\W_]", "", name.casefold()) or name
-
-
-def _path(table: str, names: Names, name: str, inside: ColumnPath) -> ColumnPath | None:
+def find_name(table: str, names: Names, name: str, inside: ColumnPath = ()) -> ColumnPath | None:
     """Find that very name, or else a path into a struct, or else a name that is spelt alike."""
     columns = names(inside)
     found = [each for each in columns if each == name]
     for dot in () if found else re.finditer(r"\.", name):
         for top in (each for each in columns if fold(each) == fold(name[: dot.start()])):
-            if path := _path(table, names, name[dot.end() :], (*inside, top)):
+            if path := find_name(table, names, name[dot.end() :], (*inside, top)):
                 return path
     found = found or [each for each in columns if fold(each) == fold(name)]
     if len(found) > 1:
@@ -51,18 +47,45 @@ def _path(table: str, names: Names, name: str, inside: ColumnPath) -> ColumnPath
     return (*inside, found[0]) if found else None
 
 
+def outer_names(name: str) -> list[str]:
+    """Return the columns that a path may lead into: `a.b` and `a` for `a.b.c`."""
+    return [name[: dot.start()] for dot in re.finditer(r"\.", name)][::-1]
+
+
 def find(table: str, names: Names, wanted: WantedColumn) -> ColumnPath | None:
-    """Return the path of the wanted column, or None if the table lacks it."""
-    return next(filter(None, (_path(table, names, name, ()) for name in wanted.names)), None)
+    """Return the path of the wanted column, or None if the table lacks it.
+
+    A path that was asked for may end early, at a column that may hold JSON: see `inner_name`.
+    """
+    whole = (find_name(table, names, name) for name in wanted.names)
+    outer = (
+        path
+        for name in wanted.names
+        for top in outer_names(name)
+        if wanted.required and (path := find_name(table, names, top)) and not names(path)
+    )
+    return next(filter(None, whole), None) or next(outer, None)
+
+
+def inner_name(wanted: WantedColumn, found: str) -> str | None:
+    """Return the rest of a wanted path, if `find` followed it only as far as the column `found`."""
+    if fold(found) in map(fold, wanted.names):
+        return None
+    paths = ((name, top) for name in wanted.names for top in outer_names(name))
+    return next((name[len(top) + 1 :] for name, top in paths if fold(top) == fold(found)), None)
+
+
+def with_fields(names: Names) -> list[str]:
+    """List a table's columns, and then the fields inside them."""
+    tops = names(())
+    return [*tops, *(f"{top}.{field}" for top in tops[:30] for field in names((top,)))]
 
 
 def find_all(table: str, names: Names, wanted: dict[str, WantedColumn]) -> dict[str, ColumnPath]:
     found = {ours: find(table, names, column) for ours, column in wanted.items()}
     for ours, column in wanted.items():
         if column.required and not found[ours]:
-            tops = names(())
-            nested = [f"{top}.{field}" for top in tops[:30] for field in names((top,))]
-            raise no_column(table, column, [*tops, *nested])
+            raise no_column(table, column, with_fields(names))
     return {ours: path for ours, path in found.items() if path}
 
 

@@ -26,6 +26,7 @@ from urnlda.values.ids import TEXT
 _CHARACTERS_PER_CHUNK = 32 << 20
 _LONGEST_ROW = 16 << 20
 _CHARACTERS_SHOWN = 200
+_NULLS = ("", r"\N")  # The second is that of Hive, MySQL, PostgreSQL and Snowflake.
 
 
 def text_of(stream: IO[bytes], settings: CsvSettings) -> io.TextIOWrapper:
@@ -64,6 +65,34 @@ class _Dialect:
         simple = rf'(?:{tight}|(?![{spaces}]*")[^{mark}\n]*+)'
         self.simple_rows = re.compile(rf'(?:[^"]*\n|{simple}(?:{mark}{simple})*+\n)*+')
         """Rows of one line each, which Arrow reads rightly once each field is trimmed."""
+        no_quote = f'(?![{spaces}]*")' * self.has_quotes
+        escaped = rf"{no_quote}(?:[^\\{mark}\n]++|\\.)*+"
+        self._escaped_field = re.compile(rf"({escaped})[{mark}\n]", re.DOTALL)
+        self._escaped_row = re.compile(
+            rf"^(?=[^\n]*\\[{mark}\n])(?:{escaped}{mark}){{{max(self.width - 1, 0)}}}{escaped}\n",
+            re.DOTALL | re.MULTILINE,
+        )
+        self._escape = re.compile(rf"\\([\\{mark}\n])")
+
+    def without_escaped_rows(self, lines: str, rows: list[_Row]) -> str:
+        """Move to `rows` those with a backslash before a separator or a line break in a value.
+
+        A backslash may also just end a value. So it is an escape only where that makes one whole
+        row. Unless `csv.escape` says so, its lines must also not be whole rows as they stand.
+        """
+
+        def moved(found: re.Match[str]) -> str:
+            own = found[0][:-1].split("\n")
+            widths = {line.count(self.separator) + 1 for line in own if line}
+            if widths == {self.width} and not self._has_backslashes:
+                return found[0]
+            fields = self._escaped_field.findall(found[0])
+            cells = [self._escape.sub(r"\1", each).strip(" \t") for each in fields]
+            rows.append(_Row(found[0], cells, False, []))
+            return ""
+
+        has_escapes = f"\\{self.separator}" in lines or "\\\n" in lines
+        return self._escaped_row.sub(moved, lines) if has_escapes else lines
 
     def row_at(self, text: str, start: int = 0) -> _Row | None:
         """Split the row at `start`, or return None if the text ends inside quotes."""
@@ -115,6 +144,8 @@ def read_delimited(
 
     def lines(size: int) -> str:
         found = text.read(size) + text.readline()
+        while found.endswith("\\\n") and (line := text.readline()):
+            found += line
         found = found.replace(layout.delimiter, layout.separator)
         return found if found.endswith("\n") or not found else found + "\n"
 
@@ -144,11 +175,12 @@ def _unclosed(name: str, text: str) -> InputError:
 
 def _sorted_out(chunk: str, dialect: _Dialect) -> tuple[str, list[_Row], str]:
     """Sort rows into those that Arrow can split, the others, and a last one with an open quote."""
+    others: list[_Row] = []
     if not dialect.has_quotes or '"' not in chunk:
-        return chunk, [], ""
-    simple, others, at = [], [], 0
+        return dialect.without_escaped_rows(chunk, others), others, ""
+    simple, at = [], 0
     while found := dialect.simple_rows.match(chunk, at):
-        simple.append(found[0])
+        simple.append(dialect.without_escaped_rows(found[0], others))
         at = found.end()
         if not (row := dialect.row_at(chunk, at)):
             break
@@ -228,7 +260,7 @@ def _from_rows(
 
 
 def _finished(rows: pa.Table, layout: Layout, places: Mapping[str, int]) -> pa.Table:
-    """Make empty fields null, and drop repeated headers.
+    """Make empty fields and those of a warehouse's NULL null, and drop repeated headers.
 
     Exports that were joined end to end each bring their own.
     """
@@ -236,12 +268,13 @@ def _finished(rows: pa.Table, layout: Layout, places: Mapping[str, int]) -> pa.T
     if layout.separator != layout.delimiter:
         for name in (*places, RAW):
             columns[name] = pc.replace_substring(columns[name], layout.separator, layout.delimiter)
+    nulls = pa.array(_NULLS, TEXT)
     headers = np.arange(len(rows) if layout.skipped_lines else 0)
     for name, at in places.items():
         cells = columns[name] if len(headers) == len(rows) else columns[name].take(headers)
         is_named = pc.equal(pc.utf8_trim(cells, '\ufeff"'), layout.header[at].strip('"'))
         headers = headers[as_mask(is_named)]
-        columns[name] = pc.if_else(pc.equal(columns[name], ""), None, columns[name])
+        columns[name] = pc.if_else(pc.is_in(columns[name], nulls), None, columns[name])
     if len(headers):
         is_header = np.isin(np.arange(len(rows)), headers)
         columns[FAULT] = pc.if_else(is_header, pa.scalar("repeated_header", TEXT), columns[FAULT])

@@ -17,7 +17,13 @@ from urnlda.kernels.arrays import Float64Array, Int32Array
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.item_levels import ItemLevels
 from urnlda.settings import Settings
-from urnlda.values.ids import TEXT, exact_places, id_texts, is_numeric, typed_ids, without_point
+from urnlda.values.ids import (
+    TEXT,
+    exact_places,
+    id_texts,
+    respelt,
+    typed_ids,
+)
 
 
 class EdgeRows(NamedTuple):
@@ -40,7 +46,7 @@ def open_edges(engine: Engine, table: Table, settings: Settings) -> Source:
 
 def _as_new_ids(keys: pa.Array, kind: pa.DataType) -> pa.Array:
     """Convert texts to ids of the events' type, with null where no such id has that text."""
-    texts = without_point(keys) if is_numeric(kind) else keys
+    texts = respelt(keys, kind)
     again = id_texts(typed_ids(texts, kind)) if kind != TEXT else texts
     return pc.if_else(pc.equal(again, texts), again, None)
 

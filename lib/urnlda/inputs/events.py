@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from urnlda.dataflow.blocks import Blocks
 from urnlda.dataflow.engine import Engine, SkippedRows
+from urnlda.dataflow.records import fold
 from urnlda.errors import InputError
 from urnlda.inputs import misreads
 from urnlda.inputs.baskets import SHARERS, cells_as_rows, lists_as_rows
-from urnlda.inputs.columns import WantedColumn, fold, optional
+from urnlda.inputs.columns import WantedColumn, optional
 from urnlda.inputs.exclusions import ListMatches
 from urnlda.inputs.faults import (
     FAULT,
@@ -171,6 +172,7 @@ def read_events(events: EventLog, settings: Settings) -> Events:
         log.info("Reading dates %s, the only way in which all of them can be.", orders[0])
         chunks.release()
         return read_events(events, resolve(settings, {"events.date_order": orders[0]}))
+    source.release()
     skipped = source.skipped
     totals.tally.reasons += Counter(
         outside_window=skipped.rows - skipped.null_times, unreadable_time=skipped.null_times
@@ -192,6 +194,7 @@ def _require_rightly_read(events: EventLog, totals: EventTotals, settings: Setti
         misreads.require_whole_orders(source, events.sample, tally)
     if own.weight_col is None:
         misreads.require_weights_of_events(source, totals.signs)
+    misreads.require_exact_ids(source, tally)
     stop_if_unreadable(origin, tally, settings.csv, needs_sound_ids=not own.trust_ids)
     misreads.require_types(source, totals.signs)
     misreads.require_listed_types(origin, tally, own)

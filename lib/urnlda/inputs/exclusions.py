@@ -15,16 +15,15 @@ from urnlda.inputs.faults import (
     ROUNDED_ID,
 )
 from urnlda.kernels.arrays import Int64Array
-from urnlda.values.ids import IdSample, exact_places, is_listed
+from urnlda.values.ids import UUID_TEXT, IdSample, exact_places, is_listed, places, readable
 
-_UUID = r"^\{?([0-9a-f]{8})-([0-9a-f]{4})-([0-9a-f]{4})-([0-9a-f]{4})-([0-9a-f]{12})\}?$"
 _FEW_WORDS = 10  # A shorter list of plain words, like guest or POST, may name what is absent.
 
 
 def _loosened(keys: pa.Array) -> pa.Array:
     """Return ids without what exports change: case, spaces, quotes, zeros and a UUID's dashes."""
     keys = pc.utf8_trim(pc.utf8_lower(pc.utf8_trim_whitespace(keys)), "\"'")
-    keys = pc.replace_substring_regex(keys, _UUID, r"\1\2\3\4\5")
+    keys = pc.replace_substring_regex(keys, UUID_TEXT, r"\1\2\3\4\5")
     return pc.replace_substring_regex(keys, r"^0*(\d+)(?:\.0*)?$", r"\1")
 
 
@@ -55,6 +54,8 @@ class ListMatches:
     def of(cls, keys: pa.Array, kind: pa.DataType, listed: pa.Array) -> "ListMatches":
         at = exact_places(_loosened(keys), _loosened(listed))
         is_exact = is_listed(keys, listed, kind)
+        if len(respelt := np.flatnonzero(is_exact & (at < 0))):
+            at[respelt] = places(keys.take(respelt), listed)
         exact, loose = (np.unique(at[(at >= 0) & each]) for each in (is_exact, ~is_exact))
         return cls(exact, loose, IdSample.of(keys))
 
@@ -78,7 +79,7 @@ class ListMatches:
             fault, listed = f"A spreadsheet has rounded {len(rounded):,} ids in {flag}", rounded
         elif len(self.exact) or not len(self.ids.keys) or (is_words and len(listed) < _FEW_WORDS):
             return
-        elif len(listed) and not _are_alike(listed, self.ids.keys):
+        elif len(listed) and not _are_alike(readable(listed), readable(self.ids.keys)):
             fault = f"The ids in {flag} are of another kind than those of {table}"
         else:
             return

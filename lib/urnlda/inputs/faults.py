@@ -19,7 +19,16 @@ from urnlda.kernels.arrays import BoolArray, Int32Array, UInt64Array
 from urnlda.kernels.keys import mixed
 from urnlda.notices import warn
 from urnlda.settings import CsvSettings
-from urnlda.values.ids import TEXT, WHOLE_FLOAT, common_type, hashes, id_texts
+from urnlda.values.ids import (
+    TEXT,
+    WHOLE_FLOAT,
+    common_type,
+    hashes,
+    id_texts,
+    is_binary,
+    is_numeric,
+    is_past_floats,
+)
 
 Rows = dict[str, pa.Array]
 """A chunk's columns, by our names."""
@@ -39,7 +48,12 @@ _EXAMPLES = 3
 _UNREADABLE = ("malformed", "unreadable_time", "unreadable_weight")
 _UNREADABLE_SHARE = 0.2
 _NOT_WANTED = ("outside_window", "empty_row", "other_event_type", "inside_quotes", "excluded_user")
+ROUNDED_FLOATS = (
+    "has ids that are floats too large to be exact, so they have been rounded. pandas does that "
+    "to whole numbers in a column with a gap. Export that column again as integers or text"
+)
 _FATAL = {
+    "rounded_id": ROUNDED_FLOATS,
     "long_id": f"has an id of more than {MAX_ID_LENGTH} characters. Check its quotes",
     "ambiguous_date": "has dates that may be day-first or month-first. Say which, as in "
     "--set events.date_order=day-first",
@@ -104,7 +118,10 @@ class Tally:
         return {reason: count for reason, count in sorted(self.reasons.items()) if reason != KEPT}
 
     def id_type(self, name: str) -> pa.DataType:
-        return common_type(self.types.get(name, ()))
+        kind = common_type(self.types.get(name, ()))
+        # Where only some parts have floats, the long ids of the others must stay exact.
+        is_too_narrow = pa.types.is_floating(kind) and self.counts[f"{name} long"]
+        return pa.decimal128(38, 10) if is_too_narrow else kind
 
     def add_to_digest(self, first: UInt64Array, *columns: np.ndarray | None) -> None:
         """Add rows to the digest, given as a hash and further columns of 64 bits."""
@@ -147,6 +164,8 @@ def _common_reasons(
     for each in ids.values():
         if (is_long := as_mask(pc.greater(pc.utf8_length(each.keys), MAX_ID_LENGTH))).any():
             reasons.append(("long_id", each.per_row(is_long)))
+        if pa.types.is_floating(each.values.type):
+            reasons.append(("rounded_id", each.per_row(is_past_floats(each.values))))
     return reasons
 
 
@@ -184,6 +203,8 @@ def judge_rows(
             places = np.flatnonzero(codes == code)[:_EXAMPLES].tolist()
             tally.examples[names[code]] = [_shown(rows, at) for at in places]
     for name, each in ids.items():
+        if is_numeric(each.values.type) and is_past_floats(each.values).any():
+            tally.counts[f"{name} long"] = 1
         for shape, pattern in _ID_SHAPES.items() if each.values.type == TEXT else ():
             if (is_alike := as_mask(pc.match_substring_regex(each.keys, pattern))).any():
                 tally.examples[f"{name} {shape}"] = [pc.min(each.keys.filter(is_alike)).as_py()]
@@ -212,6 +233,12 @@ def stop_if_unreadable(
     for reason, message in _FATAL.items():
         if reason in counts:
             raise InputError(f"{origin.name} {message}. For example:{examples(reason)}")
+    for name, kinds in tally.types.items():
+        if len(set(map(is_binary, kinds))) > 1:
+            raise InputError(
+                f"{origin.name} has {name.removesuffix('_id')} ids that are binary in only some "
+                "files, so one id would count as two. Give that column one type."
+            )
     unreadable = {reason: counts[reason] for reason in _UNREADABLE if reason in counts}
     considered = sum(rows for reason, rows in counts.items() if reason not in _NOT_WANTED)
     if sum(unreadable.values()) > _UNREADABLE_SHARE * considered:

@@ -29,7 +29,7 @@ from urnlda.inputs.sources import Source, Table, open_source
 from urnlda.inputs.titles import TitleCounts, Titles, as_phrases
 from urnlda.kernels.arrays import BoolArray
 from urnlda.model.item_levels import ItemLevels
-from urnlda.settings import Settings
+from urnlda.settings import CsvSettings, Settings
 from urnlda.values.ids import TEXT
 
 log = logging.getLogger(__name__)
@@ -44,6 +44,10 @@ _CATEGORY = re.compile(
 _TEXT = re.compile(r"(item|product|short)?(text|description|summary|overview|synopsis|keywords)")
 
 
+class _CatalogueCsv(CsvSettings):
+    columns_setting = "items.columns"
+
+
 def open_items(
     engine: Engine, table: Table, role: str, settings: Settings, **others: WantedColumn
 ) -> Source:
@@ -51,8 +55,9 @@ def open_items(
     ids = WantedColumn(
         [named] if named else ["item_id", settings.events.item_col], "--set items.item_col"
     )
-    if settings.events.user_col in (csv.columns or ()):  # Those are the events' columns.
-        csv = csv.model_copy(update={"columns": None})
+    # Where csv.columns has users, those are the events' columns.
+    if settings.items.columns or settings.events.user_col in (csv.columns or ()):
+        csv = _CatalogueCsv.model_validate(csv.model_dump() | {"columns": settings.items.columns})
     return open_source(engine, table, role, {"item_id": ids, **others}, csv)
 
 

@@ -8,8 +8,9 @@ import re
 import statistics
 from typing import NamedTuple
 
+from urnlda.dataflow.records import fold
 from urnlda.errors import InputError
-from urnlda.inputs.columns import WantedColumn, fold, no_column
+from urnlda.inputs.columns import WantedColumn, no_column, outer_names
 from urnlda.settings import CsvSettings
 
 _DELIMITERS = (",", ";", "\t", "|", "::")
@@ -18,7 +19,6 @@ _ROWS_SAMPLED = 200
 _UNIT_SEPARATOR = "\x1f"
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
 _USUAL_NAMES = {"userid", "itemid", "src", "dst"}
-_NAME_THEM = "--set csv.columns=user_id,item_id,…"
 
 
 class Layout(NamedTuple):
@@ -59,7 +59,11 @@ def _missing(
     header: tuple[str, ...], wanted: list[WantedColumn], partitions: list[str]
 ) -> list[WantedColumn]:
     there = set(map(fold, (*header, *partitions)))
-    return [each for each in wanted if each.required and not there & set(map(fold, each.names))]
+    return [each for each in wanted if each.required and not there & _headings(each)]
+
+
+def _headings(column: WantedColumn) -> set[str]:
+    return {fold(each) for name in column.names for each in (name, *outer_names(name))}
 
 
 def find_layout(
@@ -86,23 +90,25 @@ def find_layout(
     absent = _missing(best.header, wanted, partitions)
     if absent and ("\0" in text or ("\ufffd" in "".join(best.header) and not settings.columns)):
         raise wrong_encoding(name, settings.encoding)
-    asked = {fold(each) for column in wanted if column.required for each in column.names}
+    asked = {each for column in wanted if column.required for each in _headings(column)}
     if not absent and not _holds_values(best, rows[best.delimiter], asked - _USUAL_NAMES):
         return best
     if settings.columns and not _missing(tuple(settings.columns), wanted, partitions):
         return _named_layout(rows, name, asked, settings)
     first = max((found[0] for found in rows.values()), key=lambda each: len(each.header))
-    more = f" and --set csv.delimiter={first.delimiter}" * (first.delimiter == "::")
+    setting = settings.columns_setting
+    name_them = f"--set {setting}={'user_id,' * (setting == 'csv.columns')}item_id,…"
+    name_them += f" and --set csv.delimiter={first.delimiter}" * (first.delimiter == "::")
     has_no_name = not asked & set(map(fold, best.header))
     if not absent or (has_no_name and _holds_values(first, rows[first.delimiter], None)):
         if settings.columns:
             lacking = _missing(tuple(settings.columns), wanted, partitions)[0]
-            raise no_column(name, lacking, settings.columns, " Those are from csv.columns.")
+            raise no_column(name, lacking, settings.columns, f" Those are from {setting}.")
         raise InputError(
             f"{name} has no header: its first row holds values, not the names of columns. "
-            f"Add a first line with their names, or name them in order with {_NAME_THEM}{more}."
+            f"Add a first line with their names, or name them in order with {name_them}."
         )
-    hint = f" If it has no header, use {_NAME_THEM}{more}." * has_no_name
+    hint = f" If it has no header, use {name_them}." * has_no_name
     if len(best.header) == 1:
         hint += " If it has more columns, name their separator with --set csv.delimiter."
     raise no_column(name, absent[0], best.header, hint, may_be_a_row=has_no_name)
@@ -131,8 +137,8 @@ def _named_layout(
         has_open_quote = any("\n" in cell for each in rows[delimiter] for cell in each.header)
         more = " If its quotes are plain text, --set csv.quote=none." * has_open_quote
         raise InputError(
-            f"csv.columns names {len(columns)} columns, and the rows of {name} have "
-            f"{width(delimiter)}. Name them all, or check csv.delimiter.{more}"
+            f"{settings.columns_setting} names {len(columns)} columns, and the rows of {name} "
+            f"have {width(delimiter)}. Name them all, or check csv.delimiter.{more}"
         )
     # A file that has a header after all, with some other names, must not gain it as a row.
     pairs = zip(map(fold, first.header), map(fold, columns), strict=False)

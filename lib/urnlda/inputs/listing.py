@@ -2,9 +2,9 @@
 
 import io
 import itertools
+import logging
 import math
 import re
-from collections.abc import Collection
 from datetime import UTC, date, datetime, timedelta
 from typing import IO
 from urllib.parse import unquote
@@ -14,12 +14,15 @@ import pyarrow as pa
 from urnlda.dataflow.engine import Listing, Part, UnwantedTimes
 from urnlda.dataflow.files import Entry, Files
 from urnlda.dataflow.parquet import SUCCESS
+from urnlda.dataflow.records import fold
 from urnlda.errors import InputError
-from urnlda.inputs.columns import fold
+from urnlda.inputs.commit_logs import DELTA_LOG, Folders, committed, refuse_tables
 from urnlda.notices import warn
 from urnlda.settings import EventSettings
 from urnlda.values.ids import TEXT
 from urnlda.values.times import MICROS_PER_DAY, NO_TIME, read_times, to_micros
+
+log = logging.getLogger(__name__)
 
 _CODECS = {
     rb"\x1f\x8b": "gzip",
@@ -47,6 +50,12 @@ _FORMATS = {
     rb"ARROW1": "an Arrow file",
     rb"(?s).{257}ustar[\0 ]": "a tar archive",
 }
+_NO_DATA = re.compile(
+    r"(.*(_\$folder\$|manifest|\.(crc|md5|sha\d+|metadata))|manifest(-\w+)?\.json"
+    r"|readme(\.\w+)?|thumbs\.db|desktop\.ini)",
+    re.IGNORECASE,
+)
+"""The names of the markers, manifests and checksums that writers put beside a table's parts."""
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 _FIRST, _LAST = date(1700, 1, 1), date(2250, 1, 1)  # Within what nanoseconds can hold.
@@ -106,22 +115,26 @@ def require_text(part: Part, head: bytes) -> None:
         raise InputError(f"{part.path} is {kind}. Give Parquet, CSV or JSON lines, and one kind.")
 
 
-def delta_root(files: Files, paths: Collection[str]) -> str | None:
-    """Find a Delta table that one of `paths` is, or is a partition or a file of."""
-    folders = set(paths)
-    for path in paths:
-        while "=" in (path := path.rpartition("/")[0]).rpartition("/")[2]:
-            folders.add(path)
-        folders.add(path)
-    return next((each for each in sorted(folders) if files.exists(f"{each}/_delta_log")), None)
+def is_parquet(files: Files, listing: Listing) -> bool:
+    """Tell whether a table is Parquet, and refuse one of which only some files are."""
+
+    def has_mark(part: Part) -> bool:
+        with files.open(part.path) as stream:
+            return stream.read(4) == b"PAR1"
+
+    others = [part for part in listing.parts if not part.path.endswith(".parquet")]
+    if len(others) == len(listing.parts):
+        return has_mark(others[0])
+    if stray := next(itertools.filterfalse(has_mark, others), None):
+        raise InputError(
+            f"{stray.path} is not Parquet, and other files of {listing.name} are. Move it, or name "
+            "the parts with a glob that ends in *.parquet."
+        )
+    return True
 
 
-def not_whole_delta(path: str, root: str) -> InputError:
-    """Return the error for a path that is not exactly one Delta table."""
-    return InputError(
-        f"{path} is not just the Delta table {root}. Read as bare Parquet it would bring back "
-        "deleted rows. Name one whole table."
-    )
+def is_delta_table(files: Files, tops: list[Entry]) -> bool:
+    return len(tops) == 1 and tops[0].is_folder and files.exists(f"{tops[0].path}/{DELTA_LOG}")
 
 
 class Pruner:
@@ -169,17 +182,28 @@ class Pruner:
         return [each for each in siblings if days.get(each) not in outside]
 
 
-def _walk(files: Files, entry: Entry, pruner: Pruner) -> list[Entry]:
+def _walk(folders: Folders, entry: Entry, pruner: Pruner) -> list[Entry]:
     if not entry.is_folder:
         return [entry]
-    inside = pruner.kept([each for each in files.entries(entry.path) if each.is_visible])
-    return [file for each in inside for file in _walk(files, each, pruner)]
+    inside = pruner.kept([each for each in folders.entries(entry.path) if each.is_visible])
+    return [file for each in inside for file in _walk(folders, each, pruner)]
+
+
+def _data_files(folders: Folders, path: str, entries: list[Entry]) -> list[Entry]:
+    """Return the files that hold a table's rows. A lone file does, whatever its name is."""
+    refuse_tables(folders, path, entries)
+    entries = committed(folders, path, entries)
+    others = {each for each in entries if len(entries) > 1 and _NO_DATA.fullmatch(each.name)}
+    if others:
+        log.info("Passed over %d files that hold no rows, like %s.", len(others), min(others).path)
+    return [each for each in entries if each not in others]
 
 
 def list_parts(files: Files, path: str, tops: list[Entry], pruner: Pruner) -> Listing:
-    kept = set(pruner.kept(tops))
-    found = {top.path: _walk(files, top, pruner) if top in kept else [] for top in tops}
-    entries = [entry for each in found.values() for entry in each]
+    kept, tree = set(pruner.kept(tops)), Folders(files)
+    found = {top.path: _walk(tree, top, pruner) if top in kept else [] for top in tops}
+    top_of = {entry: top for top, each in found.items() for entry in each}
+    entries = _data_files(tree, path, list(top_of))
     if pruner.column and not pruner.has_column:
         raise InputError(
             f"{path} has no folders like {pruner.column}=2024-06-30. Check events.partition_col."
@@ -192,15 +216,11 @@ def list_parts(files: Files, path: str, tops: list[Entry], pruner: Pruner) -> Li
         raise InputError(f"Spark skips {hidden[0]}, as it starts with '{hidden[0][0]}'. Rename it.")
     _refuse_empty_parts(files, entries)
     folders = {
-        entry: (top, *entry.path.removeprefix(top).split("/")[1:-1])
-        for top in found
-        for entry in found[top]
+        entry: (top_of[entry], *entry.path.removeprefix(top_of[entry]).split("/")[1:-1])
+        for entry in entries
         if entry.size
     }
     inside = set(folders.values())
-    below = {"/".join(each[:end]) for each in inside for end in range(2, len(each) + 1)}
-    if root := delta_root(files, below):
-        raise not_whole_delta(path, root)
     # Spark finds every file only in one even tree of partitions, unless it is told to look.
     trees = {tuple(name.partition("=")[0] for name in each[1:]) for each in inside}
     is_plain = any("=" not in name for each in inside for name in each[1:])
@@ -209,7 +229,8 @@ def list_parts(files: Files, path: str, tops: list[Entry], pruner: Pruner) -> Li
         Part(entry.path, entry.size, {} if is_nested else dict(map(_partition, names[1:])))
         for entry, names in folders.items()
     ]
-    return Listing(path, list(found), parts, is_nested, bool(pruner.skipped))
+    is_pruned = bool(pruner.skipped) or len(parts) < len(top_of)
+    return Listing(path, list(found), parts, is_nested, is_pruned)
 
 
 def _partition(folder: str) -> tuple[str, str | None]:

@@ -16,7 +16,7 @@ from urnlda.dataflow.frames import plain
 from urnlda.errors import InputError
 from urnlda.inputs.baskets import likely_separator
 from urnlda.inputs.columns import WantedColumn, without_emails
-from urnlda.inputs.faults import LEAST_ROWS, Ids, Origin, Rows, Tally
+from urnlda.inputs.faults import LEAST_ROWS, ROUNDED_FLOATS, Ids, Origin, Rows, Tally
 from urnlda.inputs.sources import Source
 from urnlda.kernels.arrays import BoolArray, Float64Array
 from urnlda.notices import warn
@@ -82,6 +82,14 @@ class Signs:
 def _of_sampled_items(table: pa.Table) -> pa.Table:
     keys = plain(table["key"])
     return table.filter(pc.is_in(keys, IdSample.of(keys).keys)).combine_chunks()
+
+
+def require_exact_ids(source: Source, tally: Tally) -> None:
+    """Refuse ids that floats have rounded by the name of their file, where that can be told."""
+    for name in ("user_id", "item_id") if tally.reasons["rounded_id"] else ():
+        if parts := source.float_parts(source.columns[name]):
+            others = f" So may {len(parts) - 1:,} more files." * (len(parts) > 1)
+            raise InputError(f"{parts[0]} {ROUNDED_FLOATS}.{others}")
 
 
 def require_types(source: Source, signs: Signs) -> None:
@@ -188,6 +196,12 @@ def _fillable(rows: Rows) -> Counter[str]:
 
 
 def require_single_items(origin: Origin, some_items: pa.Array) -> None:
+    is_record = pc.match_substring_regex(some_items, r'^\s*\{\s*"[^"]*"\s*:')
+    if 2 * len(some_items.filter(is_record)) > len(some_items):
+        raise InputError(
+            f"The item ids of {origin.name} are whole JSON records. Name the field that holds the "
+            "id, as in --item-col properties.sku. To keep them, --set events.item_separator=none."
+        )
     if separator := likely_separator(some_items):
         raise InputError(
             f"The item ids of {origin.name} look like whole baskets, and each would count as one "

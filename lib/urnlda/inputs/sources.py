@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
@@ -19,19 +20,19 @@ from urnlda.dataflow.engine import (
 )
 from urnlda.dataflow.files import Files
 from urnlda.dataflow.frames import first_line, plain, reading
-from urnlda.dataflow.records import merge_fields, names_inside
+from urnlda.dataflow.row_groups import float_parts
 from urnlda.errors import InputError
-from urnlda.inputs import json_lines
-from urnlda.inputs.columns import WantedColumn, find, find_all
+from urnlda.inputs import json_fields, json_lines
+from urnlda.inputs.columns import WantedColumn, find, find_all, inner_name
 from urnlda.inputs.delimited import read_delimited
 from urnlda.inputs.faults import Origin, Rows
 from urnlda.inputs.layout import Layout, find_layout, wrong_encoding
 from urnlda.inputs.listing import (
     Pruner,
     decompressed,
-    delta_root,
+    is_delta_table,
+    is_parquet,
     list_parts,
-    not_whole_delta,
     require_text,
 )
 from urnlda.settings import CsvSettings
@@ -51,6 +52,8 @@ class Source(NamedTuple):
     chunks: Blocks[pa.Table]
     skipped: SkippedRows = SkippedRows()
     unused: Sequence[str] = ()  # its other columns
+    release: Callable[[], object] = tuple  # frees what was kept so as to parse it only once
+    float_parts: Callable[[str], Sequence[str]] = lambda _: ()  # the files where a column is floats
 
     def scan(self, work: Callable[[Rows], Result]) -> Blocks[Result]:
         name, columns = self.origin.name, list(self.columns)
@@ -85,7 +88,28 @@ def open_source(
     `role` is what the table is for. Nothing is read through until the chunks are. A sample
     leaves out what is easily left out: every file but the first, and most of a CSV file.
     """
-    pruner = pruner or Pruner()
+    source = _opened(engine, table, role, wanted, settings, pruner or Pruner(), is_sample)
+    inner = {
+        ours: (spelt, rest)
+        for ours, spelt in source.columns.items()
+        if (rest := inner_name(wanted[ours], spelt))
+    }
+    if not inner:
+        return source
+    chunks, release = json_fields.from_cells(source.chunks, source.origin.name, inner, wanted)
+    columns = source.columns | {ours: ".".join(path) for ours, path in inner.items()}
+    return source._replace(columns=columns, chunks=chunks, release=release)
+
+
+def _opened(
+    engine: Engine,
+    table: Table,
+    role: str,
+    wanted: dict[str, WantedColumn],
+    settings: CsvSettings,
+    pruner: Pruner,
+    is_sample: bool,
+) -> Source:
     if not isinstance(table, str | os.PathLike):
         name = f"The {role} DataFrame"
         return _from_frame(engine.open_frame(table, f"The table of {role}"), name, wanted, None)
@@ -100,17 +124,16 @@ def open_source(
             raise InputError(
                 f"There are no {role} at {path}: no such file or folder. Check the path."
             )
-        if root := delta_root(files, [top.path for top in tops]):
-            if [root] != [top.path for top in tops]:
-                raise not_whole_delta(path, root)
-            return _from_frame(engine.open_table(root, is_delta=True), path, wanted, pruner.outside)
+        if is_delta_table(files, tops):
+            table = engine.open_table(tops[0].path, is_delta=True)
+            return _from_frame(table, path, wanted, pruner.outside)
         listing = list_parts(files, path, tops, pruner)
         if is_sample:
             listing = listing._replace(parts=listing.parts[:1], is_pruned=True)
-        with files.open(listing.parts[0].path) as stream:
-            is_parquet = stream.read(4) == b"PAR1" or listing.parts[0].path.endswith(".parquet")
-    if is_parquet:
-        return _from_frame(engine.open_parquet(listing), path, wanted, pruner.outside)
+        is_text = not is_parquet(files, listing)
+    if not is_text:
+        source = _from_frame(engine.open_parquet(listing), path, wanted, pruner.outside)
+        return source._replace(float_parts=partial(float_parts, files, listing))
     return _from_text(engine, listing, wanted, settings, is_sample)
 
 
@@ -127,8 +150,9 @@ def _from_frame(
     frame: Frame, name: str, wanted: dict[str, WantedColumn], outside: UnwantedTimes | None
 ) -> Source:
     columns, skipped = find_all(name, frame.names, wanted), SkippedRows()
-    if outside and len(columns.get("time", ())) == 1:
-        skipped = frame.skip(columns["time"][0], outside, [columns["user_id"], columns["item_id"]])
+    time = columns.get("time", ())
+    if outside and len(time) == 1 and not inner_name(wanted["time"], time[0]):
+        skipped = frame.skip(time[0], outside, [columns["user_id"], columns["item_id"]])
     spelt = _spelt(columns)
     return Source(
         Origin(name), spelt, frame.scan(columns), skipped, _unused(frame.names(()), spelt)
@@ -226,21 +250,13 @@ def _with_constants(
 def _from_json(
     engine: Engine, listing: Listing, wanted: dict[str, WantedColumn], settings: CsvSettings
 ) -> Source:
-    depth = 1 + max(name.count(".") for each in wanted.values() for name in each.names)
-    fields = engine.scan_files(
-        listing, lambda part, stream: [json_lines.read_fields(stream, part.path, depth, settings)]
-    ).reduce(merge_fields)
-    partitions = listing.parts[0].partitions.keys() - fields.keys()
+    names = list(dict.fromkeys(name for each in wanted.values() for name in each.names))
 
-    def names(inside: ColumnPath) -> list[str]:
-        return [*names_inside(fields, inside), *(() if inside else sorted(partitions))]
+    def read(part: Part, stream: IO[bytes]) -> Iterator[json_fields.Extract]:
+        for records in json_lines.read_records(stream, part.path, settings):
+            yield json_fields.extract(records, part.path, names, part.partitions)
 
-    columns = find_all(listing.name, names, wanted)
-    own = {ours: path for ours, path in columns.items() if path[0] not in partitions}
-
-    def read(part: Part, stream: IO[bytes]) -> Iterator[pa.Table]:
-        rest = {ours: part.partitions[columns[ours][0]] for ours in columns.keys() - own}
-        return _with_constants(json_lines.read_json(stream, part.path, own, settings), rest)
-
-    spelt, chunks = _spelt(columns), engine.scan_files(listing, read)
-    return Source(Origin(listing.name, True), spelt, chunks, unused=_unused(fields, spelt))
+    extracts = engine.scan_files(listing, read).cached()
+    chunks, columns, others = json_fields.chosen(extracts, listing.name, wanted)
+    origin, unused = Origin(listing.name, True), _unused(others, columns)
+    return Source(origin, columns, chunks, unused=unused, release=extracts.release)

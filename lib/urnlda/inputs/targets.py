@@ -9,8 +9,9 @@ import pyarrow as pa
 from urnlda.contracts import MAX_AUDIENCES
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.frames import plain
+from urnlda.dataflow.records import fold
 from urnlda.errors import InputError
-from urnlda.inputs.columns import WantedColumn, fold
+from urnlda.inputs.columns import WantedColumn
 from urnlda.inputs.faults import (
     KEPT,
     Rows,

@@ -14,7 +14,7 @@ from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.recommend.recommender import UserHistories
 from urnlda.settings import RecommendSettings, resolve, type_name
 from urnlda.stored.blocked_model import BlockedModel
-from urnlda.values.ids import id_text, spellings
+from urnlda.values.ids import id_text, is_binary, spellings
 from urnlda.values.pair_sums import MAX_WEIGHT, Decay, EventColumns, sum_events
 from urnlda.values.times import NO_TIME, read_times, to_micros
 
@@ -100,8 +100,9 @@ class ArgumentReader:
     def items(self, ids: Iterable[object], name: str) -> Int64Array:
         """Return each id's row, or -1."""
         rows, kind = self._row_of, self._id_type
-        is_binary = "binary" in str(kind)
-        tried = (spellings(each, kind) for each in _entries(ids, name, may_be_bytes=is_binary))
+        tried = (
+            spellings(each, kind) for each in _entries(ids, name, may_be_bytes=is_binary(kind))
+        )
         return np.array(
             [next((rows[k] for k in keys if k in rows), -1) for keys in tried], np.int64
         )

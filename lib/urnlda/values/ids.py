@@ -1,18 +1,20 @@
 """Ids as text, by which they are hashed and matched, and back again as the type they came in."""
 
 import contextlib
+import itertools
 import math
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from urnlda.dataflow.frames import SIGNED
-from urnlda.kernels.arrays import Int64Array, UInt64Array
+from urnlda.kernels.arrays import BoolArray, Int64Array, UInt64Array
 from urnlda.kernels.keys import hash_bytes
 
 TEXT = pa.large_string()
@@ -25,7 +27,11 @@ NO_VALUE = (
 """The words that programs write in a missing value's place."""
 NO_ID = rf"^(\\N|#N/A|\(other\)|[(\[<]{NO_VALUE}[)\]>])$"
 """Those spellings of them that are surely no one's id."""
+UUID_TEXT = r"^\{?([0-9a-f]{8})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{4})-?([0-9a-f]{12})\}?$"
 _WHOLE = r"^-?\d+$"
+_SPARE_ZEROS = r"^(-?\d+)(?:\.0*|(\.\d*[1-9])0+)$"
+_BYTES = "\\x"
+"""What the text of a binary id begins with, before its hex digits, as in PostgreSQL."""
 _FAR_MORE = 4
 
 _IDS_SAMPLED = 5000
@@ -35,14 +41,21 @@ def is_numeric(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
 
-def _is_binary(kind: pa.DataType) -> bool:
+def is_binary(kind: pa.DataType) -> bool:
     return kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind)
+
+
+def is_past_floats(numbers: pa.Array) -> BoolArray:
+    """Tell which numbers are so large that a float of their width stands for several whole ones."""
+    bits = 24 if numbers.type == pa.float32() else 53
+    sizes = abs(numbers.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    return np.isfinite(sizes) & (sizes >= 2**bits)
 
 
 def id_text(value: object) -> str | None:
     """Return an id as text. Equal numbers have one text, whatever their type."""
     if isinstance(value, bytes | bytearray):
-        return value.hex().upper()
+        return _BYTES + value.hex()
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     if not isinstance(value, float | np.floating | Decimal):
@@ -64,7 +77,7 @@ def id_texts(ids: pa.Array) -> pa.Array:
             ids.to_numpy(zero_copy_only=False) if pa.types.is_floating(kind) else ids.to_pylist()
         )
         return pa.array(list(map(id_text, values)), TEXT)
-    if _is_binary(kind):
+    if is_binary(kind):
         return pa.array(list(map(id_text, ids.to_pylist())), TEXT)
     texts = ids.cast(TEXT)
     if pa.types.is_integer(kind):
@@ -80,10 +93,12 @@ def typed_ids(keys: pa.Array, kind: pa.DataType) -> pa.Array:
 
     def one(key: str) -> object:
         with contextlib.suppress(ValueError, pa.ArrowException):
-            return bytes.fromhex(key) if _is_binary(kind) else pa.scalar(key).cast(kind).as_py()
+            if is_binary(kind):
+                return bytes.fromhex(key.removeprefix(_BYTES))
+            return pa.scalar(key).cast(kind).as_py()
         return None
 
-    if not _is_binary(kind):
+    if not is_binary(kind):
         with contextlib.suppress(pa.ArrowException):
             return keys.cast(kind)
     return pa.array(list(map(one, keys.to_pylist())), kind)
@@ -117,18 +132,62 @@ def without_point(keys: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(keys, WHOLE_FLOAT, r"\1")
 
 
-def _other_spellings(keys: pa.Array, kind: pa.DataType) -> pa.Array:
+def _texts_of_bytes(key: str) -> list[str]:
+    """List the ways in which exports spell a binary id, the likeliest first."""
+    try:
+        content = bytes.fromhex(key.removeprefix(_BYTES))
+    except ValueError:
+        return [key]
+    digits = [str(UUID(bytes=content))] if len(content) == 16 else []
+    digits.append(content.hex())
+    spelt = [*digits, *map(str.upper, digits), f"0x{content.hex().upper()}", f"0x{content.hex()}"]
+    text = content.decode(errors="replace")  # Older writers do not mark text as text.
+    return [text, *spelt] if text.isprintable() and "\ufffd" not in text else spelt
+
+
+def _bytes_of_text(text: str) -> list[str]:
+    """List the binary ids that some text may spell."""
+    digits = re.sub(r"^(0x|\\x|\{)|[-}]", "", text.lower())
+    return [_BYTES + text.encode(errors="replace").hex(), _BYTES + digits]
+
+
+def _are_bytes(keys: pa.Array) -> bool:
+    return bool(pc.all(pc.starts_with(keys, _BYTES)).as_py())
+
+
+def readable(keys: pa.Array) -> pa.Array:
+    """Return binary ids as a list of text would likeliest spell them, and others as they are."""
+    if not _are_bytes(keys):
+        return keys
+    return pa.array([key and _texts_of_bytes(key)[0] for key in keys.to_pylist()], TEXT)
+
+
+def respelt(keys: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Return the texts that another table's ids would have as ids of `kind`."""
+    if is_binary(kind):
+        return pc.replace_substring_regex(pc.utf8_lower(keys), UUID_TEXT, r"\\x\1\2\3\4\5")
+    return without_point(keys) if is_numeric(kind) else readable(keys)
+
+
+def _other_spellings(keys: pa.Array, known: pa.Array, kind: pa.DataType) -> list[pa.Array]:
+    """Return other texts that `keys` may have among `known`, which are ids of `kind`."""
+    if (are_bytes := _are_bytes(keys)) != _are_bytes(known):
+        spell = _texts_of_bytes if are_bytes else _bytes_of_text
+        texts = [spell(key) if key else [] for key in keys.to_pylist()]
+        return [pa.array(each, TEXT) for each in itertools.zip_longest(*texts)]
     if is_numeric(kind):  # 17850.000 and 1.50 are numbers too, where the ids are numbers.
-        return pc.replace_substring_regex(keys, r"^(-?\d+)(?:\.0*|(\.\d*[1-9])0+)$", r"\1\2")
+        return [pc.replace_substring_regex(keys, _SPARE_ZEROS, r"\1\2")]
     with_point = pc.binary_join_element_wise(keys, pa.scalar(".0", TEXT), pa.scalar("", TEXT))
-    return pc.if_else(pc.match_substring_regex(keys, _WHOLE), with_point, without_point(keys))
+    return [pc.if_else(pc.match_substring_regex(keys, _WHOLE), with_point, without_point(keys))]
 
 
 def spellings(value: object, kind: pa.DataType) -> list[str | None]:
     """List the texts that `places` would try for one id, among ids of `kind`."""
     text = id_text(value)
+    if text and is_binary(kind):
+        return [text, *_bytes_of_text(text)]
     if text and is_numeric(kind):
-        return [text, re.sub(r"^(-?\d+)(?:\.0*|(\.\d*[1-9])0+)$", r"\1\2", text)]
+        return [text, re.sub(_SPARE_ZEROS, r"\1\2", text)]
     if text and (whole := re.fullmatch(r"(-?\d+)(\.0)?", text)):
         return [text, whole[1] if whole[2] else f"{text}.0"]
     return [text]
@@ -149,16 +208,21 @@ def _index_in(keys: pa.Array, known: pa.Array) -> Int64Array:
 
 
 def places(keys: pa.Array, known: pa.Array, kind: pa.DataType = TEXT) -> Int64Array:
-    """Find keys as `exact_places` does, but 17850 also matches 17850.0 unless that is an id too."""
+    """Find keys as `exact_places` does, or else in another spelling.
+
+    17850 matches 17850.0 unless that is an id too, and a binary id matches its text.
+    """
     found = exact_places(keys, known)
     if len(missing := np.flatnonzero(found < 0)):
-        found[missing] = exact_places(_other_spellings(keys.take(missing), kind), known)
+        for others in reversed(_other_spellings(keys.take(missing), known, kind)):
+            at = exact_places(others, known)
+            found[missing[at >= 0]] = at[at >= 0]
     return found
 
 
 def is_listed(keys: pa.Array, listed: pa.Array, kind: pa.DataType) -> np.ndarray:
-    """Tell whether each of `keys`, which are ids of `kind`, is in the list in either spelling."""
-    both = pa.concat_arrays([listed, _other_spellings(listed, kind)])
+    """Tell whether each of `keys`, which are ids of `kind`, is in the list in any spelling."""
+    both = pa.concat_arrays([listed, *_other_spellings(listed, keys, kind)])
     return exact_places(keys, both) >= 0
 
 

@@ -157,7 +157,9 @@ def _from_texts(texts: pa.Array, settings: EventSettings) -> Times:
     texts = pc.if_else(pc.equal(texts, ""), None, texts)
     if (isos := _all_isos(texts, settings.timezone)) is not None:
         return Times(isos, nowhere, nowhere, Counter())
-    texts = without_point(pc.utf8_upper(texts.fill_null("")))
+    # ICU writes a narrow space before AM and PM.
+    texts = pc.replace_substring_regex(texts.fill_null(""), r"[\x{a0}\x{2009}\x{202f}]", " ")
+    texts = without_point(pc.utf8_upper(texts))
     is_epoch = pc.match_substring_regex(texts, _SURELY_EPOCH).to_numpy(zero_copy_only=False)
     found = _from_days_and_clocks(pc.if_else(is_epoch, pa.scalar("", TEXT), texts), settings)
     found.micros[is_epoch] = _from_epochs(texts.filter(is_epoch).cast(pa.int64()).to_numpy())
