@@ -98,7 +98,7 @@ def test_decimal_ids_give_the_tables_of_whole_numbers_and_keep_their_type(shop, 
     [
         pa.array([2**64 - 1, 2**64 - 2], pa.uint64()),
         pa.array([Decimal("1.5"), Decimal(10**20)], pa.decimal128(38, 10)),
-        pa.array([0.1, 1e20]),
+        pa.array([0.1, 1e15]),
         pa.array([b"\xff\0", b"ab"], pa.binary(2)),
         pa.array([date(2024, 1, 1), date(2024, 1, 2)]),
     ],

@@ -195,7 +195,9 @@ def _data_files(folders: Folders, path: str, entries: list[Entry]) -> list[Entry
     entries = committed(folders, path, entries)
     others = {each for each in entries if len(entries) > 1 and _NO_DATA.fullmatch(each.name)}
     if others:
-        log.info("Passed over %d files that hold no rows, like %s.", len(others), min(others).path)
+        log.info(
+            "Files passed over as holding no rows: %d, like %s.", len(others), min(others).path
+        )
     return [each for each in entries if each not in others]
 
 
