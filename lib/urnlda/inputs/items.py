@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from urnlda.dataflow.blocks import Blocks, Result
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.frames import is_list
-from urnlda.inputs.columns import WantedColumn, fold, optional
+from urnlda.dataflow.records import fold
+from urnlda.inputs.columns import WantedColumn, optional
 from urnlda.inputs.faults import (
     KEPT,
     Ids,
