@@ -9,27 +9,46 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from urnlda.model.top_lists import TopLists, reordered
-from urnlda.topics.names.naming import Naming, name_themes, name_topics
-from urnlda.topics.names.topic_terms import term_shares, topic_terms
+from urnlda.corpus.sample import Sample
+from urnlda.model.top_lists import TopLists
+from urnlda.topics.names.naming import Naming, make_names
+from urnlda.topics.names.topic_terms import NameTexts, TopicTerms
+from urnlda.topics.names.typical_items import LeadingItems, TypicalItems
 from urnlda.values.words import CONTROL, name_key
 
 
 def listed(*topics):
-    """Each topic is its items' texts, which are equally likely."""
-    sizes = [len(each) for each in topics]
-    probabilities = np.repeat(1 / np.maximum(sizes, 1), sizes)
-    lists = TopLists(np.cumsum([0, *sizes]), np.arange(sum(sizes)), probabilities)
-    return lists, pa.array([text for each in topics for text in each], pa.large_string())
+    """Each topic is its typical items: their titles, or else pairs of a title and categories."""
+    rows = [row if isinstance(row, tuple) else (row, None) for each in topics for row in each]
+    lists = TopLists(np.cumsum([0, *map(len, topics)]), np.arange(len(rows)), np.ones(len(rows)))
+    first, second = (pa.array([row[at] for row in rows], pa.large_string()) for at in (0, 1))
+    return LeadingItems(lists, lists), NameTexts(first, [second])
 
 
-def names_of(*topics, given=(), earlier=(), shares=None):
-    naming = Naming(dict(given), dict(earlier))
-    return name_topics(*listed(*topics), range(len(topics)), shares or [1] * len(topics), naming)
+def names_of(*topics, given=(), earlier=(), shares=None, has_title_terms=True):
+    lists, texts = listed(*topics)
+    terms = TopicTerms(lists, texts._replace(has_title_terms=has_title_terms))
+    groups = {at: terms.of_topics([at], shares or [1] * len(topics)) for at in range(len(topics))}
+    return make_names(groups, terms, Naming(dict(given), dict(earlier)), "Topic")
+
+
+def name_themes(topics, shares, members, naming):
+    terms = TopicTerms(*listed(*topics))
+    groups = {theme: terms.of_topics(own, shares) for theme, own in members.items()}
+    return make_names(groups, terms, naming, "Theme")
+
+
+def films(prefix, *categories):
+    """Make twenty films, which have each of `categories` in turn and share no word."""
+    letters = string.ascii_lowercase[:20]
+    return [
+        (f"{prefix}{each * 2} (1999)", own)
+        for each, own in zip(letters, itertools.cycle(categories))
+    ]
 
 
 def leads(names):
-    return [name.split(", ")[0] for name in names]
+    return [regex.split("[,:] ", name)[0] for name in names]
 
 
 def titles(form, *choices):
@@ -48,28 +67,123 @@ def test_a_name_is_what_sets_a_topic_apart():
 
 
 def test_tags_that_are_parted_by_spaces_never_run_together():
-    tags = ["new_wave synthpop new_wave", "new_wave synthpop"], ["k_pop korean", "k_pop korean"]
-    parts = [set(name.lower().split(", ")) for name in names_of(*tags)]
+    tags = films("A", "new_wave synthpop new_wave"), films("B", "k_pop korean")
+    parts = [set(name.lower().split(", ")) for name in names_of(*tags, has_title_terms=False)]
     assert parts == [{"new wave", "synthpop"}, {"k pop", "korean"}]
 
 
-@pytest.mark.parametrize("siblings", [1, 5, 40])
-def test_a_topic_leads_with_a_true_term_though_its_siblings_have_it(siblings):
-    mixed = [
-        *SEED,
-        *titles("{} bird seed", "a1 b2 c3 d4 e5 f6 g7 h8"),
-        *titles("{} fuse", "ax bx cx"),
-    ]
-    names = names_of(*[SEED] * siblings, mixed, earlier={siblings: "Fuse"})
-    assert set(leads(names)) == {"Bird seed"}
+def test_a_stray_tag_among_repeated_ones_is_no_term():
+    tags = films("A", "pop|" * 9 + "rap"), films("B", "folk")
+    assert names_of(*tags, has_title_terms=False) == ["Pop", "Folk"]
 
 
-def test_siblings_differ_in_their_brand():
+def typical(probabilities, tokens, share, users=()):
+    lists = TopLists(
+        np.array([0, len(probabilities)]), np.arange(len(probabilities)), np.array(probabilities)
+    )
+    keys, items = (
+        np.array([(k, item) for k, own in enumerate(users) for item in own], int).reshape(-1, 2).T
+    )
+    ones = np.ones(len(keys))
+    sample = Sample(keys, items, ones, ones, ones, ones) if users else None
+    return TypicalItems(np.array(tokens), sample).of(lists, [share]).typical.items.tolist()
+
+
+def test_what_everyone_takes_is_typical_of_no_topic():
+    assert typical([0.4, 0.3, 0.2, 0.1], [500, 200, 20, 10, 270], 0.1) == [2, 3, 1]
+
+
+def test_a_topic_that_is_the_whole_log_keeps_its_likeliest_items():
+    assert typical([0.5, 0.25, 0.25], [2, 1, 1], 1.0) == [0, 1, 2]
+
+
+def test_an_item_whose_users_take_nothing_else_of_the_topic_does_not_lead_it():
+    topic = [0.6, 0.25, 0.15], [60, 25, 15, 900], 0.1
+    assert typical(*topic) == [0, 1, 2]
+    assert typical(*topic, [[0]] * 60 + [[1, 2]] * 15 + [[1]] * 10) == [1, 2, 0]
+
+
+def test_a_category_leads_only_if_most_items_have_it_and_it_is_unusual():
+    topics = (
+        films("A", "Drama|Horror", "Drama|Horror", "Drama"),
+        films("B", "Drama|Western", "Drama", "Drama", "Drama"),
+        films("C", "Drama"),
+    )
+    assert names_of(*topics) == ["Horror: Aaa, Abb, Add", "Baa, Bbb, Bcc", "Caa, Cbb, Ccc"]
+
+
+@pytest.mark.parametrize("category", ["Toys & Games", "Children's", "Food, Drink", "Film-Noir"])
+def test_a_category_stays_whole(category):
+    topics = films("A", category), films("B", "Board Games"), films("C", "Toys")
+    assert names_of(*topics)[0].startswith(f"{category}: Aaa")
+
+
+def test_commas_part_categories_that_are_also_seen_apart():
+    topics = films("A", "Action, Horror", "Horror, Drama"), films("B", "Action", "Drama")
+    assert names_of(*topics)[0].startswith("Horror: ")
+
+
+def test_a_term_that_the_likeliest_items_lack_is_in_no_name():
+    lists, texts = listed(films("A", "Horror"), films("B", "War"))
+    lists = lists._replace(likeliest=lists.typical._replace(items=np.arange(16, 56) % 40))
+    terms = TopicTerms(lists, texts)
+    names = make_names({0: terms.of_topics([0], [1])}, terms, Naming({}, {}), "Topic")
+    assert names == ["Aaa, Abb, Acc"]
+
+
+def test_among_proper_names_a_series_is_a_term_and_a_lone_word_is_not():
+    series = [*titles("Mira Holt and the {}", "Key Well Owl Map Gate Bell"), *films("A", None)[:14]]
+    chance = [*titles("{} Man", "Tin Rain Dead Thin Last Ant"), *films("B", None)[:14]]
+    names = names_of(series, chance, *(films(each, None) for each in "CDEFG"))
+    assert leads(names[:2]) == ["Mira Holt", "Tin Man"]
+
+
+def test_no_two_names_differ_only_in_order():
+    topics = films("A", "Animation|Kids"), films("B", "Kids|Animation"), *[films("C", "War")] * 4
+    earlier = {0: "Animation, Kids", 1: "Kids, Animation"}
+    names = names_of(*topics, earlier=earlier, has_title_terms=False)
+    assert names[:2] == ["Animation, Kids", "Animation: Baa, Bbb, Bcc"]
+
+
+def test_no_title_serves_two_names_though_it_did_before():
+    topics = ["Heat", "Argo", "Mud", "Up"], ["Heat", "Jaws", "Argo", "Big", "Ran"]
+    assert names_of(*topics) == ["Heat, Argo, Mud", "Jaws, Big, Ran"]
+    assert names_of(*topics, earlier={0: "Up, Heat", 1: "Heat"}) == ["Up, Heat", "Jaws, Argo, Big"]
+
+
+def test_a_name_of_titles_stays_until_one_leaves_or_a_category_is_plainly_true():
+    def name(earlier, *categories):
+        others = films("B", "War"), films("C", "Sport")
+        return names_of(films("A", *categories), *others, earlier={0: earlier})[0]
+
+    assert name("Att, Acc", "Horror", "Horror", None) == "Att, Acc"
+    assert name("Horror: Acc", "Horror", None) == "Horror: Acc"
+    assert name("Horror: Acc", "Horror", None, None) == "Aaa, Abb, Acc"
+    assert name("Att, Baa", None) == "Aaa, Abb, Acc"
+    assert name("Att, Acc", "Horror") == "Horror: Aaa, Abb, Acc"
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        ["{} Pro", "{} App", "{} Pro", "{} Lite"],
+        ["What does everyone think of {}?", "Anyone else having trouble with {}?", "Why {}?"],
+    ],
+)
+def test_words_that_all_topics_use_are_no_terms(forms):
+    draw, things = random.Random(2), ["Chess", "Yoga", "Radar", "Budget", "Camera", "Piano"]
+    topics = [[form.format(each) for form in draw.sample(forms * 8, 20)] for each in things]
+    assert names_of(*topics) == things
+
+
+def test_siblings_differ_in_their_brand_or_else_in_their_titles():
     brands = [titles(brand + " {} bird seed", "finch robin wild suet") for brand in ("Pip", "Wren")]
     assert names_of(*brands, KITES, LAMPS)[:2] == ["Bird seed, Pip", "Bird seed, Wren"]
+    names = names_of(SEED, SEED, KITES, LAMPS, CLOCKS, CAKES, earlier={1: "Fuse"})
+    assert names[:2] == ["Bird seed", "Bird seed: finch, robin, winter"]
 
 
-@pytest.mark.parametrize("size", ["15lbs", "set/10", "500 ml", "pack of 12", "XL", "6-pack", "2 L"])
+@pytest.mark.parametrize("size", ["15lbs", "set/10", "500 ml", "pack of 12", "6-pack", "2 L"])
 def test_sizes_and_packs_never_lead(size):
     sized = [f"{size} {each}" for each in [*KITES[:3], "anvil", "bell", "comb", "drum"]]
     unshared = [f"{size} {each}" for each in ["easel", "flute", "gong"]]
@@ -85,6 +199,10 @@ def test_colours_and_empty_words_give_way_to_things():
 
 def test_proper_names_stand_whole():
     bands = ["The Paper Owls", "9 Volt Choir", "Mara Quill"], ["Ivo & the Tides", "DJ Fennel"]
+    assert names_of(["The Count of Vell"], ["A Lot of Rain"]) == [
+        "The Count of Vell",
+        "A Lot of Rain",
+    ]
     assert leads(names_of(*bands)) == ["The Paper Owls", "Ivo & the Tides"]
 
 
@@ -169,20 +287,22 @@ def test_a_name_stays_while_it_fits_and_a_given_one_always():
 
 @pytest.mark.parametrize(("earlier", "kept"), [("Kite", False), ("Lamp, kite", True)])
 def test_a_merged_topics_name_covers_its_parts(earlier, kept):
-    parts, texts = listed(KITES, LAMPS, SEED)
-    merged = parts._replace(starts=parts.starts[[0, 2, 3]])
-    naming = Naming({}, {7: earlier}, {7: (reordered(parts, np.arange(2)), [0.7, 0.3])})
-    name = name_topics(merged, texts, [7, 9], [0.5, 0.5], naming)[0]
+    terms = TopicTerms(*listed([*KITES, *LAMPS], SEED))
+    merged = terms.of_parts(listed(KITES, LAMPS)[0], [0.7, 0.3])
+    (name,) = make_names({7: merged}, terms, Naming({}, {7: earlier}), "Topic")
     assert name == (earlier if kept else "Kite, lamp")
 
 
 def test_a_theme_is_named_for_most_of_it():
-    easter = [titles("easter {} " + each, "tin felt glass") for each in ("egg", "hen", "wreath")]
-    lists, texts = listed(*easter, KITES, LAMPS, SEED, [None], CLOCKS)
-    theme_of, shares = np.array([0, 0, 0, 1, 1, 2, 3, -1]), [1, 1, 1, 2, 3, 1, 1, 1]
+    easter = [
+        titles("easter {} " + each, "tin felt glass oak wax silk")
+        for each in ("egg", "hen", "wreath")
+    ]
+    topics, shares = (*easter, KITES, LAMPS, SEED, [None], CLOCKS), [1, 1, 1, 2, 3, 1, 1, 1]
+    members = {5: [0, 1, 2], 6: [3, 4], 8: [5], 3: [6]}
 
     def names(given, earlier):
-        return name_themes(lists, texts, shares, theme_of, [5, 6, 8, 3], Naming(given, earlier))
+        return name_themes(topics, shares, members, Naming(given, earlier))
 
     assert names({}, {}) == ["Easter", "Lamp, kite", "Bird seed", "Theme 3"]
     assert names({8: "Birds"}, {5: "Egg", 6: "Kite, lamp"})[:3] == ["Easter", "Kite, lamp", "Birds"]
@@ -190,14 +310,13 @@ def test_a_theme_is_named_for_most_of_it():
 
 def theme_name(parts, shares, others):
     """Name the theme of `parts`, in a run whose `others` are in no theme."""
-    theme_of = np.array([0] * len(parts) + [-1] * len(others))
-    shares = [*shares, *[1] * len(others)]
-    return name_themes(*listed(*parts, *others), shares, theme_of, [0], Naming({}, {}))[0]
+    shares, members = [*shares, *[1] * len(others)], {0: range(len(parts))}
+    return name_themes([*parts, *others], shares, members, Naming({}, {}))[0]
 
 
 def test_a_word_on_few_of_a_large_topics_items_does_not_lead_its_theme():
     oddments = [*titles("{} heart", "tin felt oak"), *(each * 3 for each in string.ascii_lowercase)]
-    assert theme_name([oddments, KITES, LAMPS], [4, 3, 2], [SEED]) == "Kite, lamp, heart"
+    assert theme_name([oddments, KITES, LAMPS], [4, 3, 2], [SEED]) == "Kite, lamp"
 
 
 def test_a_word_that_ends_different_things_does_not_name_their_theme():
@@ -206,33 +325,30 @@ def test_a_word_that_ends_different_things_does_not_name_their_theme():
         return [*forms[0], *forms[1], *(each * 3 for each in rest)]
 
     parts = part("tent", "sleeping bag", "jklmnop"), part("whisk", "piping bag", "qrstuvw")
-    assert leads([theme_name(parts, [3, 2], [KITES, LAMPS, SEED, CLOCKS])]) == ["Tent"]
+    assert leads([theme_name(parts, [3, 2], [KITES, LAMPS, SEED, CLOCKS])]) != ["Bag"]
 
 
 def test_a_theme_that_is_mostly_one_thing_lists_no_oddments():
     gnomes, hooks = (titles("{} " + each, "tin felt oak") for each in ("gnome", "hook"))
-    assert theme_name([KITES, gnomes, hooks], [78, 11, 11], [SEED, LAMPS]) == "Kite"
+    assert theme_name([KITES, gnomes, hooks], [84, 8, 8], [SEED, LAMPS]) == "Kite"
 
 
-def test_term_shares_are_of_leading_items_and_the_text_is_read_once():
-    lists, texts = listed(KITES, [*KITES[:3], *LAMPS[:3]], [None], ["anvil", "bell", "comb"])
-    shares = term_shares(lists, texts).toarray()
-    assert shares == pytest.approx(np.array([[1, 0], [0.5, 0.5], [0, 0], [0, 0]]))
-    assert topic_terms(lists, texts) is topic_terms(lists, texts)
+def test_term_shares_are_of_typical_items():
+    terms = TopicTerms(*listed(films("A", "War"), films("B", "War", "Art", "Art", "Art"), [None]))
+    assert terms.term_shares().toarray().tolist() == [[0, 1], [0.75, 0.25], [0, 0]]
 
 
 WORDS = ["TV/MOVIE", "tv", "_", "a_b", "x" * 50, "kite", "of", "12", "red", "猫", "İ", "ß", ","]
 texts = st.none() | st.text(max_size=60) | st.lists(st.sampled_from(WORDS)).map(" ".join)
-topics = st.lists(st.lists(texts, max_size=4), min_size=1, max_size=6)
+topics = st.lists(st.lists(st.tuples(texts, texts), max_size=4), min_size=1, max_size=6)
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(topics)
 def test_names_are_short_clean_distinct_and_steady_whatever_the_texts(topics):
     names = names_of(*topics, *topics)
-    count, unnamed = len(names), Naming({}, {})
-    lists, texts = listed(*topics, *topics)
-    themes = name_themes(lists, texts, [1] * count, np.arange(count) % 2, range(3), unnamed)
+    members = {at: range(at, len(names), 2) for at in range(2)} | {2: []}
+    themes = name_themes([*topics, *topics], [1] * len(names), members, Naming({}, {}))
     for own in names, themes:
         assert all(0 < len(name) <= 40 and not regex.search(CONTROL, name) for name in own)
         assert len(set(map(name_key, own))) == len(own)

@@ -88,6 +88,31 @@ def test_names_come_from_lists_of_tags_and_a_label_never_repeats_a_title(timed, 
         assert len(set(titles)) == len(titles)
 
 
+def test_names_find_the_categories_and_later_nights_keep_to_them(timed, tmp_path, capsys):
+    genres = [f"{AISLES[n // 25 % 6]} & more".title() for n in range(151)]
+    items = pd.DataFrame({"item_id": timed.items.item_id, "Genre": genres})
+    items["Name"] = [f"Work{n}x" for n in range(151)]
+
+    def night(items, folder, *more):
+        items.to_parquet(tmp_path / "items.parquet")
+        flags = [f"--events={timed.folder}/events.parquet", f"--items={tmp_path}/items.parquet"]
+        flags += ["--topics=6", "--sweeps=60", "--set=model.alpha_sum=1", "--set=recommend.count=0"]
+        return main(["train", *flags, f"--output={tmp_path / folder}", "--engine=local", *more])
+
+    assert night(items, "out", "--run-id=a") == 0
+    assert "categories in 'Genre'" in capsys.readouterr().err
+    names = table(tmp_path / "out/a", "topics").name
+    assert {name.partition(": Work")[0] for name in names} == {*genres}
+
+    assert night(items.assign(tags=[f"Shelf {each}" for each in genres]), "out", "--run-id=b") == 0
+    assert "'tags'" not in capsys.readouterr().err
+    assert table(tmp_path / "out/b", "topics").name.tolist() == names.tolist()
+    assert night(items.drop(columns="Genre"), "out") == 2
+    assert "no column 'Genre'" in capsys.readouterr().err
+    assert night(items.drop(columns="Genre"), "out", "--run-id=c", "--name-col=Name") == 0
+    assert table(tmp_path / "out/c", "topics").name.str.startswith("Work").all()
+
+
 def test_an_audience_is_the_users_with_a_tenth_or_more(timed):
     counted = timed.run.user_topics.query("weight >= 0.1").groupby("topic_id").size()
     users = timed.run.topics.set_index("topic_id").n_users

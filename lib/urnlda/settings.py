@@ -210,7 +210,7 @@ class ItemSettings(_Section):
     item_col: str | None = None
     """The column of item ids. Unset: `item_id`, or else the name that the events use."""
     title_col: TextOrOff | None = None
-    """The column of titles, or `none`. Unset: `title`, or else the name that the events use."""
+    """The column of titles, or `none`. Unset: `title`, the events' name for it, or `name`."""
     level_col: str | None = None
     """A column of `--items` to train on in the item's place, such as a variant's parent."""
 
@@ -372,7 +372,7 @@ class TopicSettings(_Section):
     """How topics are named, curated and published."""
 
     name_cols: Annotated[list[str], BeforeValidator(_one_or_more)] = []
-    """The columns of `--items` that names are made from. Unset, the titles."""
+    """The columns of `--items` that names are made from. Unset, the titles and categories."""
     curation: LocationOrOff | None = None
     """A TOML file that renames, merges, hides and seeds topics."""
     per_profile: Whole = Field(default=10, ge=1, le=MAX_TOPICS)

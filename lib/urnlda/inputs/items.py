@@ -30,6 +30,7 @@ from urnlda.inputs.titles import TitleCounts, Titles, as_phrases
 from urnlda.kernels.arrays import BoolArray
 from urnlda.model.item_levels import ItemLevels
 from urnlda.settings import Settings
+from urnlda.stored.manifest import ItemsAccount
 from urnlda.values.ids import TEXT
 
 log = logging.getLogger(__name__)
@@ -102,7 +103,10 @@ class ItemTitles(NamedTuple):
     titles: Titles | None
     column: str | None
     tally: Tally
-    name_texts: Titles | None  # of `topics.name_cols`
+    name_texts: Titles | None  # all of `topics.name_cols` together
+    name_columns: list[Titles]  # each column that names draw on, but for the titles
+    has_title_terms: bool  # whether names draw on the titles' words too
+    categories: list[str] | None  # the columns taken for those, unless `topics.name_cols` is set
     levels: ItemLevels | None
     keys: pa.Array  # every id that is listed
 
@@ -111,7 +115,7 @@ class _CatalogueRows(NamedTuple):
     """What some rows of the catalogue say. Each field adds up."""
 
     titles: TitleCounts
-    name_texts: TitleCounts
+    name_texts: list[list[TitleCounts]]  # by chunk and then by column
     levels: list[tuple[pa.Table, pa.DataType]]
     keys: list[pa.Array]
 
@@ -120,11 +124,30 @@ def _usable_keys(ids: Ids, is_usable: BoolArray) -> pa.Array:
     return ids.keys.take(np.unique(ids.codes[is_usable]))
 
 
-def read_titles(engine: Engine, table: Table, settings: Settings) -> ItemTitles:
-    usual = ["title", settings.events.title_col]
+def _columns_for_names(
+    engine: Engine, table: Table, settings: Settings, before: ItemsAccount | None
+) -> tuple[WantedColumn, list[WantedColumn]]:
+    """Choose the title and the other columns for names: as given, as before, or else as found."""
+    found = describing_columns(engine, table, settings)
+    usual = [
+        before.get("title_column") if before else found.title,
+        "title",
+        settings.events.title_col,
+    ]
     title = optional(settings.items.title_col, usual, "--set items.title_col")
-    named = enumerate(settings.topics.name_cols)
-    for_names = {f"name {at}": WantedColumn([name], "--name-col") for at, name in named}
+    if given := settings.topics.name_cols:
+        return title, [WantedColumn([name], "--name-col") for name in given]
+    categories = before.get("category_columns", found.categories) if before else found.categories
+    option = "--name-col, since the previous run's names drew on that column"
+    return title, [WantedColumn([name], option) for name in categories]
+
+
+def read_titles(
+    engine: Engine, table: Table, settings: Settings, before: ItemsAccount | None = None
+) -> ItemTitles:
+    """Read the catalogue. `before` is the previous run's account of it, whose columns are kept."""
+    title, named = _columns_for_names(engine, table, settings, before)
+    for_names = {f"name {at}": each for at, each in enumerate(named)}
     level_col = settings.items.level_col
     level = optional(level_col, [], "--item-level")
     source = open_items(engine, table, "items", settings, title=title, level=level, **for_names)
@@ -132,15 +155,13 @@ def read_titles(engine: Engine, table: Table, settings: Settings) -> ItemTitles:
 
     def counts(rows: Rows, ids: Ids, is_usable: BoolArray) -> _CatalogueRows:
         titles = TitleCounts.of(ids, rows["title"], is_usable) if "title" in rows else TitleCounts()
-        texts = (TitleCounts.of(ids, as_phrases(rows[name]), is_usable) for name in for_names)
+        texts = [TitleCounts.of(ids, as_phrases(rows[name]), is_usable) for name in for_names]
         levels = (
             [(level_rows(ids, rows["level"], is_usable, origin), rows["level"].type)]
             if level_col
             else []
         )
-        return _CatalogueRows(
-            titles, sum(texts, TitleCounts()), levels, [_usable_keys(ids, is_usable)]
-        )
+        return _CatalogueRows(titles, [texts], levels, [_usable_keys(ids, is_usable)])
 
     chunks, tally = read_items(source, "items", settings, counts)
     titles, texts, pieces, keys = chunks.reduce(
@@ -150,11 +171,18 @@ def read_titles(engine: Engine, table: Table, settings: Settings) -> ItemTitles:
     if level_col:
         tables, kinds = zip(*pieces, strict=True)
         levels = levels_of(pa.concat_tables(tables), kinds, level_col, origin)
+    by_column = [sum(each, TitleCounts()) for each in zip(*texts, strict=True)]
+    spelt, is_given = [source.columns[each] for each in for_names], bool(settings.topics.name_cols)
+    title_column = source.columns.get("title")
+    others = (each for name, each in zip(spelt, by_column, strict=True) if name != title_column)
     return ItemTitles(
         titles.commonest(),
-        source.columns.get("title"),
+        title_column,
         tally,
-        texts.all_texts(),
+        sum(by_column, TitleCounts()).all_texts() if is_given else None,
+        [*filter(None, map(TitleCounts.all_texts, others))],
+        not is_given or title_column in spelt,
+        None if is_given else spelt,
         levels,
         pa.concat_arrays(keys),
     )

@@ -22,7 +22,7 @@ from urnlda.stored.model_settings import StoredEventSettings, StoredRecommendSet
 from urnlda.stored.summary import Summary
 from urnlda.topics.curation import Curation
 from urnlda.topics.initial_topics import InitialTopics, initial_topics
-from urnlda.topics.published_topics import NameTexts, PublishedTopics, finish_topics
+from urnlda.topics.published_topics import NameSources, PublishedTopics, finish_topics
 from urnlda.topics.themes import with_themes
 from urnlda.training.restarts import is_worth_restarts
 from urnlda.training.resumable import CheckpointFolders, sweep_resumably
@@ -70,10 +70,10 @@ def make_model(
         is_private = (
             inputs.rules.items.is_private if inputs.rules else np.zeros(len(inputs.titles), bool)
         )
-        texts = NameTexts(inputs.name_texts, is_private)
-        topics = finish_topics(trained, initial, earlier, corpus.catalogue, texts, settings)
         sample = sampled.pairs if sampled else None
-        topics = with_themes(topics, sample, earlier, curation, inputs.name_texts, settings)
+        texts = NameSources(inputs.name_texts, is_private, sample)
+        topics = finish_topics(trained, initial, earlier, corpus.catalogue, texts, settings)
+        topics = with_themes(topics, sample, earlier, curation, settings)
         split = _split_if_learnt(inputs, sampled, settings)
         linked = _with_neighbours(inputs, trained, topics, settings, is_learnt=bool(split))
         model = _model(

@@ -30,8 +30,9 @@ from urnlda.recommend.rule_lapses import AppliedRules
 from urnlda.recommend.rules import read_rules, rules_digest
 from urnlda.settings import OFF, EventSettings, Settings, or_off
 from urnlda.stored.blocked_model import BlockedModel
-from urnlda.stored.manifest import Manifest
+from urnlda.stored.manifest import ItemsAccount, Manifest
 from urnlda.stored.reader import StoredRun
+from urnlda.topics.names.topic_terms import NameTexts
 from urnlda.training.plan import count_user_blocks
 from urnlda.values.days import local_day
 from urnlda.values.pair_sums import Decay
@@ -66,7 +67,7 @@ class Inputs(NamedTuple):
     graph: Graph | None
     catalogue: Catalogue  # the corpus's, and then the items that only the graph has
     titles: pa.Array  # (items,)
-    name_texts: pa.Array  # (items,) what topics' names are made from
+    name_texts: NameTexts
     levels: ItemLevels | None
     candidates: pa.Array | None
     rules: AppliedRules | None
@@ -108,8 +109,12 @@ def read_inputs(
     *,
     withhold: float = 0.0,
     user_blocks: int = 0,
+    items_before: ItemsAccount | None = None,
 ) -> Inputs:
-    """Read all that a job that trains is given. `withhold` is the share kept for the gate."""
+    """Read all that a job that trains is given.
+
+    `withhold` is the share kept for the gate. `items_before` has the columns to keep to.
+    """
     stage = stage or Stages(engine.driver, engine)
     for flag, columns in (
         ("--name-col", settings.topics.name_cols),
@@ -121,7 +126,11 @@ def read_inputs(
     with stage("open"):
         event_log = open_events(engine, sources.events, settings)
         edges = [open_edges(engine, table, settings) for table in sources.edges]
-        listed = None if sources.items is None else read_titles(engine, sources.items, settings)
+        listed = (
+            None
+            if sources.items is None
+            else read_titles(engine, sources.items, settings, items_before)
+        )
         levels = listed.levels if listed else None
         candidates = read_candidates(engine, settings, levels)
         rule_file = read_rules(engine, sources.items, settings)
@@ -151,10 +160,11 @@ def read_inputs(
     in_log = events.totals.titles
     in_log = in_log if settings.events.min_users_per_item == 1 else in_log.of_several_users()
     titles = [each for each in (listed and listed.titles, in_log.commonest()) if each]
-    for_names = [listed.name_texts] if listed and listed.name_texts else []
+    naming = [[each] for each in listed.name_columns] if listed else []
     if levels:
         titles = [level_titles(levels, titles), *titles]
-        for_names = [*(level_texts(levels, each) for each in for_names), *for_names]
+        naming = [[level_texts(levels, each), each] for (each,) in naming]
+    for_names = [each for column in naming for each in column]
     digests = graph and graph.digests, [each.digest() for each in (*titles, *for_names)]
     rules = rule_file.applied_to(catalogue, levels) if rule_file else None
     others: list[object] = [rules_digest(rules, catalogue)] if rules else []
@@ -183,7 +193,11 @@ def read_inputs(
         graph=graph,
         catalogue=catalogue,
         titles=item_titles,
-        name_texts=titles_of(catalogue.keys, for_names) if for_names else item_titles,
+        name_texts=NameTexts(
+            item_titles,
+            [titles_of(catalogue.keys, each) for each in naming],
+            not listed or listed.has_title_terms,
+        ),
         levels=levels,
         candidates=candidates,
         rules=rule_file and rules and AppliedRules(rule_file, rules, catalogue, levels),

@@ -140,6 +140,7 @@ def _read(run: Attempt, sources: Sources) -> Inputs:
         run.stage,
         withhold=settings.gate.held_out,
         user_blocks=blocks,
+        items_before=next((each.get("items") for each in run.runs_to_match()), None),
     )
 
 

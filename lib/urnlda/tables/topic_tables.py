@@ -35,7 +35,7 @@ _VALUE_SHARE = Column(
 
 
 def _labels(lists: TopLists, model: BlockedModel) -> list[str]:
-    """List each topic's best items, by title or else by id, with none twice."""
+    """List each topic's typical items, by title or else by id, with none twice."""
 
     def label(items: Int64Array) -> str:
         found: dict[str, str] = {}
@@ -53,7 +53,7 @@ def _labels(lists: TopLists, model: BlockedModel) -> list[str]:
 @table(
     "topics",
     TOPIC_ID,
-    Column("label", "string", "Three different titles, or else ids, of the topic's top items."),
+    Column("label", "string", "Three different titles, or else ids, of the topic's typical items."),
     Column("share", "double", "The topic's share of all tokens. Shares sum to 1."),
     Column("alpha", "double", "The topic's prior weight in a profile."),
     Column("n_items", "bigint", "How many items the topic lists in topic_items."),

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
+from urnlda.corpus.sample import Sample
 from urnlda.errors import SettingsError
 from urnlda.inputs.faults import describe
 from urnlda.kernels.arrays import BoolArray, Int64Array
@@ -25,7 +25,9 @@ from urnlda.topics.curation import Curation
 from urnlda.topics.flags import STEADY
 from urnlda.topics.initial_topics import InitialTopics
 from urnlda.topics.lineage import IdentifiedTopics, Link, carry_ids, ended_topics, trace
-from urnlda.topics.names.naming import BACKGROUND_NAME, Naming, name_topics
+from urnlda.topics.names.naming import BACKGROUND_NAME, Naming, make_names
+from urnlda.topics.names.topic_terms import NameTexts, TopicTerms
+from urnlda.topics.names.typical_items import TypicalItems
 from urnlda.training.averaged import TopicTotals
 from urnlda.training.trainer import TrainedModel
 from urnlda.values.words import name_key
@@ -43,7 +45,8 @@ class PublishedTopics(NamedTuple):
     links: list[Link]  # to the topics of the previous run
     merged_into: Mapping[int, int]  # by a trained topic's id, its published id
     is_private: BoolArray  # (topics,) whether the rules keep most of its items private
-    naming_lists: TopLists  # `lists`, less the items that may not name their topic
+    naming_lists: TopLists  # the typical items, of those that may name their topic
+    terms: TopicTerms
 
     def rows_of(self, items: Int64Array) -> ModelRows:
         """Bring the rows of some items to the driver, with the topics as they are published."""
@@ -51,11 +54,12 @@ class PublishedTopics(NamedTuple):
         return rows._replace(topics=self.described.published_rows(rows.topics))
 
 
-class NameTexts(NamedTuple):
-    """What names are made from. Each is by item."""
+class NameSources(NamedTuple):
+    """What names are made from."""
 
-    texts: pa.Array
-    is_private: BoolArray
+    texts: NameTexts
+    is_private: BoolArray  # (items,)
+    sample: Sample | None
 
 
 class _TopicsWithIds(NamedTuple):
@@ -83,7 +87,7 @@ def finish_topics(
     initial: InitialTopics,
     earlier: EarlierModels,
     catalogue: Catalogue,
-    name_texts: NameTexts,
+    sources: NameSources,
     settings: Settings,
 ) -> PublishedTopics:
     """Give the trained topics their ids, merges and names. Nothing is written here."""
@@ -104,17 +108,18 @@ def finish_topics(
         parts.background if parts.background in merged.ids else None,
         merged.ids != parts.ids,
     )
-    is_private = private_topics(name_texts.is_private, merged.lists)
-    for_names = naming_lists(name_texts.is_private, merged.lists)
-    naming = _naming(curation, earlier, merged.ids, background)._replace(
-        parts=_parts_of(parts, merged, name_texts.is_private, is_private)
-    )
+    is_private = private_topics(sources.is_private, merged.lists)
+    typical, shares = TypicalItems(catalogue.tokens, sources.sample), merged.totals.share.tolist()
+    for_names = typical.of(naming_lists(sources.is_private, merged.lists), shares)
+    terms = TopicTerms(for_names, sources.texts)
+    groups = {each: terms.of_topics([at], shares) for at, each in enumerate(merged.ids)}
+    for each, (lists, own) in _parts_of(parts, merged, sources.is_private, is_private).items():
+        groups[each] = terms.of_parts(typical.of(lists, own), own)
+    naming = _naming(curation, earlier, merged.ids, background)
     described = TopicSet(
         **dict(_numbers(merged.totals, merged.ids)),
         hidden=_hidden(curation, merged.ids),
-        names=name_topics(
-            for_names, name_texts.texts, merged.ids, merged.totals.share.tolist(), naming
-        ),
+        names=make_names(groups, terms, naming, "Topic"),
         background=background,
         topics_per_root_token=_topics_per_root_token(len(parts.ids), initial, catalogue, settings),
         named=[each.id for each in curation.entries if each.name and each.id in merged.ids],
@@ -126,7 +131,7 @@ def finish_topics(
         parts=_numbers(parts.trained.topics, parts.ids) if has_parts else None,
         merged_into=[merged.ids.index(merged.into[each]) for each in parts.ids if has_parts],
     )
-    _warn_of_little(described, settings)
+    _warn_of_little(described, terms, settings)
     log.info("  Topics: %s.", describe(Counter(link.change for link in links)))
     return PublishedTopics(
         described,
@@ -136,7 +141,8 @@ def finish_topics(
         links,
         merged.into,
         is_private,
-        for_names,
+        for_names.typical,
+        terms,
     )
 
 
@@ -294,12 +300,10 @@ def _naming(
     return Naming(given, made)
 
 
-def _warn_of_little(topics: TopicSet, settings: Settings) -> None:
+def _warn_of_little(topics: TopicSet, terms: TopicTerms, settings: Settings) -> None:
     if topics.topic_ids == [topics.background]:
         warn("No topic stands out from the noise. For a small log, give --topics N.")
-    elif settings.topics.name_cols and all(
-        name.startswith(("Topic ", BACKGROUND_NAME)) for name in topics.names
-    ):
+    elif settings.topics.name_cols and not terms.has_terms:
         warn("The --name-col columns have no words for the topics' top items.")
 
 

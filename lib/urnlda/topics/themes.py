@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pyarrow as pa
 
 from urnlda.corpus.sample import Sample
 from urnlda.kernels.arrays import Float64Array, Int64Array
@@ -16,8 +15,7 @@ from urnlda.stored.earlier_models import EarlierModels
 from urnlda.stored.summary import Theme, TopicSet
 from urnlda.topics.curation import Curation, ThemeEntry
 from urnlda.topics.grouping import affinities, group_topics
-from urnlda.topics.names.naming import Naming, name_themes
-from urnlda.topics.names.topic_terms import term_shares
+from urnlda.topics.names.naming import Naming, make_names
 from urnlda.topics.published_topics import PublishedTopics
 from urnlda.values.words import name_key
 
@@ -27,7 +25,6 @@ def with_themes(
     sample: Sample | None,
     earlier: EarlierModels,
     curation: Curation,
-    name_texts: pa.Array,
     settings: Settings,
 ) -> PublishedTopics:
     """Sort every topic but the background into a theme."""
@@ -37,7 +34,7 @@ def with_themes(
     before = next((each.summary.themes for each in earlier.with_ids if each.summary.themes), [])
     next_id = earlier.next_theme_id
     if count and sample and len(real):
-        affinity = affinities(topics, sample, term_shares(topics.lists, name_texts))
+        affinity = affinities(topics, sample, topics.terms.term_shares())
         were_in = _earlier_themes(topics, before)[real]
         groups = group_topics(
             affinity[real][:, real], shares[real], None if count == "auto" else count, were_in
@@ -45,7 +42,7 @@ def with_themes(
         theme_ids = np.full(len(ids), -1)
         theme_ids[real] = _lasting_ids(groups, were_in, shares[real], next_id)[groups]
         entries = _with_ids(curation.themes, before, max(next_id, theme_ids.max() + 1))
-        themes = _curated_and_named(topics, theme_ids, entries, before, name_texts)
+        themes = _curated_and_named(topics, theme_ids, entries, before)
         if ended := sorted({*entries} - {each.theme_id for each in themes}):
             listed = ", ".join(map(str, ended))
             warn(f"{curation.path} names themes that have no topics left: {listed}.")
@@ -106,7 +103,6 @@ def _curated_and_named(
     theme_ids: Int64Array,
     entries: Mapping[int, ThemeEntry],
     before: Sequence[Theme],
-    name_texts: pa.Array,
 ) -> list[Theme]:
     """Apply the `[[theme]]` entries to `theme_ids`, which are by topic, and name the themes."""
     described = topics.described
@@ -119,10 +115,15 @@ def _curated_and_named(
     kept = np.unique(theme_ids[theme_ids >= 0]).tolist()
     given = {theme: entry.name for theme, entry in entries.items() if entry.name and theme in kept}
     naming = Naming(given, {each.theme_id: each.name for each in before if not each.is_named})
-    theme_of = np.where(theme_ids >= 0, np.searchsorted(kept, theme_ids), -1)
     # A private topic has a say in its theme's name only if the theme has no other kind.
-    theme_of[topics.is_private & np.isin(theme_of, theme_of[~topics.is_private])] = -1
-    names = name_themes(topics.naming_lists, name_texts, described.share, theme_of, kept, naming)
+    has_say = ~(topics.is_private & np.isin(theme_ids, theme_ids[~topics.is_private]))
+    groups = {
+        theme: topics.terms.of_topics(
+            np.flatnonzero(has_say & (theme_ids == theme)).tolist(), described.share
+        )
+        for theme in kept
+    }
+    names = make_names(groups, topics.terms, naming, "Theme")
     members = (ids[theme_ids == theme].tolist() for theme in kept)
     return [
         Theme(

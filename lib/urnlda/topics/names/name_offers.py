@@ -1,306 +1,204 @@
 """The names that a topic, or a group of topics, could have, and whether an earlier one fits."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from urnlda.contracts import MAX_NAME_LENGTH
-from urnlda.kernels.arrays import Float64Array
 from urnlda.topics.names.item_terms import Term
-from urnlda.topics.names.topic_terms import TermFacts, Vocabulary
-from urnlda.values.words import is_unspaced
+from urnlda.topics.names.topic_terms import CATEGORY, NEARLY, Item, Vocabulary
+from urnlda.values.words import caseless, name_key, word_spans
 
-_TERMS_PER_NAME, _TERMS_TRIED = 3, 12
-_STEM_LENGTH, _OVERLAP = 6, 3  # letters
-_MOST, _NEARLY, _ALL_BUT = 0.55, 0.7, 0.9  # of another term's share
-_WORTH_ADDING, _STILL_FITS = 0.3, 0.4  # of another score
-_LEAST_ADDED, _SLACK = 0.08, 0.7
-_LARGE_PART = 0.2  # of a group
-_BESIDE_THE_FIRST = 0.2  # A later term of a group is on this much of what its first is on.
-_FULLER = 0.6  # of the items with `cases` have `cake cases`, for a group to be called that
-_LEAST_EXCESS = 0.1  # of a term's share, where it is as common in other topics
+_PIECES, _TRIED = 3, 8
+_WORTH_ADDING, _TOO_LITTLE = 0.1, 0.5  # of the items: for another term, and for terms alone
+_AGAIN = 0.3  # An item that the name already covers counts this much.
 
 
-def _joined(pieces: Iterable[str]) -> str:
-    """Join the first piece and as many of the others as there is room for."""
-    kept: list[str] = []
-    for piece in pieces:
-        if len(kept) < _TERMS_PER_NAME and len(", ".join([*kept, piece])) <= MAX_NAME_LENGTH:
-            kept.append(piece)
-    return ", ".join(kept)
+class Name(NamedTuple):
+    """A name, and the keys of the titles in it."""
+
+    text: str
+    titles: frozenset[str] = frozenset()
 
 
-def _ending_in(name: str, piece: str) -> str:
-    """Add a piece to a name, which gives up later terms for the room. "" if there is none."""
-    pieces = name.split(", ")[: _TERMS_PER_NAME - 1]
-    names = (", ".join([*pieces[:count], piece]) for count in range(len(pieces), 0, -1))
-    return next((each for each in names if len(each) <= MAX_NAME_LENGTH), "")
+class NameOffers:
+    """The names of some topics together, each of which counts by its share. One topic is such too.
 
-
-def _same(left: str, right: str) -> bool:
-    """Tell whether two spellings differ at most in their first letter's case."""
-    first = (each[:1].replace("İ", "i").lower() for each in (left, right))
-    return left[1:] == right[1:] and len({*first}) == 1
-
-
-def _pieces(name: str) -> list[str]:
-    """Split a name, and leave out the number that may tell it from a sibling's."""
-    pieces = name.split(", ")
-    return pieces[:-1] if len(pieces) > 1 and pieces[-1].isdigit() else pieces
-
-
-def _length(term: Term) -> int:
-    """Count a term's words, or its letters where it has no spaces."""
-    return sum(len(word) if is_unspaced(word) else 1 for word in term)
-
-
-def _is_within(short: Term, long: Term) -> bool:
-    if len(short) == 1 and is_unspaced(short[0]):
-        return any(short[0] in word for word in long)
-    return any(long[at : at + len(short)] == short for at in range(len(long)))
-
-
-def _is_alike(left: str, right: str) -> bool:
-    """Tell whether two words say the same, as `electronic` and `electronica` do."""
-    if left[:_STEM_LENGTH] == right[:_STEM_LENGTH]:
-        return True
-    # Unspaced terms that overlap are pieces of one compound.
-    return is_unspaced(left) and (left[:_OVERLAP] in right or right[:_OVERLAP] in left)
-
-
-class TopicOffers(NamedTuple):
-    """The names of one topic. Each leads with a term that is true of it, or with a whole title."""
-
-    vocabulary: Vocabulary
-
-    def spelt(self, term: Term) -> str:
-        return self.vocabulary.terms[term].spellings[0]
-
-    def _fullest(self, term: Term, among: Iterable[Term]) -> Term:
-        """Return the longest term that nearly all items with `term` have: `cake cases`."""
-        terms = self.vocabulary.terms
-        least, is_telling = _NEARLY * terms[term].share, terms[term].is_telling
-        longer = (
-            each
-            for each in among
-            if terms[each].share >= least
-            and _is_within(term, each)
-            and (terms[each].is_telling or not is_telling)
-        )
-        return max(longer, key=_length, default=term)
-
-    def whole_terms(self) -> dict[Term, TermFacts]:
-        """Return the terms, less those that are only the `bag` of a few items' `sleeping bag`."""
-        longer = self.vocabulary.true_terms(_SLACK)
-        return {
-            term: facts
-            for term, facts in self.vocabulary.terms.items()
-            if facts.share >= _MOST or _length(self._fullest(term, longer)) == _length(term)
-        }
-
-    def terms(self) -> list[Term]:
-        """List a true term, and then the best that each say something new."""
-        terms, true = self.vocabulary.terms, self.vocabulary.true_terms()
-        if not true:
-            return []
-        chosen = [self._fullest(self._noun(true), true)]
-        others = [t for t, f in terms.items() if f.is_telling and f.share >= _LEAST_ADDED]
-        used = {*chosen[0]}
-        for term in others:
-            if len(chosen) < _TERMS_TRIED and not any(_is_alike(a, b) for a in term for b in used):
-                # A lead of one word may come again in its kinds: `bag, lunch bag`.
-                taken = used - {*chosen[0]} if len(chosen[0]) == 1 else used
-                chosen.append(self._fullest(term, filter(taken.isdisjoint, others)))
-                used |= {*chosen[-1]}
-        return chosen
-
-    def _noun(self, true: Sequence[Term]) -> Term:
-        """Return the best term, or what its items are, if it is only their brand or the like."""
-        terms = self.vocabulary.terms
-        best = terms[true[0]]
-        nouns = (
-            term
-            for term in true
-            if terms[term].share >= max(_MOST, _ALL_BUT * best.share)
-            and _ALL_BUT * terms[term].worth > best.worth
-            and terms[term].score >= _WORTH_ADDING * best.score
-        )
-        return next(nouns, true[0])
-
-    def _best_terms(self, chosen: Sequence[Term]) -> list[Term]:
-        terms, (lead, *others) = self.vocabulary.terms, chosen
-        least = _WORTH_ADDING * terms[lead].score
-        added = [t for t in others if terms[t].score >= least and terms[t].is_shared]
-        # `Alarm clock` says more than `Clock, alarm clock`, if most of the clocks are such.
-        for kind in added:
-            is_most = terms[kind].share > _MOST * terms[lead].share
-            if _is_within(lead, kind) and is_most and kind in self.vocabulary.true_terms():
-                return [kind, *(term for term in added if term != kind)]
-        return [lead, *added]
-
-    def names(self) -> Iterator[str]:
-        """Yield the best name, and then those that tell it from a sibling's."""
-        chosen, titles = self.terms(), self.vocabulary.titles
-        if not chosen:
-            yield from (_joined([titles[0], *titles[at:]]) for at in range(1, len(titles) + 1))
-            return
-        yield _joined(map(self.spelt, self._best_terms(chosen)))
-        lead = self.spelt(chosen[0])
-        for piece in (*map(self.spelt, chosen[1:]), *self._leading_words(lead)):
-            yield _ending_in(lead, piece)
-
-    def _leading_words(self, lead: str) -> list[str]:
-        return [each for each in self.vocabulary.own_words if each.lower() not in lead.lower()]
-
-    def _term_spelt(self, piece: str) -> Term | None:
-        terms = self.vocabulary.terms.items()
-        return next((t for t, f in terms if any(_same(piece, s) for s in f.spellings)), None)
-
-    def _leads_with_title(self, name: str) -> bool:
-        return any(
-            _same(name[: len(title)], title) and name[len(title) : len(title) + 2] in ("", ", ")
-            for title in self.vocabulary.titles
-        )
-
-    def fits(self, name: str) -> bool:
-        """Tell whether an earlier name is still true, and nearly as good as the best."""
-        vocabulary, pieces = self.vocabulary, _pieces(name)
-        terms, found = vocabulary.terms, [self._term_spelt(piece) for piece in pieces]
-        if found[0] not in vocabulary.true_terms(_SLACK):
-            return self._leads_with_title(name) and not vocabulary.true_terms(1 / _SLACK)
-        for piece, term in zip(pieces[1:], found[1:], strict=True):
-            if terms[term].is_weak if term else piece not in vocabulary.own_words:
-                return False
-        best = self._best_terms(chosen)[:_TERMS_PER_NAME] if (chosen := self.terms()) else []
-        score = sum(terms[term].score for term in found if term)
-        return score >= _STILL_FITS * sum(terms[term].score for term in best)
-
-    def has_telling(self, piece: str) -> bool:
-        term = self._term_spelt(piece)
-        return term is not None and self.vocabulary.terms[term].is_telling
-
-    def is_covered_by(self, name: str) -> bool:
-        """Tell whether any piece of a group's name is true of this topic."""
-        pieces, true = _pieces(name), self.vocabulary.true_terms(_SLACK)
-        return any(
-            self._term_spelt(piece) in true or self._leads_with_title(", ".join(pieces[at:]))
-            for at, piece in enumerate(pieces)
-        )
-
-
-class _GroupTerm(NamedTuple):
-    """One term in a group of topics."""
-
-    spelt: str
-    parts: set[int]  # of which it is true
-    sizes: Float64Array  # (parts,) the share of the group that is in each part and has the term
-    worth: float  # from 0 to 1: how well it says what things are, and sets the group apart
-
-
-class _Piece(NamedTuple):
-    """A term of a group's name, and the shares of the group that it is the first to cover."""
-
-    spelt: str
-    of_parts: float  # in the parts of which it is true
-    of_items: float  # in the items that have it
-
-
-class GroupOffers:
-    """The names of a merged topic or a theme. Each covers the group's larger parts."""
+    A name is a category if one is true, and then the words that cover most items, or else titles.
+    """
 
     def __init__(self, parts: Sequence[Vocabulary], shares: Sequence[float]) -> None:
-        worded = sorted(
-            (
-                (share + 1e-12, part)
-                for share, part in zip(shares, parts, strict=True)
-                if part.titles
-            ),
-            key=lambda each: -each[0],
-        )
-        total = sum(share for share, _ in worded)
-        self._shares = [share / total for share, _ in worded]
-        self._parts = [TopicOffers(part) for _, part in worded]
-        self._pieces = self._covering()
+        total = sum(shares) or 1
+        cells = [
+            (share / (rank + 0.5) ** 2, share / total / len(part.items), item)
+            for part, share in zip(parts, shares, strict=True)
+            for rank, item in enumerate(part.items)
+        ]
+        cells.sort(key=lambda cell: -cell[0])  # Each part's first items come early.
+        self._weights, self._items = [cell[1] for cell in cells], [cell[2] for cell in cells]
+        self._holders = defaultdict[Term, set[int]](set)
+        for at, item in enumerate(self._items):
+            for term in item.terms:
+                self._holders[term].add(at)
 
-    def _group_terms(self) -> dict[Term, _GroupTerm]:
-        """Gather the terms that are true of some part. A part with none offers its first title."""
-        shares, own = np.array(self._shares), [part.whole_terms() for part in self._parts]
-        true_of, found = defaultdict[Term, list[int]](list), dict[Term, _GroupTerm]()
-        for at, part in enumerate(self._parts):
-            for term in (true := [t for t in part.vocabulary.true_terms() if t in own[at]]):
-                true_of[term].append(at)
-            if not true:
-                title, sizes = part.vocabulary.titles[0], shares * (np.arange(len(shares)) == at)
-                found.setdefault((title,), _GroupTerm(title, {at}, _STILL_FITS * sizes, 1))
-        for term, parts in true_of.items():
-            sizes = shares * [each[term].share if term in each else 0 for each in own]
-            worths = [each[term].worth if term in each else 0 for each in own]
-            worth = (sizes * worths).sum() / sizes.sum()
-            excess = max(1 - own[parts[0]][term].usual / sizes.sum(), _LEAST_EXCESS)
-            spelt = self._parts[parts[0]].spelt(term)
-            found[term] = _GroupTerm(spelt, {*parts}, sizes, worth**2 * excess)
-        return found
+        self._truth, self._rarity = Counter[Term](), dict[Term, float]()
+        for part in parts:
+            self._truth |= Counter(part.truth)
+            self._rarity = part.rarity | self._rarity
+        self._shares = {term: self._weight(self._holders[term]) for term in self._truth}
 
-    def _covering(self) -> list[_Piece]:
-        """List terms, each of which is on most of the items that the earlier ones leave."""
-        terms, found = self._group_terms(), list[_Piece]()
-        shares, covered = np.array(self._shares), set[int]()
-        left = np.ones(len(shares))  # of each part's items, if terms are independent
-        while terms and len(found) < _TERMS_TRIED:
-            sizes = {term: float((each.sizes * left).sum()) for term, each in terms.items()}
-            gains = {term: sizes[term] * each.worth for term, each in terms.items()}
-            core = max(gains, key=gains.__getitem__)
-            fuller = (
-                term
-                for term in terms
-                if _is_within(core, term)
-                and min(sizes[term] - _FULLER * sizes[core], gains[term] - _MOST * gains[core]) >= 0
-                and len(terms[term].spelt) <= MAX_NAME_LENGTH // 2
+    def _weight(self, items: Iterable[int]) -> float:
+        return round(sum(self._weights[at] for at in sorted(items)), 9)
+
+    def _coverage(self, terms: Iterable[Term]) -> float:
+        return self._weight({at for term in terms for at in self._holders[term]})
+
+    def _items_with(self, terms: Sequence[Term]) -> list[Item]:
+        """List the items that have a term, if one is given."""
+        return [self._items[at] for at in sorted(self._holders[terms[0]])] if terms else self._items
+
+    def _spellings(self, term: Term) -> list[str]:
+        found = Counter(item.terms[term] for item in self._items_with([term]))
+        return [spelt for spelt, _ in found.most_common()]
+
+    def _spelt(self, terms: Iterable[Term]) -> list[str]:
+        return [self._spellings(term)[0] for term in terms]
+
+    def _true(self, least: float = 1.0) -> tuple[list[Term], list[Term]]:
+        """List the categories and the words that are true of a part, and not rare in the whole.
+
+        Each list goes from the term that best sets the whole apart.
+        """
+        true = [
+            term
+            for term, share in self._shares.items()
+            if self._truth[term] >= least
+            and share >= least * (CATEGORY.share if term.is_category else _WORTH_ADDING)
+        ]
+        true.sort(key=lambda t: (-self._shares[t] * self._rarity[t], -len("".join(t.words)), t))
+        return [t for t in true if t.is_category], [t for t in true if not t.is_category]
+
+    def _covering(self, terms: Sequence[Term], head: Sequence[Term]) -> list[Term]:
+        """Choose the terms that each say most about the items, as far as there is room."""
+        chosen, covered = list[Term](), set[int]()
+
+        def gain(term: Term) -> float:
+            new = self._weight(self._holders[term] - covered)
+            return new + _AGAIN * (self._shares[term] - new)
+
+        def is_of_use(term: Term) -> bool:
+            said, is_new = [*head, *chosen], covered.isdisjoint(self._holders[term])
+            return (
+                gain(term) >= _WORTH_ADDING
+                and len(", ".join(self._spelt([*said, term]))) <= MAX_NAME_LENGTH
+                and not any(term.text in each.text for each in said)
+                and all(
+                    each.text in term.text or is_new or not _overlap(term, each) for each in chosen
+                )
             )
-            best = max(fuller, key=_length, default=core)
-            spelt, parts, own, _ = terms[best]
-            found.append(_Piece(spelt, shares[sorted(parts - covered)].sum(), sizes[best]))
-            left, covered = left * (1 - own / shares), covered | parts
-            terms = {
-                term: each
-                for term, each in terms.items()
-                if not _is_within(term, best) and not _is_within(core, term)
+
+        while len(chosen) < _PIECES and (left := [*filter(is_of_use, terms)]):
+            chosen.append(max(left, key=lambda term: gain(term) * len(term.words)))
+            covered |= self._holders[chosen[-1]]
+        return chosen
+
+    def names(self, used: Collection[str], *, has_title_terms: bool) -> Iterator[Name]:
+        """Yield names from the best. None has a title whose key is in `used`."""
+        categories, true_words = self._true()
+        lead = categories[:1]
+        words = self._covering(true_words, lead)
+        head, said = "".join(f"{each}: " for each in self._spelt(lead)), self._spelt(words)
+        if lead and not words and not has_title_terms:
+            yield _joined("", self._spelt(categories[:_PIECES]))
+        if words and self._coverage(words) < _TOO_LITTLE:
+            rest = [item for item in self._items_with(lead) if item.terms.keys().isdisjoint(words)]
+            yield _joined(head, said, _titles(rest, used))
+        if words:
+            yield _joined(head, said)
+            for term in true_words[
+                :_TRIED
+            ]:  # Siblings differ in another word, or else in their titles.
+                if not any(_overlap(term, each) for each in (*lead, *words)):
+                    yield _joined(head, [*said[: _PIECES - 1], *self._spelt([term])])
+            head = f"{said[0]}: "
+        if titles := _titles(self._items_with(words[:1] or lead), used, words[:1]):
+            name, first = _joined(head, [], titles), titles[0]
+            yield name if name.titles else first._replace(text=_shortened(head + first.text))
+        yield Name(head.removesuffix(": "))
+
+    def still_fitting(self, name: str) -> Name | None:
+        """Return an earlier name if it is made of terms that are nearly true, and typical titles.
+
+        It gives way if it lacks a category, or words, that are by now plainly true.
+        """
+        categories, words = self._true(NEARLY)
+        pieces = dict[str, Term | Name]()
+        for cut in ([], *([term] for term in words)):
+            pieces |= {
+                caseless(each.text): each for each in _titles(self._items_with(cut), (), cut)
             }
-        return found
+        for term in (*words, *categories):
+            pieces |= dict.fromkeys(map(caseless, self._spellings(term)), term)
+        if (found := _read(caseless(name), pieces)) is None:
+            return None
+        said = [each for each in found if isinstance(each, Term)]
+        for plain in self._true(1 / NEARLY):
+            best = self._covering(plain, [])[:2]
+            if self._coverage(said) < NEARLY * self._coverage(best):
+                return None
+        return Name(name, frozenset().union(*(e.titles for e in found if isinstance(e, Name))))
 
-    def _best(self) -> str:
-        first, *others = self._pieces
-        least = _BESIDE_THE_FIRST * first.of_items
-        added = (each for each in others if each.of_items >= least or each.of_parts >= _LARGE_PART)
-        return _joined(each.spelt for each in (first, *added))
 
-    def names(self) -> Iterator[str]:
-        """Yield the best name, and then those that add a term to it."""
-        if not self._parts:
-            return
-        yield (best := self._best())
-        more = (part.spelt(term) for part in self._parts for term in part.terms())
-        for piece in (*(each.spelt for each in self._pieces), *more):
-            if piece.lower() not in best.lower() and len(best) + len(piece) < MAX_NAME_LENGTH - 1:
-                yield f"{best}, {piece}"
+def _overlap(left: Term, right: Term) -> bool:
+    """Tell whether two terms have a word in common."""
+    return any(
+        Term((word,), False).text in other.text
+        for term, other in ((left, right), (right, left))
+        for word in term.words
+    )
 
-    def fits(self, name: str) -> bool:
-        """Tell whether an earlier name still covers the group about as well as the best does."""
-        if not self._parts:
-            return False
-        was, best = ([p.is_covered_by(each) for p in self._parts] for each in (name, self._best()))
-        lost = [s for s, old, new in zip(self._shares, was, best, strict=True) if new and not old]
-        covered = sum(share for share, new in zip(self._shares, best, strict=True) if new)
-        pieces = _pieces(name)
-        is_true = all(
-            any(
-                part.is_covered_by(piece) or (at and part.has_telling(piece))
-                for part in self._parts
-            )
-            for at, piece in enumerate(pieces)
-        )
-        return (
-            is_true and max(lost, default=0) < _LARGE_PART and sum(lost) <= (1 - _SLACK) * covered
-        )
+
+def _titles(items: Sequence[Item], used: Collection[str], cut: Sequence[Term] = ()) -> list[Name]:
+    """List the titles that no name has, less a term of `cut` that begins or ends them."""
+    found = []
+    for title, terms in items:
+        text, key = title, name_key(title)
+        for spelt in (terms[term] for term in cut):
+            text = text.removeprefix(f"{spelt} ").removesuffix(f" {spelt}").strip(" ,:-")
+        if text and key not in used:
+            found.append(Name(text, frozenset([key])))
+    return found
+
+
+def _joined(head: str, terms: Sequence[str], titles: Sequence[Name] = ()) -> Name:
+    """Join the terms, and the most and earliest titles that fit and do not repeat one another."""
+    ranks = range(min(len(titles), _TRIED))
+    sizes = range(1, _PIECES - len(terms) + 1)
+    choices = [each for size in sizes for each in itertools.combinations(ranks, size)]
+    for choice in sorted(choices, key=lambda each: -sum(1 / (rank + 2) for rank in each)):
+        pieces = [*terms, *(titles[rank].text for rank in choice)]
+        text, pairs = head + ", ".join(pieces), itertools.permutations(map(name_key, pieces), 2)
+        if len(text) <= MAX_NAME_LENGTH and not any(left in right for left, right in pairs):
+            return Name(text, frozenset().union(*(titles[rank].titles for rank in choice)))
+    if terms and len(head + ", ".join(terms)) > MAX_NAME_LENGTH:
+        return _joined(head, terms[:-1])
+    return Name((head + ", ".join(terms)).removesuffix(": "))
+
+
+def _shortened(text: str) -> str:
+    """Cut a long text after a whole word."""
+    ends = (end for _, end in word_spans(text, keep_compounds=True) if end < MAX_NAME_LENGTH)
+    return text[: max(ends, default=MAX_NAME_LENGTH - 1)] + "…"
+
+
+def _read(name: str, pieces: dict[str, Term | Name]) -> list[Term | Name] | None:
+    """Return the pieces that a name is made of, or None if it has anything else."""
+    if name in pieces:
+        return [pieces[name]]
+    for at in range(len(name)):
+        is_piece = name[at : at + 2] in (", ", ": ") and name[:at] in pieces
+        if is_piece and (rest := _read(name[at + 2 :], pieces)):
+            return [pieces[name[:at]], *rest]
+    cut = (each for text, each in pieces.items() if name[-1:] == "…" and text.startswith(name[:-1]))
+    return next(([each] for each in cut), None)
