@@ -12,7 +12,7 @@ from urnlda.topics.names import weak_words
 from urnlda.values.words import caseless, is_unspaced, without_controls, word_spans
 
 _LONGEST_TEXT, _LONGEST_TERM = 400, 5  # characters, words
-_LONG_TITLE = 24  # characters. A longer one loses its subtitle.
+LONG_TITLE = 24  # characters. A longer one loses its subtitle, and stands beside no term.
 _STRAY = 0.25  # Where users repeat tags, one with less of the commonest's count is left out.
 _JOINED_SHARE, _TURKISH_SHARE = 0.1, 0.03  # of all texts
 _BREAKS = regex.compile(
@@ -121,7 +121,8 @@ class ColumnReader:
     def title(self, text: str) -> str:
         """Return a title as it would stand in a name: with no pack before it, nor year after it."""
         title = _LAST_BRACKETS.sub("", _spaced(self._cleaned(text)))
-        if len(title) > _LONG_TITLE and " " in (series := title.partition(": ")[0]):
+        series = title.partition(": ")[0]
+        if len(title) > LONG_TITLE and " " in series and not self._is_link(series.split()[-1]):
             title = series
         spans, words = list(word_spans(title, keep_compounds=True)), _words(title)
         lead = [*itertools.takewhile(lambda w: weak_words.is_measure(w) or self._is_link(w), words)]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from urnlda.contracts import MAX_NAME_LENGTH
-from urnlda.topics.names.item_terms import Term
+from urnlda.topics.names.item_terms import LONG_TITLE, Term
 from urnlda.topics.names.topic_terms import CATEGORY, NEARLY, Item, Vocabulary
 from urnlda.values.words import caseless, name_key, word_spans
 
@@ -113,7 +113,8 @@ class NameOffers:
             yield _joined("", self._spelt(categories[:_PIECES]))
         if words and self._coverage(words) < _TOO_LITTLE:
             rest = [item for item in self._items_with(lead) if item.terms.keys().isdisjoint(words)]
-            yield _joined(head, said, _titles(rest, used))
+            short = [each for each in _titles(rest, used) if len(each.text) <= LONG_TITLE]
+            yield _joined(head, said, short)
         if words:
             yield _joined(head, said)
             for term in true_words[
@@ -173,6 +174,7 @@ def _titles(items: Sequence[Item], used: Collection[str], cut: Sequence[Term] = 
 
 def _joined(head: str, terms: Sequence[str], titles: Sequence[Name] = ()) -> Name:
     """Join the terms, and the most and earliest titles that fit and do not repeat one another."""
+    titles = [each for each in titles if len(head + each.text) <= MAX_NAME_LENGTH]
     ranks = range(min(len(titles), _TRIED))
     sizes = range(1, _PIECES - len(terms) + 1)
     choices = [each for size in sizes for each in itertools.combinations(ranks, size)]

@@ -38,7 +38,7 @@ class TypicalItems:
             self._taken = sparse.csc_array(cells, (len(keys), len(tokens)))
 
     def of(self, lists: TopLists, shares: Sequence[float]) -> LeadingItems:
-        """Rank `lists`. If a topic has no item more than the log does, its likeliest are typical."""
+        """Rank `lists`. A topic with no item beyond its share in the log keeps its likeliest."""
         topic, p = owners(lists.starts), lists.probabilities
         lift = p / self._usual[lists.items]
         scores = p * np.log(lift) * np.minimum(lift * np.take(shares, topic), 1)
