@@ -111,6 +111,8 @@ class NameOffers:
         head, said = "".join(f"{each}: " for each in self._spelt(lead)), self._spelt(words)
         if lead and not words and not has_title_terms:
             yield _joined("", self._spelt(categories[:_PIECES]))
+        if lead and not words and lead[0]._replace(is_category=False) in true_words:
+            yield _joined(head, [])  # The titles would only repeat the category.
         if words and self._coverage(words) < _TOO_LITTLE:
             rest = [item for item in self._items_with(lead) if item.terms.keys().isdisjoint(words)]
             short = [each for each in _titles(rest, used) if len(each.text) <= LONG_TITLE]
