@@ -62,6 +62,12 @@ def _number(value: object) -> object:
     return value
 
 
+def _type_weight(weight: float) -> float:
+    if weight <= 0 and weight != -1:
+        raise ValueError("it should be greater than 0, or -1 for a dislike")
+    return weight
+
+
 def _auto_or_between(least: int, most: int) -> BeforeValidator:
     def check(value: object) -> object:
         if str(value).strip().casefold() == "auto":
@@ -110,14 +116,18 @@ class EventSettings(_Section):
     """The column of times, or `none`. Unset, `timestamp` is used if it is there."""
     weight_col: TextOrOff | None = None
     """The column of weights, or `none` to weigh each row 1. Unset, `weight` if it is there."""
+    rating_col: TextOrOff | None = None
+    """The column of ratings, or `none`. Unset, `rating` if it is there and has no other use."""
+    liked_from: Real | None = None
+    """A lower rating is a dislike. Unset, the middle of the scale that the first run finds."""
     value_col: str | None = None
     """The column of each row's revenue, for `value_share`. It is never trained on."""
     title_col: TextOrOff | None = None
     """The column of item titles, or `none`. Unset, `title` is used if it is there."""
     event_col: TextOrOff | None = None
     """The column of event types, or `none`. Unset, it is found by a usual name, like `event`."""
-    types: dict[str, Annotated[Real, Field(gt=0, le=1000)]] = {}
-    """As `events.types.purchase=4`: the types to keep, and what each multiplies tokens by."""
+    types: dict[str, Annotated[Real, Field(le=1000), AfterValidator(_type_weight)]] = {}
+    """As `events.types.purchase=4`: the types to keep, and their tokens. -1 makes a dislike."""
     partition_col: str | None = None
     """A partition column of dates, by which the window skips whole folders unread."""
     since: Moment | None = None
@@ -189,6 +199,10 @@ class EventSettings(_Section):
             )
         if self.event_col == OFF and self.types:
             raise ValueError("events.types need a column, and --event-col is none")
+        if self.types and max(self.types.values()) < 0:
+            raise ValueError(
+                "events.types has only dislikes. Add the types to keep, as in events.types.play=1"
+            )
         if len(self.type_weights) < len(self.types):
             raise ValueError("two of events.types differ only in letter case or spaces")
         return self
@@ -377,6 +391,8 @@ class TopicSettings(_Section):
     """A TOML file that renames, merges, hides and seeds topics."""
     per_profile: Whole = Field(default=10, ge=1, le=MAX_TOPICS)
     """The leading topics that a user's profile holds."""
+    recent_half_life_days: Real = Field(default=30.0, gt=0)
+    """In `recent_weight`, an item counts half as much for so many days since its last event."""
     themes: Annotated[int | Literal["auto"], _auto_or_between(0, MAX_THEMES)] = "auto"
     """How many groups the topics are sorted into, up to 100. `auto` makes about a dozen."""
 

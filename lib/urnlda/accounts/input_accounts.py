@@ -53,6 +53,8 @@ def fingerprint(events: Events, *others: object) -> str:
     kinds = [str(tally.id_type(name)) for name in ("user_id", "item_id")]
     if events.excluded_users is not None:
         others += (events.excluded_users,)
+    if events.liked_from is not None:  # An earlier run may have set it.
+        others += (events.liked_from,)
     digests = [int(hashes(each).sum()) if isinstance(each, pa.Array) else each for each in others]
     return (
         FINGERPRINT_MARK
@@ -77,6 +79,7 @@ def no_usable_rows(name: str, dropped: Mapping[str, int]) -> InputError:
 def dropped_rows(events: Events, counts: Counter[str]) -> tuple[dict[str, int], dict[str, int]]:
     """Count the dropped rows and pairs by reason. `counts` include those of `pair_counts`."""
     later = {"nets_to_zero_or_less": "void", "rare_item": "rare", "unknown_item": "unknown"}
+    later["disliked"] = "disliked"
     found = {reason: key for reason, key in later.items() if counts[f"{key}_rows"]}
     rows = events.totals.tally.dropped | {why: counts[f"{key}_rows"] for why, key in found.items()}
     pairs = {why: counts[f"{key}_pairs"] for why, key in found.items()}
@@ -107,6 +110,9 @@ def events_account(events: Events, counts: Counter[str]) -> EventsAccount:
         "files_skipped": skipped.files,
         "rows_skipped": skipped.rows,
     }
+    if (liked_from := events.liked_from) is not None:
+        account["liked_from"] = liked_from
+        log.info(f"  A rating under {liked_from:g} is a dislike. events.liked_from changes that.")
     _add_export_counts(account, events.totals.tally.counts)
     check_heavy_users(counts, events.as_read)
     if lacking := events.totals.tally.counts["rows_without_value"]:

@@ -67,11 +67,19 @@ def of_topics(topics: PublishedTopics, history: History) -> Manifest:
 
 def ranking_account(choice: RankingChoice) -> RankingAccount:
     account: RankingAccount = {"method": "fixed" if choice.reason else "learnt"}
+    if choice.is_by_sales:
+        account["method"] = "best_sellers"
     if test := choice.test:
         account["split"] = "random" if test.held_out_days is None else "time"
         if test.held_out_days is not None:
             account["held_out_days"] = test.held_out_days
         account["recall_at_20"] = {kind: each.model_dump() for kind, each in test.trials.items()}
+        if best := test.best_sellers:
+            account["best_sellers"] = {
+                kind: each.model_dump() for kind, each in best.challenges.items()
+            }
+        if test.recent_rows:
+            account["recent_rows"] = test.recent_rows.model_dump()
         account["tested_in_run_id"] = test.run_id
         if not choice.reason:
             account["learnt_in_run_id"] = test.trees_run_id

@@ -5,7 +5,6 @@ the earlier cuts of `benchmarks/audiences.py`, and rounded to what square roots 
 those are the same on every processor.
 """
 
-import math
 import operator
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -25,6 +24,7 @@ from urnlda.model.item_blocks import ModelRows
 from urnlda.recommend.recommender import UserHistories
 from urnlda.settings import Settings
 from urnlda.stored.blocked_model import BlockedModel
+from urnlda.values.days import decays
 from urnlda.values.ids import typed_ids
 from urnlda.values.item_lists import best_cells
 from urnlda.values.pair_sums import AMOUNT_UNIT
@@ -124,12 +124,8 @@ def recency(pairs: Pairs, last_day: int | None, half_life: float) -> Float64Arra
     is_liked = pairs.amounts > 0
     if last_day is None:
         return is_liked.astype(float)
-    is_timed, weights = pairs.days.counts > 0, np.full(len(is_liked), 0.5)
-    newest = pairs.days.days[pairs.days.starts[1:][is_timed] - 1]
-    ages, at = np.unique((last_day - newest).clip(0), return_inverse=True)
-    # By Python's power, since numpy's depends on the processor.
-    weights[is_timed] = np.array([math.pow(0.5, age / half_life) for age in ages.tolist()])[at]
-    return weights * is_liked
+    ages = last_day - pairs.days.newest().astype(np.int64)
+    return np.where(pairs.days.counts > 0, decays(ages, half_life), 0.5) * is_liked
 
 
 def by_user(pairs: Pairs, weights: Float64Array) -> Float64Array:
@@ -168,7 +164,8 @@ class AudienceScorer(NamedTuple):
         weights = recency(pairs, self.last_day, HALF_LIFE) * (pairs.amounts / AMOUNT_UNIT).clip(
             max=1
         )
-        activity, taken = by_user(pairs, weights), self.audiences.taken_by(pairs)
+        activity = by_user(pairs, weights)
+        barring = self.audiences.taken_by(pairs, pairs.is_disliked if self.keep_buyers else None)
         cells = weights[block.places], block.items[block.rows], block.starts
         recent = sparse.csr_matrix(cells, (len(ids), signals.graph.shape[0]))
         lacks_shared_users = signals.shared_users.getnnz(axis=0) == 0
@@ -186,8 +183,7 @@ class AudienceScorer(NamedTuple):
             strong = activity[some, None] * shared_users
             # (activity * shared_users) ** (3/4) * topics ** (1/4) * graph ** (1/8)
             scores = np.sqrt(strong * np.sqrt(strong * topics * np.sqrt(graph)))
-            if not self.keep_buyers:
-                scores[self.audiences.buyers(taken[some])] = BARRED
+            scores[self.audiences.buyers(barring[some])] = BARRED
             yield ScoredUsers(some, ids.slice(first, step), scores)
 
     def _topic_lifts(self, users: UserHistories, rows: ModelRows) -> Float64Array:

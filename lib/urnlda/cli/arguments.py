@@ -18,6 +18,7 @@ _EVENT_FLAGS = {
     "--item-col": ("events.item_col", "NAME"),
     "--time-col": ("events.time_col", "NAME"),
     "--weight-col": ("events.weight_col", "NAME"),
+    "--rating-col": ("events.rating_col", "NAME"),
     "--title-col": ("events.title_col", "NAME"),
     "--event-col": ("events.event_col", "NAME"),
     "--since": ("events.since", "TIME"),

@@ -108,6 +108,7 @@ def _compile(args: argparse.Namespace) -> None:
     methods = model.profile, model.themes, model.explain, model.recommend, model.rows
     for method, weights, own in itertools.product(methods, (None, [1] * 20), (None, times)):
         method(items, weights=weights, timestamps=own)
+    model.profile(items, timestamps=times, recent=True)
     print("The kernels are compiled.")
 
 

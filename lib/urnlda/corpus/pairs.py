@@ -39,6 +39,7 @@ class Pairs(NamedTuple):
     days: PairDays
     earlier: Float32Array | None  # (pairs,) the amounts as of `Decay.cut`, unless all are 1
     values: Float64Array | None  # (pairs,) revenue
+    is_disliked: BoolArray  # (pairs,)
     tokens: np.ndarray | None = None  # (pairs,) from `tokens.with_tokens`
     is_drawn: BoolArray | None = None  # (pairs,) for the gate, from the same
 
@@ -127,6 +128,7 @@ def _summed(pieces: Iterable[_EventPiece], settings: EventSettings, decay: Decay
         sums.days,
         sums.earlier,
         sums.values,
+        sums.is_disliked,
     )
 
 

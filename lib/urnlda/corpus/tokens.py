@@ -95,15 +95,17 @@ def with_tokens(pairs: Pairs, cap: int, withhold: float, rare: pa.Array | None) 
 
 
 def pair_counts(pairs: Pairs) -> Counter[str]:
-    """Count the pairs that have an amount, and the pairs and rows that sum to nothing.
+    """Count the pairs with an amount, and the pairs and rows that are dislikes or sum to nothing.
 
     The counts include those of `heavy_user_counts`.
     """
-    is_void = (pairs.amounts == 0) & (pairs.rows > 0)
+    is_void = (pairs.amounts == 0) & (pairs.rows > 0) & ~pairs.is_disliked
     return heavy_user_counts(pairs) + Counter(
         pairs=int(np.count_nonzero(pairs.amounts)),
         void_pairs=int(is_void.sum()),
         void_rows=int(pairs.rows[is_void].sum()),
+        disliked_pairs=int(pairs.is_disliked.sum()),
+        disliked_rows=int(pairs.rows[pairs.is_disliked].sum()),
     )
 
 

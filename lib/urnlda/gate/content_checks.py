@@ -21,7 +21,7 @@ from urnlda.gate.comparison import (
 )
 from urnlda.gate.day_sums import fewest_shared
 from urnlda.gate.input_figures import SampledInput, advantage, shuffled
-from urnlda.gate.run_figures import RunFigures
+from urnlda.gate.run_figures import DISLIKES, RunFigures
 from urnlda.kernels.fold_in import histories, profiles
 from urnlda.kernels.keys import group_sums
 from urnlda.model.catalogue import Catalogue
@@ -41,7 +41,13 @@ _EVENT_RULES = (
     "events.item_separator",
     "items.level_col",
 )
-_PROFILE_RULES = ("events.types", "events.repeats", "events.half_life_days", "items.level_col")
+_PROFILE_RULES = (
+    "events.types",
+    "events.repeats",
+    "events.half_life_days",
+    "items.level_col",
+    DISLIKES,
+)
 _TITLE_RULES = ("events.title_col", "items.title_col", "items.level_col")
 _IS_NOISE = "the previous run predicted no better than popularity"
 _UNREADABLE = "the previous run's tables cannot be read"

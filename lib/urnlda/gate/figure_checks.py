@@ -11,7 +11,7 @@ from urnlda.gate.comparison import (
     Night,
     at_least,
 )
-from urnlda.gate.run_figures import RARE, RunFigures
+from urnlda.gate.run_figures import DISLIKES, RARE, RunFigures
 from urnlda.settings import USUAL_WARM_BLEND, resolve
 
 _ON_PURPOSE = (
@@ -24,7 +24,7 @@ _ON_PURPOSE = (
 )
 _LEAST_PAIRS = 10  # for a gain to be worth comparing with
 _STEADY_TOKENS_PER_TOPIC = 400
-_ROW_RULES = ("events.exclude_users", "events.item_separator")
+_ROW_RULES = ("events.exclude_users", "events.item_separator", DISLIKES)
 _RULES = (*_ROW_RULES, "events.half_life_days", "events.types", RARE)
 _ITEM_RULES = (
     *_RULES,
@@ -52,8 +52,10 @@ def _dropped_share(run: RunFigures, other: RunFigures) -> float:
     return (rows - _kept_rows(run, other)) / max(rows, 1)
 
 
-def dropped_rows(night: Night, earlier: RunFigures, most: float) -> Comparison:
+def dropped_rows(night: Night, earlier: RunFigures, most: float) -> Comparison | str:
     run = night.run
+    if changed := run.changed_setting(earlier, [DISLIKES]):
+        return changed
     now, before = _dropped_share(run, earlier), _dropped_share(earlier, run)
     finding = f"it dropped {now:.1%} of the window's rows, against {before:.1%}"
     return Comparison(now - before <= most, finding, now - before)
@@ -195,7 +197,7 @@ def topics_kept(night: Night, previous: RunFigures, least: float) -> Comparison 
     run, gate = night.run, night.run.settings.gate
     if not run.model.follows_previous:
         return "the run did not start from the previous one"
-    if rules(run) != rules(previous):
+    if rules(run) != rules(previous) or run.changed_setting(previous, [DISLIKES]):
         return "the settings or the curation have changed"
     reverse = [
         _gain(gate.max_gain_loss, previous, run),

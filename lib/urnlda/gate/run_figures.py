@@ -19,6 +19,7 @@ from urnlda.stored.manifest import (
 )
 
 RARE = "events.min_users_per_item"
+DISLIKES = "events.liked_from"
 _LEAST_SHARE_TO_START_FROM = 0.1
 _LEAST_GAIN = 0.02  # nats
 
@@ -98,6 +99,9 @@ class RunFigures(NamedTuple):
         value = functools.reduce(getattr, name.split("."), self.settings)
         if name == RARE:  # These lists vouch for rare items.
             return value, {"items", "candidates"} & {*self.inputs}
+        if name == DISLIKES:  # The run may have found it, and event types make dislikes too.
+            types = self.settings.events.type_weights
+            return self.events.get("liked_from"), {each for each in types if types[each] < 0}
         if name == "events.exclude_users":  # Its path may have the night's date in it.
             return bool(value)
         return value or None if name in ("events.item_separator", "events.time_format") else value

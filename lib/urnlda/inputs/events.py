@@ -34,6 +34,7 @@ from urnlda.inputs.items import read_item_keys, read_user_keys
 from urnlda.inputs.levels import at_level
 from urnlda.inputs.listing import Pruner
 from urnlda.inputs.orders import FILLED, IN_CONFLICT, with_orders_filled
+from urnlda.inputs.ratings import count_ratings, middle_of_scale, read_ratings
 from urnlda.inputs.sources import Source, Table, open_source
 from urnlda.inputs.timeline import Timeline
 from urnlda.inputs.titles import TitleCounts
@@ -49,7 +50,7 @@ from urnlda.values.times import NO_TIME, is_blank, read_times, to_micros
 log = logging.getLogger(__name__)
 
 # Rows dropped for these reasons still show that their user has met the item, or at least exists.
-_ITEM_IS_KNOWN = ("return_ignored", "unreadable_weight")
+_ITEM_IS_KNOWN = ("return_ignored", "unreadable_weight", "unreadable_rating")
 _USER_IS_KNOWN = ("excluded_item", "no_item", "other_event_type", "placeholder_id")
 _TYPE_COLUMNS = ("event", "event_type", "event_name", "action", "action_type", "transaction_type")
 _MOST_OTHER_TYPES = 1000  # of a chunk, that are kept for messages
@@ -75,6 +76,7 @@ class EventTotals:
     signs: misreads.Signs
     matches: dict[str, ListMatches]  # by the flag of each list of exclusions
     of_excluded_users: pa.Array  # the distinct items
+    ratings: Counter[float]  # as `count_ratings` gives them
 
     def __add__(self, other: "EventTotals") -> "EventTotals":
         return EventTotals(
@@ -85,6 +87,7 @@ class EventTotals:
             self.signs + other.signs,
             {flag: each + other.matches[flag] for flag, each in self.matches.items()},
             pa.concat_arrays([self.of_excluded_users, other.of_excluded_users]).unique(),
+            self.ratings + other.ratings,
         )
 
 
@@ -107,8 +110,11 @@ class Events(NamedTuple):
     totals: EventTotals
     skipped_folders: int
     skipped: SkippedRows
-    as_read: EventSettings  # with the order of dates, where the log itself has shown it
+    as_read: (
+        EventSettings  # with the order of dates and the scale of ratings that the log has shown
+    )
     excluded_users: pa.Array | None
+    liked_from: float | None  # None if the log has no column of ratings
 
 
 def open_events(
@@ -124,12 +130,13 @@ def open_events(
         "value": optional(own.value_col, [], "--value-col"),
         "title": optional(own.title_col, ["title"], "--title-col"),
     }
+    taken = {fold(name.partition(".")[0]) for each in wanted.values() for name in each.names}
+    wanted["rating"] = optional(own.rating_col, [*{"rating"} - taken], "--rating-col")
     if own.types:
         wanted["type"] = WantedColumn(
             [own.event_col] if own.event_col else _TYPE_COLUMNS, "--event-col"
         )
     elif own.event_col is None:  # It is read only to see whether events.types are needed.
-        taken = {fold(name.partition(".")[0]) for each in wanted.values() for name in each.names}
         names = [name for name in _TYPE_COLUMNS if fold(name) not in taken]
         wanted["untyped"] = WantedColumn(names, "--event-col", required=False)
     if own.order_col:
@@ -180,9 +187,19 @@ def read_events(events: EventLog, settings: Settings) -> Events:
     order = settings.events.date_order or (
         orders[0] if len(orders) == 1 else settings.events.date_order
     )
-    as_read = settings.events.model_copy(update={"date_order": order})
+    liked_from = settings.events.liked_from
+    if liked_from is None and totals.ratings:
+        liked_from = middle_of_scale(totals.ratings, source.columns["rating"], origin)
+    as_read = settings.events.model_copy(update={"date_order": order, "liked_from": liked_from})
     return Events(
-        origin.name, chunks, totals, events.skipped_folders, skipped, as_read, events.excluded_users
+        origin.name,
+        chunks,
+        totals,
+        events.skipped_folders,
+        skipped,
+        as_read,
+        events.excluded_users,
+        liked_from if "rating" in source.columns else None,
     )
 
 
@@ -283,8 +300,15 @@ def check_events(
     if type_weights is not None:
         reasons.append(("other_event_type", type_weights == 0))
     reasons += [("no_user", no_user), ("no_item", no_item)]
+    ratings = None
+    if "rating" in rows:
+        ratings, rating_reasons = read_ratings(rows["rating"], origin, settings.csv.decimal)
+        reasons += rating_reasons
     if "weight" in rows:
         weights, weight_reasons = read_weights(rows["weight"], origin, settings.csv.decimal)
+        if type_weights is not None:  # A dislike needs no weight.
+            weights[type_weights < 0] = 0
+            weight_reasons = [(why, mask & (type_weights > 0)) for why, mask in weight_reasons]
         reasons += [*weight_reasons, ("return_ignored", (weights < 0) & (own.returns == "ignore"))]
     values = None
     if "value" in rows:
@@ -312,6 +336,7 @@ def check_events(
         micros,
         type_weights,
         None if values is None else np.where(is_counted, np.nan_to_num(values), 0),
+        ratings,
     )
     kept = EventRows(
         users._replace(codes=users.codes[chosen]),
@@ -344,7 +369,14 @@ def check_events(
         np.unique(trained.codes[verdicts.is_one_of("excluded_user") & ~no_item])
     )
     return kept, EventTotals(
-        tally, timeline, titles, IdSample.of(items.keys), signs, matches, theirs
+        tally,
+        timeline,
+        titles,
+        IdSample.of(items.keys),
+        signs,
+        matches,
+        theirs,
+        Counter() if ratings is None else count_ratings(ratings[has_item]),
     )
 
 

@@ -36,7 +36,7 @@ UNCLOSED_QUOTE = (
 )
 
 _EXAMPLES = 3
-_UNREADABLE = ("malformed", "unreadable_time", "unreadable_weight")
+_UNREADABLE = ("malformed", "unreadable_time", "unreadable_weight", "unreadable_rating")
 _UNREADABLE_SHARE = 0.2
 _NOT_WANTED = ("outside_window", "empty_row", "other_event_type", "inside_quotes", "excluded_user")
 _FATAL = {
@@ -220,6 +220,10 @@ def stop_if_unreadable(
             fix = "Its times are a spreadsheet's serial dates: format that column as dates."
         elif 2 * counts["unreadable_weight"] > sum(unreadable.values()):
             fix = "Check the column of weights. If the events need none, give --weight-col none."
+        elif 2 * counts["unreadable_rating"] > sum(unreadable.values()):
+            fix = (
+                "Ratings must be numbers. If these are not the users' own, give --rating-col none."
+            )
         elif 2 * counts["unreadable_time"] > sum(unreadable.values()):
             fix = "Check --time-col, or give the times' strptime format as events.time_format."
             if tally.counts["blank time"] > tally.counts["unread_times"]:

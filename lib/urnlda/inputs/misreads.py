@@ -99,7 +99,7 @@ def require_types(source: Source, signs: Signs) -> None:
     raise InputError(
         f"The column '{source.columns['untyped']}' of {source.origin.name} has {len(types)} types "
         f"of event, and each would count as interest in the item: {counts}. Name those to keep, "
-        f"as in {example}, or give --event-col none to keep all."
+        f"as in {example}, or give --event-col none to keep all. A type of weight -1 is a dislike."
     )
 
 

@@ -1,4 +1,4 @@
-"""Weights, from numbers or from text in any common spelling."""
+"""Weights, from numbers, durations or text in any common spelling."""
 
 import re
 
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from urnlda.errors import InputError
 from urnlda.inputs.faults import DropReasons, Origin, as_mask
 from urnlda.kernels.arrays import Float64Array
+from urnlda.values.durations import seconds_of
 from urnlda.values.ids import TEXT, is_numeric
 from urnlda.values.pair_sums import MAX_WEIGHT
 
@@ -25,7 +26,10 @@ def read_weights(
         raise InputError(
             f"In {origin.name}, a weight or a value is a list or a struct. Give one number."
         )
-    if is_numeric(column.type) or column.type == pa.bool_():
+    if pa.types.is_duration(column.type):
+        micros = column.cast(pa.duration("us"), safe=False).cast(pa.int64())
+        numbers = np.array(micros.cast(pa.float64(), safe=False).fill_null(np.nan)) / 1e6
+    elif is_numeric(column.type) or column.type == pa.bool_():
         numbers = np.array(column.cast(pa.float64(), safe=False).fill_null(np.nan))
     else:
         distinct = column.cast(TEXT).fill_null("").dictionary_encode()
@@ -47,6 +51,8 @@ def read_weights(
 
 
 def _number(text: str, decimal: str | None, delimiters: str) -> float:
+    if (seconds := seconds_of(text)) is not None:
+        return seconds
     text = re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", text.translate(_SIGNS_AND_SPACES))
     # One setting serves every table, so it never turns 1.000 into 1000 where commas split fields.
     groups = 1 if decimal == "comma" and delimiters.strip(",") else 2

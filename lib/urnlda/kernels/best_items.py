@@ -21,6 +21,7 @@ from urnlda.kernels.jit import hot_kernel, inlined
 from urnlda.kernels.lanes import LANES
 from urnlda.kernels.profile_details import ProfileDetails, fill_details, no_details
 from urnlda.kernels.reasons import POPULAR, ReasonBuffers, Reasons, fill_reasons, reason_buffers
+from urnlda.kernels.recent import fill_recent
 from urnlda.kernels.shortlist import (
     OWN,
     Candidates,
@@ -163,10 +164,23 @@ def _fill_best_items(
         for rank in range(fill_largest(lists.shown, out.topics[user])):
             out.weights[user, rank] = theta[out.topics[user, rank]]
         fill_details(known, user, rows.topics, model, cap, theta, details)
+        if len(details.recent.topics):
+            fill_recent(
+                known,
+                user,
+                model,
+                cap,
+                work,
+                out.topics[user],
+                is_shown,
+                details.theme_of,
+                details.attribution.pair_topics,
+                details.recent,
+            )
         if not mix.length:
             continue
         used, found = add_neighbours(users, user, rows, candidates, mix, tallies), 0
-        if end > start:
+        if end > start and mix.is_personal:
             walks = add_topics(theta, out.topics[user, 0], candidates, mix, end - start, tallies)
             first = lists.new if mix.shortlist else lists.best
             used = fill_shortlist(used, walks, candidates, mix, tallies, first)

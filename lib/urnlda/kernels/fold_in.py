@@ -325,8 +325,45 @@ def fold_in_user(
         work.theta[k] = theta[k] / total
 
 
-def profiles(users: Histories, items: ItemRows, model: TopicArrays, cap: float) -> Float64Array:
-    """Return (users, topics) weights that sum to 1.
+@hot_kernel
+def reweigh_user(
+    users: Histories,
+    user: int,
+    amounts: Float64Array,
+    model: TopicArrays,
+    cap: float,
+    work: Workspace,
+    out: Float64Array,
+) -> None:
+    """Write the profile that the user who was just folded in has with other `amounts`.
+
+    Each item is shared among the topics as it was, so this takes one round.
+    """
+    start, pairs = users.starts[user], users.starts[user + 1] - users.starts[user]
+    theta, kept = work.vectors[0], work.vectors[4]
+    tokens, total, dense = 0.0, 0.0, 0
+    for pair in range(pairs):
+        tokens += amounts[start + pair]
+        dense += work.dense_at[pair] >= 0
+    for pair in range(pairs):
+        work.amounts[pair] = amounts[start + pair] * (cap / max(cap, tokens))
+    for k in range(len(out)):
+        kept[k] = theta[k]
+    _round(work, pairs, dense, np.float32(1))
+    for k in range(len(out)):
+        total += theta[k]
+    for k in range(len(out)):
+        out[k], theta[k] = theta[k] / total, kept[k]
+
+
+def profiles(
+    users: Histories,
+    items: ItemRows,
+    model: TopicArrays,
+    cap: float,
+    recent: Float64Array | None = None,
+) -> Float64Array:
+    """Return (users, topics) weights that sum to 1, or those by the pairs' `recent` amounts.
 
     A user's amounts are scaled down to `cap` in all.
     """
@@ -335,6 +372,8 @@ def profiles(users: Histories, items: ItemRows, model: TopicArrays, cap: float) 
     for user in range(len(weights)):
         fold_in_user(users, user, items, model, cap, work)
         weights[user] = work.theta
+        if recent is not None:
+            reweigh_user(users, user, recent, model, cap, work, weights[user])
     return weights
 
 

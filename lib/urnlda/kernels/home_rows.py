@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from urnlda.kernels.arrays import BoolArray, Float64Array, Int32Array, Int64Array
-from urnlda.kernels.fold_in import ItemRows, TopicArrays, Workspace, fold_in_user, workspace
+from urnlda.kernels.fold_in import (
+    ItemRows,
+    TopicArrays,
+    Workspace,
+    fold_in_user,
+    reweigh_user,
+    workspace,
+)
 from urnlda.kernels.jit import hot_kernel, inlined
 from urnlda.kernels.shortlist import Users
 
@@ -38,16 +45,18 @@ def home_rows(
     lists: RowLists,
     shape: tuple[int, int],
     allow_repeats: bool,
+    recent: Float64Array | None = None,
 ) -> HomeRows:
-    """Make up to `shape` rows and items in a row for each user."""
+    """Make up to `shape` rows and items in a row for each user, by `recent` amounts if given."""
     count, topics = len(users.histories.starts) - 1, len(model.alpha)
     found = HomeRows(
         np.full((count, shape[0]), -1, np.int32), np.full((count, *shape), -1, np.int32)
     )
     work = workspace(users.histories, rows[1], model)
     is_used, (own, waiting) = np.zeros(lists.catalogue_size, bool), np.empty((2, topics))
+    recent = np.empty(0) if recent is None else recent
     _fill_home_rows(
-        users, *rows, model, cap, lists, allow_repeats, work, is_used, own, waiting, found
+        users, recent, *rows, model, cap, lists, allow_repeats, work, is_used, own, waiting, found
     )
     return found
 
@@ -55,6 +64,7 @@ def home_rows(
 @hot_kernel
 def _fill_home_rows(
     users: Users,
+    recent: Float64Array,
     row_items: Int64Array,
     row_topics: ItemRows,
     model: TopicArrays,
@@ -70,6 +80,8 @@ def _fill_home_rows(
     known = users.histories
     for user in range(len(known.starts) - 1):
         fold_in_user(known, user, row_topics, model, cap, work)
+        if len(recent):
+            reweigh_user(known, user, recent, model, cap, work, work.theta)
         tokens = 0.0
         for pair in range(known.starts[user], known.starts[user + 1]):
             tokens += known.amounts[pair]

@@ -9,6 +9,7 @@ from urnlda.kernels.arrays import Float64Array, Int32Array, Int64Array
 from urnlda.kernels.cells import FIXED_POINT
 from urnlda.kernels.fold_in import Histories, ItemRows, TopicArrays
 from urnlda.kernels.jit import hot_kernel, inlined
+from urnlda.kernels.recent import RecentProfiles, recent_profiles
 
 MEMBER_TOKENS = 2.5
 """A member has at least this many tokens in the topic, which is three once rounded."""
@@ -45,6 +46,7 @@ class ProfileDetails(NamedTuple):
     theme_weights: Float64Array  # (users, themes)
     members: Members
     attribution: Attribution
+    recent: RecentProfiles
 
 
 def members_for(users: Histories, least_shares: Float64Array) -> Members:
@@ -65,7 +67,8 @@ def members_for(users: Histories, least_shares: Float64Array) -> Members:
 def no_details() -> ProfileDetails:
     whole, small, real = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0)
     attribution = Attribution(small, real, whole, small, whole, whole, np.empty((0, 0), np.int64))
-    return ProfileDetails(small, np.empty((0, 0)), Members(real, whole, small, real), attribution)
+    members, recent = Members(real, whole, small, real), recent_profiles(real, small, 0, 0, 0, 0)
+    return ProfileDetails(small, np.empty((0, 0)), members, attribution, recent)
 
 
 @hot_kernel

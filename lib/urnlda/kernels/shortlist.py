@@ -94,6 +94,7 @@ class Mix(NamedTuple):
     negligible: float  # A topic's list ends where it adds this share of a likely last place.
     shortlist: int = 0  # for a learnt ranking, how many new items it chooses from
     depth: int = 0  # under caps, how many items are ranked for the list to be filled from
+    is_personal: bool = True  # If not, a list has only best sellers.
 
 
 class Tallies(NamedTuple):

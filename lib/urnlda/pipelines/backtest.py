@@ -120,6 +120,7 @@ def _read_future(
     engine: Engine, sources: Sources, inputs: Inputs, settings: Settings
 ) -> tuple[Blocks[Pairs], object, int]:
     """Read the pairs after the cut, with their account and the days that they span."""
+    settings = resolve(settings, {"events.liked_from": inputs.as_read.liked_from})
     events = read_events(
         open_events(engine, sources.events, settings)._replace(levels=inputs.levels), settings
     )

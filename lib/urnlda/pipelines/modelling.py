@@ -75,7 +75,9 @@ def make_model(
         sample = sampled.pairs if sampled else None
         topics = with_themes(topics, sample, earlier, curation, inputs.name_texts, settings)
         split = _split_if_learnt(inputs, sampled, settings)
-        linked = _with_neighbours(inputs, trained, topics, settings, is_learnt=bool(split))
+        linked = _with_neighbours(
+            inputs, trained, topics, settings, is_learnt=bool(split and split.can_teach)
+        )
         model = _model(
             inputs, topics, linked, _stored_rules(inputs, topics, earlier), run_id, settings
         )
@@ -136,6 +138,7 @@ def _model(
         end=None if inputs.end is None else from_micros(inputs.end),
         items=len(inputs.catalogue.tokens),
         per_profile=settings.topics.per_profile,
+        recent_half_life_days=settings.topics.recent_half_life_days,
         item_level=settings.items.level_col,
         rules=rules,
         has_candidates=inputs.candidates is not None,

@@ -20,6 +20,7 @@ from urnlda.inputs.edges import open_edges
 from urnlda.inputs.events import Calendar, EventLog, Events, calendar_of, open_events, read_events
 from urnlda.inputs.items import read_item_keys, read_titles
 from urnlda.inputs.levels import level_texts, level_titles
+from urnlda.inputs.ratings import with_earlier_scale
 from urnlda.inputs.sources import Table
 from urnlda.inputs.titles import titles_of
 from urnlda.model.catalogue import Catalogue
@@ -84,7 +85,7 @@ def partition_pairs(
     events = events._replace(chunks=events.chunks.on(home))
     return sum_pairs(
         events,
-        settings.events,
+        events.as_read,
         decay,
         count or count_user_blocks(settings.training, tokens, items, engine),
     )
@@ -108,6 +109,7 @@ def read_inputs(
     *,
     withhold: float = 0.0,
     user_blocks: int = 0,
+    earlier_liked_from: float | None = None,
 ) -> Inputs:
     """Read all that a job that trains is given. `withhold` is the share kept for the gate."""
     stage = stage or Stages(engine.driver, engine)
@@ -120,6 +122,7 @@ def read_inputs(
     # Every table is opened before the log is read through, so that a wrong name fails at once.
     with stage("open"):
         event_log = open_events(engine, sources.events, settings)
+        settings = with_earlier_scale(settings, earlier_liked_from, event_log.source)
         edges = [open_edges(engine, table, settings) for table in sources.edges]
         listed = None if sources.items is None else read_titles(engine, sources.items, settings)
         levels = listed.levels if listed else None

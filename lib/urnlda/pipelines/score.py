@@ -46,7 +46,14 @@ def score(
                 to = Destination(
                     run.staging.draft_path, run.staging.run_id, "score", scored.user_type
                 )
-                users = write_user_tables(scored.pairs, model, is_allowed, settings, to)
+                users = write_user_tables(
+                    scored.pairs,
+                    model,
+                    is_allowed,
+                    settings,
+                    to,
+                    has_times=scored.last_day is not None,
+                )
             metrics = manifest_parts.profile_metrics(users)
             manifest = manifest | manifest_parts.of_tables(users.tables) | {"metrics": metrics}
         run.publish(manifest)

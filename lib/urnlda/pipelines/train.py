@@ -18,7 +18,13 @@ from urnlda.notices import warn
 from urnlda.pipelines.modelling import ModelAndSteps, make_model
 from urnlda.pipelines.reading import Inputs, Sources, read_inputs
 from urnlda.publishing.attempt import Attempt, PublishedRun, Target, attempt
-from urnlda.publishing.history import LATEST_RUN, History, keep_for_later_gates, read_history
+from urnlda.publishing.history import (
+    LATEST_RUN,
+    History,
+    earlier_liked_from,
+    keep_for_later_gates,
+    read_history,
+)
 from urnlda.publishing.lapses import require_inputs, turned_off
 from urnlda.recommend.rule_lapses import require_no_lapse
 from urnlda.recommend.similar import find_similar
@@ -49,7 +55,7 @@ def train(
 ) -> PublishedRun:
     """Train a model and publish its run. `warm_start` is a run, an output folder or "latest"."""
     with attempt(engine, target, "train", settings) as run:
-        curation, inputs = read_curation(engine, settings), _read(run, sources)
+        curation, inputs = read_curation(engine, settings), _read(run, sources, warm_start)
         manifest = run.request(manifest_parts.of_inputs(inputs.account, warm_start, curation))
         if run.must_build:
             with run.stage("earlier_runs"):
@@ -129,7 +135,7 @@ def _conclude(
     return manifest
 
 
-def _read(run: Attempt, sources: Sources) -> Inputs:
+def _read(run: Attempt, sources: Sources, warm_start: str | None) -> Inputs:
     """Read the inputs into the blocks that an earlier attempt had, so that its checkpoint fits."""
     settings, checkpoints = run.settings, run.staging.other_checkpoints()
     blocks = saved_user_blocks(run.folder.files, checkpoints, settings.training)
@@ -140,6 +146,7 @@ def _read(run: Attempt, sources: Sources) -> Inputs:
         run.stage,
         withhold=settings.gate.held_out,
         user_blocks=blocks,
+        earlier_liked_from=earlier_liked_from(run, warm_start),
     )
 
 
@@ -165,7 +172,14 @@ def _write_tables(
         to = Destination(draft, run.staging.run_id, "train", inputs.user_type)
         measurer = Measurer.of(inputs.corpus, model.summary.arrays, made.topics.lists)
         users = write_user_tables(
-            inputs.corpus.pairs, model, is_allowed, run.settings, to, periods, measurer
+            inputs.corpus.pairs,
+            model,
+            is_allowed,
+            run.settings,
+            to,
+            periods,
+            measurer,
+            has_times=bool(calendar),
         )
         measured = _measured_topics(made, users, periods, inputs.corpus, run.settings)
         names |= write_topic_tables(run.engine.driver, measured, draft)

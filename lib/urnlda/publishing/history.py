@@ -75,6 +75,19 @@ def read_history(
     return History(chosen, manifests, models, labels, followed)
 
 
+def earlier_liked_from(run: Attempt, warm_start: str | None) -> float | None:
+    """Return the `liked_from` of the run that this one follows, if it read the same column."""
+    manifests = _manifests(run.staging, run.staging.previous_run(window_of(run.settings)[1]))
+    if not manifests and warm_start and warm_start != LATEST_RUN:
+        manifests = [open_run(run.engine, warm_start).manifest]
+    if (
+        not manifests
+        or settings_of(manifests[0]).events.rating_col != run.settings.events.rating_col
+    ):
+        return None
+    return manifests[0]["events"].get("liked_from")
+
+
 def keep_for_later_gates(run: Attempt, history: History) -> None:
     """Put in the draft the manifests that retention would remove while the gate needs them."""
     if history.manifests and 0 < run.settings.output.keep_runs < HISTORY:

@@ -38,12 +38,19 @@ class ItemStats(NamedTuple):
     facts: ItemFacts = NO_FACTS
     rules: ItemRules | None = None
     novelty: float = 0.0  # as the setting
+    sales_fact: str | None = None  # that orders the best sellers, if it is not the usual one
 
     @classmethod
     def of(cls, model: BlockedModel, is_allowed: BoolArray, novelty: float) -> "ItemStats":
         catalogue = model.catalogue
         return cls(
-            catalogue.id_ranks(), catalogue.tokens, is_allowed, model.facts, model.rules, novelty
+            catalogue.id_ranks(),
+            catalogue.tokens,
+            is_allowed,
+            model.facts,
+            model.rules,
+            novelty,
+            model.summary.sales_fact,
         )
 
 
@@ -88,9 +95,9 @@ class CandidateList(NamedTuple):
         is_kept = np.repeat(is_shown, lengths)
         sales, boosts = stats.tokens / stats.tokens.sum(), np.empty(0, np.float32)
         if "trend" in facts:
-            sales = facts["sales_7"].astype(float)
+            sales = facts[stats.sales_fact or "sales_7"].astype(float)
             boosts = np.sqrt(np.sqrt(facts["trend"])).clip(_LEAST_BOOST, MOST_BOOST)
-        popular = _most_popular(stats, sales)
+        popular = _most_popular(sales, stats.is_allowed, stats.id_ranks)
         arrays = Candidates(
             starts_of(lengths * is_shown),
             lists.items[is_kept].astype(np.int32),
@@ -107,6 +114,14 @@ class CandidateList(NamedTuple):
             stats.rules.caps if stats.rules else NO_CAPS,
         )
         return cls(arrays, is_mostly_unsold(stats.tokens, stats.is_allowed))
+
+    def by_sales(self, sales: np.ndarray) -> "CandidateList":
+        """Order the best sellers by other shares of the sales."""
+        popular = _most_popular(sales, self.arrays.is_allowed, self.arrays.id_ranks)
+        arrays = self.arrays._replace(
+            popular=popular.astype(np.int32), popularity=sales[popular].astype(float)
+        )
+        return self._replace(arrays=arrays)
 
 
 def is_mostly_unsold(tokens: Int64Array, is_allowed: BoolArray) -> bool:
@@ -130,11 +145,11 @@ def _depth(topics: TopicArrays) -> int:
     return _CANDIDATE_CELLS // len(topics.alpha)
 
 
-def _most_popular(stats: ItemStats, sales: np.ndarray) -> Int64Array:
+def _most_popular(sales: np.ndarray, is_allowed: BoolArray, id_ranks: np.ndarray) -> Int64Array:
     """List the allowed best sellers. Only those that can place are sorted, to spare memory."""
-    least = min(np.sort(sales[stats.is_allowed])[-_POPULAR_CANDIDATES:], default=0)
-    some = np.flatnonzero(stats.is_allowed & (sales >= least))
-    return some[np.lexsort((stats.id_ranks[some], -sales[some]))[:_POPULAR_CANDIDATES]]
+    least = min(np.sort(sales[is_allowed])[-_POPULAR_CANDIDATES:], default=0)
+    some = np.flatnonzero(is_allowed & (sales >= least))
+    return some[np.lexsort((id_ranks[some], -sales[some]))[:_POPULAR_CANDIDATES]]
 
 
 def require_known(candidates: pa.Array | None, catalogue: Catalogue) -> None:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from urnlda.corpus.numbered import NumberedPairs
-from urnlda.kernels.arrays import BoolArray, Int64Array
+from urnlda.kernels.arrays import BoolArray, Float64Array, Int64Array
 from urnlda.kernels.best_items import Forests, Recommendations, WantedOutputs, best_items
 from urnlda.kernels.fold_in import Histories, TopicArrays
-from urnlda.kernels.keys import starts_of
+from urnlda.kernels.keys import owners, starts_of
 from urnlda.kernels.profile_details import ProfileDetails
 from urnlda.kernels.shortlist import Mix, Users
 from urnlda.model.item_blocks import ModelRows
@@ -16,7 +16,7 @@ from urnlda.recommend.candidates import CandidateList
 from urnlda.settings import EventSettings, RecommendSettings
 from urnlda.stored.ranker import Ranker
 from urnlda.stored.summary import Summary
-from urnlda.values.days import PairDays, local_day
+from urnlda.values.days import PairDays, decays, local_day
 from urnlda.values.pair_sums import AMOUNT_UNIT
 from urnlda.values.times import to_micros
 
@@ -25,6 +25,18 @@ SHORTLIST = 100
 
 _LEAST_DEPTH, _DEPTH_PER_PLACE = 300, 5  # items that are ranked for a list under caps
 _NEGLIGIBLE, _NEGLIGIBLE_IF_LEARNT = 0.02, 0.15
+
+
+class Recency(NamedTuple):
+    """How a recent profile weighs a user's events."""
+
+    half_life: float  # days
+    last_day: int | None  # the model's, by which a date far in the future is known to be wrong
+
+    @classmethod
+    def of(cls, summary: Summary, half_life: float | None = None) -> "Recency":
+        last_day = summary.end and local_day(to_micros(summary.end), summary.events.timezone)
+        return cls(half_life or summary.recent_half_life_days, last_day)
 
 
 class UserHistories(NamedTuple):
@@ -75,6 +87,22 @@ class UserHistories(NamedTuple):
         )
         return UserHistories(liked, days, self.unwanted_starts[first : end + 1], self.unwanted)
 
+    def recent_amounts(self, recency: Recency) -> Float64Array:
+        """Share each user's tokens out again, so that a pair's part halves with its last day's age.
+
+        A user's total stays, so the profile of one who has been away does not fade to the prior.
+        """
+        liked, days = self.liked, self.days
+        if not len(days.days):
+            return liked.amounts
+        last_day = int(days.days.max()) if recency.last_day is None else recency.last_day
+        is_timed, user = days.counts > 0, owners(liked.starts)
+        ages = days.ages(liked.starts, last_day)[days.starts[1:] - 1]
+        least = np.full(len(liked.starts), np.iinfo(np.int32).max, np.int32)
+        np.minimum.at(least, user[is_timed], ages[is_timed])
+        left = liked.amounts * decays((ages - least[user]) * is_timed, recency.half_life)
+        return left * (np.bincount(user, liked.amounts)[user] / np.bincount(user, left)[user])
+
     def as_of(self, last_day: int | None) -> Users:
         """Give the kernel's arrays, with ages in days before `last_day`, or with no times."""
         users = Users.untimed(self.liked)._replace(
@@ -87,7 +115,7 @@ class UserHistories(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """How a list is ordered: by the fixed mix of the sources, or by trees."""
+    """How a list is ordered: by the fixed mix of the sources, by trees, or by recent sales alone."""
 
     mix: Mix
     forests: Forests | None = None
@@ -109,6 +137,9 @@ class Ranking(NamedTuple):
     def learnt(self, forests: Forests | None, last_day: int | None) -> "Ranking":
         mix = self.mix._replace(shortlist=SHORTLIST, negligible=_NEGLIGIBLE_IF_LEARNT)
         return Ranking(mix, forests, last_day)
+
+    def of_best_sellers(self) -> "Ranking":
+        return Ranking(self.mix._replace(is_personal=False))
 
     def deep_enough_for(self, candidates: CandidateList) -> "Ranking":
         """Look further down where caps or novelty will pass over many of the best."""
@@ -141,6 +172,8 @@ class Recommender(NamedTuple):
         events = events or summary.events
         # The trees have seen no item without events, so a list of those goes by the fixed mix.
         ranking = Ranking.of(settings, None if candidates.is_mostly_unsold else summary.ranker)
+        if summary.offers_best_sellers(settings) and not candidates.is_mostly_unsold:
+            ranking = ranking.of_best_sellers()
         if ranking.last_day is not None and events.until and events.until != summary.events.until:
             last_day = local_day(to_micros(events.instant(events.until)) - 1, events.timezone)
             ranking = ranking._replace(last_day=last_day)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from urnlda.kernels.arrays import BoolArray, Float32Array
+from urnlda.kernels.arrays import BoolArray, Float32Array, Float64Array
 from urnlda.kernels.fold_in import TopicArrays
 from urnlda.kernels.home_rows import HomeRows, RowLists, home_rows
 from urnlda.kernels.keys import owners
@@ -24,6 +24,7 @@ class RowMaker(NamedTuple):
     topics: TopicArrays
     cap: float  # the most tokens that a user counts for
     lists: RowLists
+    follows_recent: bool
 
     @classmethod
     def of(
@@ -39,12 +40,26 @@ class RowMaker(NamedTuple):
         found = typical.of_blocks(model.items.blocks) if rows is None else typical.of_rows(rows)
         found = _repeated_titles_last(found, model.titles)
         lists = RowLists(*found, summary.theme_of, np.array(summary.share), len(tokens))
-        return cls(summary.arrays, cap, lists)
+        return cls(summary.arrays, cap, lists, summary.rows_follow_recent)
 
-    def rows(self, users: UserHistories, rows: ModelRows, settings: RecommendSettings) -> HomeRows:
+    def rows(
+        self,
+        users: UserHistories,
+        rows: ModelRows,
+        settings: RecommendSettings,
+        recent: Float64Array | None,
+    ) -> HomeRows:
+        """Make the users' rows. `recent` are their recent amounts, if their events have times."""
         shape, own = (settings.rows, settings.row_items), (rows.items, rows.topics)
         return home_rows(
-            users.as_of(None), own, self.topics, self.cap, self.lists, shape, settings.allow_repeats
+            users.as_of(None),
+            own,
+            self.topics,
+            self.cap,
+            self.lists,
+            shape,
+            settings.allow_repeats,
+            recent if self.follows_recent else None,
         )
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from numbers import Number
 from typing import Any
 
@@ -14,6 +15,7 @@ from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.recommend.recommender import UserHistories
 from urnlda.settings import RecommendSettings, resolve, type_name
 from urnlda.stored.blocked_model import BlockedModel
+from urnlda.values.durations import seconds_of
 from urnlda.values.ids import id_text, spellings
 from urnlda.values.pair_sums import MAX_WEIGHT, Decay, EventColumns, sum_events
 from urnlda.values.times import NO_TIME, read_times, to_micros
@@ -60,6 +62,13 @@ def _entries(values: Iterable[Any], name: str, *, may_be_bytes: bool = False) ->
     return entries
 
 
+def _weight(value: Any) -> float:
+    if isinstance(value, np.timedelta64):
+        return float(value / np.timedelta64(1, "s"))
+    seconds = seconds_of(str(value)) if isinstance(value, str | timedelta) else None
+    return float(value) if seconds is None else seconds
+
+
 class ArgumentReader:
     """Reads ids and events as the model's own run did."""
 
@@ -77,20 +86,24 @@ class ArgumentReader:
         weights: EventValues,
         timestamps: EventValues,
         event_types: EventValues,
+        ratings: EventValues,
     ) -> UserHistories:
         rules, rows = self._summary.events, self.items(item_ids, "item_ids")
         sizes, micros = self._weights(weights), self._micros(timestamps)
-        types = self._types(event_types)
-        if any(each is not None and len(each) != len(rows) for each in (sizes, micros, types)):
+        types, stars = self._types(event_types), self._ratings(ratings)
+        if any(
+            each is not None and len(each) != len(rows) for each in (sizes, micros, types, stars)
+        ):
             raise InputError(
-                "item_ids, weights, timestamps and event_types differ in length. Give one of each."
+                "item_ids, weights, timestamps, event_types and ratings differ in length. "
+                "Give one of each."
             )
-        is_counted = np.ones(len(rows), bool) if types is None else types > 0
+        is_counted = np.ones(len(rows), bool) if types is None else types != 0
         rows[~is_counted] = -1
         if sizes is not None and rules.returns == "ignore":
             is_counted, sizes = is_counted & (sizes >= 0), sizes.clip(0)
         order, end = np.argsort(rows, kind="stable"), self._summary.end
-        events = EventColumns(is_counted, sizes, micros, types).take(order)
+        events = EventColumns(is_counted, sizes, micros, types, ratings=stars).take(order)
         decay = Decay(to_micros(end) if end else 0, is_by_user=True)
         pairs = sum_events(np.array([0, len(rows)]), rows[order], events, rules, decay)
         return UserHistories.of_pairs(
@@ -111,7 +124,7 @@ class ArgumentReader:
         if weights is None:
             return None
         try:
-            sizes = np.array(list(map(float, _entries(weights, "weights"))))
+            sizes = np.array(list(map(_weight, _entries(weights, "weights"))))
         except (TypeError, ValueError, OverflowError) as error:
             raise InputError(
                 f"Cannot use a weight: {error}. Give a number for each event."
@@ -119,6 +132,22 @@ class ArgumentReader:
         if len(wrong := sizes[~(abs(sizes) < MAX_WEIGHT)]):
             raise InputError(f"Cannot use the weight {wrong[0]}. Give a finite number.")
         return sizes
+
+    def _ratings(self, ratings: EventValues) -> Float64Array | None:
+        if ratings is None:
+            return None
+        if self._summary.events.liked_from is None:
+            raise InputError(
+                "This model was trained without ratings. Leave them out, or train with "
+                "events.liked_from."
+            )
+        given = _entries(ratings, "ratings")
+        try:
+            return np.array([np.nan if str(each) in _NULLS else float(each) for each in given])
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(
+                f"Cannot use a rating: {error}. Give a number or None for each event."
+            ) from None
 
     def _micros(self, timestamps: EventValues) -> Int64Array | None:
         if timestamps is None:

@@ -18,10 +18,11 @@ from urnlda.errors import InputError, ModelError
 from urnlda.kernels.arrays import BoolArray, Float64Array
 from urnlda.kernels.fold_in import Histories, profiles
 from urnlda.kernels.reasons import SOURCES
+from urnlda.kernels.recent import LEADING_WEIGHT
 from urnlda.model.item_blocks import ModelRows
 from urnlda.model.top_lists import ListedCells
 from urnlda.recommend.candidates import CandidateList, ItemStats
-from urnlda.recommend.recommender import Recommender
+from urnlda.recommend.recommender import Recency, Recommender, UserHistories
 from urnlda.recommend.row_maker import RowMaker
 from urnlda.serving.call_arguments import ArgumentReader, with_asked
 from urnlda.stored.blocked_model import BlockedModel
@@ -144,13 +145,19 @@ class Model:
         weights: Iterable[float] | None = None,
         timestamps: Iterable[object] | None = None,
         event_types: Iterable[object] | None = None,
+        ratings: Iterable[float | None] | None = None,
+        recent: bool = False,
     ) -> dict[int, float]:
-        """Return the user's weight for each theme, largest first, as in `user_themes`."""
-        summary, history = (
-            self._summary,
-            self._given.user(item_ids, weights, timestamps, event_types).liked,
+        """Return the user's weight for each theme, largest first, as in `user_themes`.
+
+        With `recent`, they are its `recent_weight`.
+        """
+        summary = self._summary
+        user = self._given.user(item_ids, weights, timestamps, event_types, ratings)
+        amounts = self._recent_amounts(user, timestamps) if recent else None
+        theta = (
+            self._theta(user.liked, amounts) if len(user.liked.rows) else np.array(summary.share)
         )
-        theta = self._theta(history) if len(history.rows) else np.array(summary.share)
         sums = summary.theme_sums(theta, is_profile=True)
         return {summary.themes[at].theme_id: float(sums[at]) for at in summary.leading_themes(sums)}
 
@@ -161,19 +168,27 @@ class Model:
         weights: Iterable[float] | None = None,
         timestamps: Iterable[object] | None = None,
         event_types: Iterable[object] | None = None,
+        ratings: Iterable[float | None] | None = None,
+        recent: bool = False,
     ) -> dict[int, float]:
         """Return the leading topics, largest first, as `user_topics` would hold them.
 
-        A user with no known item gets the topics' overall shares.
+        A user with no known item gets the topics' overall shares. With `recent`, the weights are
+        `recent_weight`, and a topic that leads only recently is there too.
         """
-        history = self._given.user(item_ids, weights, timestamps, event_types).liked
-        if not len(history.rows):
-            return self._summary.fallback(self._summary.per_profile)
-        theta = self._theta(history)
-        return {
-            self._summary.topic_ids[k]: float(theta[k])
-            for k in self._summary.leading(theta, self._summary.per_profile)
-        }
+        summary = self._summary
+        user = self._given.user(item_ids, weights, timestamps, event_types, ratings)
+        amounts = self._recent_amounts(user, timestamps) if recent else None
+        if not len(user.liked.rows):
+            return summary.fallback(summary.per_profile)
+        theta = self._theta(user.liked)
+        topics = summary.leading(theta, summary.per_profile)
+        if recent:
+            theta = self._theta(user.liked, amounts)
+            ordered = summary.leading(theta, len(theta))
+            least = min(LEADING_WEIGHT, theta[ordered[0]])
+            topics = ordered[np.isin(ordered, topics) | (theta[ordered] >= least)]
+        return {summary.topic_ids[k]: float(theta[k]) for k in topics}
 
     def candidates(self, item_ids: Iterable[object] | None = None) -> PreparedCandidates:
         """Prepare a list of candidates once, for many calls. With no ids, it has every item.
@@ -193,6 +208,7 @@ class Model:
         weights: Iterable[float] | None = None,
         timestamps: Iterable[object] | None = None,
         event_types: Iterable[object] | None = None,
+        ratings: Iterable[float | None] | None = None,
         count: int = 20,
         candidates: Iterable[object] | PreparedCandidates | None = None,
         allow_repeats: bool | None = None,
@@ -204,7 +220,7 @@ class Model:
         summary = self._summary
         settings = with_asked(summary.recommend, count=count, allow_repeats=allow_repeats)
         recommender = Recommender.of(summary, self._prepared(candidates)._for_lists, settings)
-        user = self._given.user(item_ids, weights, timestamps, event_types)
+        user = self._given.user(item_ids, weights, timestamps, event_types, ratings)
         best = recommender.recommend(user, self._rows)
         has_topic = summary.gives_topic(best.leaders)
         columns = best.items, best.scores, best.sources, best.leaders, has_topic, best.because
@@ -226,6 +242,7 @@ class Model:
         weights: Iterable[float] | None = None,
         timestamps: Iterable[object] | None = None,
         event_types: Iterable[object] | None = None,
+        ratings: Iterable[float | None] | None = None,
         rows: int | None = None,
         row_items: int | None = None,
         candidates: Iterable[object] | PreparedCandidates | None = None,
@@ -242,8 +259,11 @@ class Model:
             row_items=row_items,
             allow_repeats=allow_repeats,
         )
-        user = self._given.user(item_ids, weights, timestamps, event_types)
-        topics, items = self._prepared(candidates)._for_rows.rows(user, self._rows, settings)
+        user = self._given.user(item_ids, weights, timestamps, event_types, ratings)
+        recent = None if timestamps is None else user.recent_amounts(Recency.of(summary))
+        topics, items = self._prepared(candidates)._for_rows.rows(
+            user, self._rows, settings, recent
+        )
         ids, names = [summary.topic_ids[k] for k in topics[topics >= 0]], summary.names_by_id
         found = (
             Row(each, names.get(each, f"Topic {each}"), self._ids.take(own[own >= 0]).to_pylist())
@@ -276,13 +296,14 @@ class Model:
         weights: Iterable[float] | None = None,
         timestamps: Iterable[object] | None = None,
         event_types: Iterable[object] | None = None,
+        ratings: Iterable[float | None] | None = None,
     ) -> dict[int, list[tuple[Any, float]]]:
         """Return, for each topic of the profile, the user's items that support it, strongest first.
 
         Each comes with the share of that item which the topic accounts for, if it is 5% or more.
         The items that the rules keep private are left out.
         """
-        history = self._given.user(item_ids, weights, timestamps, event_types).liked
+        history = self._given.user(item_ids, weights, timestamps, event_types, ratings).liked
         if not len(history.rows):
             return {topic_id: [] for topic_id in self._summary.fallback(self._summary.per_profile)}
         theta = self._theta(history)
@@ -301,8 +322,13 @@ class Model:
             for k, share in zip(leading, shares, strict=True)
         }
 
-    def _theta(self, history: Histories) -> Float64Array:
-        return profiles(history, self._rows.topics, self._summary.arrays, self._cap)[0]
+    def _theta(self, history: Histories, recent: Float64Array | None = None) -> Float64Array:
+        return profiles(history, self._rows.topics, self._summary.arrays, self._cap, recent)[0]
+
+    def _recent_amounts(self, user: UserHistories, timestamps: object) -> Float64Array:
+        if timestamps is None:
+            raise InputError("recent=True needs the events' times. Give timestamps too.")
+        return user.recent_amounts(Recency.of(self._summary))
 
     def _chances(self, row: int) -> Float64Array:
         """Return p(item | topic) for each topic."""

@@ -20,7 +20,7 @@ class BlockedModel(NamedTuple):
     catalogue: Catalogue
     titles: pa.Array  # (items,) null where there is none
     items: ModelBlocks
-    facts: ItemFacts = NO_FACTS  # for the summary's ranker, if it has one
+    facts: ItemFacts = NO_FACTS  # the summary's `fact_columns`
     levels: ItemLevels | None = None
     rules: ItemRules | None = None
     is_candidate: BoolArray | None = None  # (items,) by the `--candidates` of the model's own run

@@ -93,6 +93,7 @@ class EventsAccount(RowsAccount):
     rows_without_time: NotRequired[int]
     rows_filled_from_order: NotRequired[int]
     orders_in_conflict: NotRequired[int]
+    liked_from: NotRequired[float]
     baskets_split: NotRequired[int]
 
 
@@ -137,6 +138,8 @@ class RankingAccount(TypedDict, total=False):
     split: str
     held_out_days: int
     recall_at_20: dict[str, dict[str, float]]
+    best_sellers: dict[str, dict[str, float]]
+    recent_rows: dict[str, float]
     tested_in_run_id: str
     learnt_in_run_id: str
 

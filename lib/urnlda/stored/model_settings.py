@@ -19,6 +19,8 @@ class StoredEventSettings(BaseModel):
     item_col: str
     time_col: str | None
     weight_col: str | None
+    rating_col: str | None
+    liked_from: float | None
     event_col: str | None
     types: dict[str, float]
     until: datetime | None

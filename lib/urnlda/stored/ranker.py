@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, model_validator
@@ -13,6 +13,7 @@ from urnlda.kernels.forest import LEAVES, SPLITS, Forest
 
 FACTS = ("popularity", "sales_2", "sales_7", "sales_30", "trend", "repeat_share")
 """What a ranking may know of each item. One that knows no times has the first alone."""
+SalesFact = Literal["sales_2", "sales_7"]
 
 
 class Trees(BaseModel):
@@ -82,6 +83,29 @@ class Trial(BaseModel):
     """Of the difference."""
 
 
+class Challenge(BaseModel):
+    """The recall of another way to choose items, and that of the usual way, on held-out days."""
+
+    users: int
+    recall: float
+    rival_recall: float
+    standard_error: float
+    """Of the difference."""
+    is_won: bool
+
+
+class BestSellers(BaseModel):
+    """How recent best sellers did against the run's own lists."""
+
+    fact: SalesFact
+    """The one that they are ordered by."""
+    challenges: dict[str, Challenge]
+    """By the kind of list."""
+
+    def have_won(self, *, allow_repeats: bool) -> bool:
+        return self.challenges["all_items" if allow_repeats else "new_items"].is_won
+
+
 class RankingTest(BaseModel):
     """The last test of a learnt ranking against the fixed mix, which later warm runs may go by."""
 
@@ -93,6 +117,15 @@ class RankingTest(BaseModel):
     held_out_days: int | None
     """None for a random split."""
     trials: dict[str, Trial]
-    """By the kind of list."""
+    """By the kind of list. There are none if the log was too small to learn trees from."""
     trees_run_id: str
     """The run that learnt the trees."""
+    best_sellers: BestSellers | None = None
+    recent_rows: Challenge | None = None
+    """These two need a split by time."""
+
+    @property
+    def sales_fact(self) -> SalesFact | None:
+        """The fact that orders the best sellers, if they have won at any kind of list."""
+        best = self.best_sellers
+        return best.fact if best and any(each.is_won for each in best.challenges.values()) else None

@@ -54,7 +54,7 @@ class StoredRun(NamedTuple):
             "events": summary.events.model_dump(exclude={"until"}),
             "recommend": summary.recommend.model_dump(),
             "csv": settings_of(self.manifest).csv.model_dump(),
-            "topics": {"per_profile": summary.per_profile},
+            "topics": summary.model_dump(include={"per_profile", "recent_half_life_days"}),
         }
 
     @property

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, PositiveInt, ValidationError, model_validator
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from urnlda.kernels.arrays import BoolArray, Float64Array, Int32Array, Int64Array
 from urnlda.kernels.fold_in import ItemRows, TopicArrays, largest
@@ -15,7 +15,7 @@ from urnlda.model.item_rules import StoredRules
 from urnlda.settings import EventSettings, RecommendSettings
 from urnlda.stored.documents import MODEL, ReadBytes, damaged, read_document
 from urnlda.stored.model_settings import StoredEventSettings, StoredRecommendSettings
-from urnlda.stored.ranker import Ranker, RankingTest
+from urnlda.stored.ranker import FACTS, Ranker, RankingTest
 
 TopicId = Annotated[int, Field(ge=0, lt=2**31)]
 
@@ -178,6 +178,7 @@ class Summary(TopicSet):
     items: PositiveInt
     """Rows of `_model/items`: the training items, then those known through the graph alone."""
     per_profile: PositiveInt = 10
+    recent_half_life_days: PositiveFloat = 30.0
     ranker: Ranker | None = None
     item_level: str | None = None
     """The catalogue's column that was trained on in the item's place. `_model/levels` has it."""
@@ -219,7 +220,25 @@ class Summary(TopicSet):
 
     @property
     def fact_columns(self) -> list[str]:
-        return self.ranker.facts if self.ranker else []
+        if self.ranker:
+            return self.ranker.facts
+        return list(FACTS) if self.sales_fact else []
+
+    @property
+    def sales_fact(self) -> str | None:
+        return self.ranking_test.sales_fact if self.ranking_test else None
+
+    def offers_best_sellers(self, settings: RecommendSettings) -> bool:
+        """Tell whether such lists hold recent best sellers, since those beat the ranking."""
+        best = self.ranking_test and self.ranking_test.best_sellers
+        has_won = best is not None and best.have_won(allow_repeats=settings.allow_repeats)
+        return has_won and not settings.is_fixed
+
+    @property
+    def rows_follow_recent(self) -> bool:
+        """Whether the rows of home pages go by the recent profile, which they do where it won."""
+        test = self.ranking_test
+        return bool(test and test.recent_rows and test.recent_rows.is_won)
 
     def gives_topic(self, leaders: Int32Array) -> BoolArray:
         """Tell which recommendations name the topic that led to them."""

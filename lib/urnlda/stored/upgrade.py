@@ -17,6 +17,7 @@ FINGERPRINT_MARK = "rows-"
 
 _EVENTS_SINCE_FORMAT_1: Document = {
     **dict.fromkeys(["event_col", "order_col", "item_separator", "time_format"]),
+    **dict.fromkeys(["rating_col", "liked_from"]),
     "types": {},
     "trust_ids": False,
 }

@@ -15,7 +15,7 @@ from urnlda.kernels.arrays import BoolArray
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.item_blocks import ModelRows
 from urnlda.recommend.candidates import CandidateList
-from urnlda.recommend.recommender import Recommender, UserHistories
+from urnlda.recommend.recommender import Recency, Recommender, UserHistories
 from urnlda.recommend.row_maker import RowMaker
 from urnlda.settings import Settings
 from urnlda.stored.blocked_model import BlockedModel
@@ -71,6 +71,7 @@ class _Scorer(NamedTuple):
     to: Destination
     periods: Periods | None
     measurer: Measurer | None
+    recency: Recency | None  # None for a log without times
 
 
 def write_user_tables(
@@ -81,6 +82,8 @@ def write_user_tables(
     to: Destination,
     periods: Periods | None = None,
     measurer: Measurer | None = None,
+    *,
+    has_times: bool,
 ) -> UserTotals:
     """Write the users' tables. `periods` asks for trends, and `measurer` for the model's scores."""
     summary, recommends = model.summary, settings.recommend.count > 0
@@ -96,6 +99,7 @@ def write_user_tables(
             to,
             periods,
             measurer,
+            Recency.of(summary, settings.topics.recent_half_life_days) if has_times else None,
         )
     )
     numbered = pairs.map(lambda block: number_pairs(block, scorer.value.catalogue))
@@ -108,7 +112,7 @@ def write_user_tables(
 
 
 def _slices(block: NumberedPairs, rows: ModelRows, scorer: _Scorer) -> Iterator[TableRows]:
-    summary, catalogue, recommender, row_maker, settings, to, periods, measurer = scorer
+    summary, catalogue, recommender, row_maker, settings, to, periods, measurer, recency = scorer
     per_profile, wanted = settings.topics.per_profile, settings.recommend
     users, item_ids, pairs = UserHistories.of_block(block, rows), catalogue.ids(), block.pairs
     user_ids, values = typed_ids(pairs.user_keys, to.user_type), pairs.values
@@ -120,9 +124,10 @@ def _slices(block: NumberedPairs, rows: ModelRows, scorer: _Scorer) -> Iterator[
         own_values = (
             None if values is None else values[users.liked.starts[first] :][: len(some.liked.rows)]
         )
-        details = profile_details(some, own_values, summary, periods)
+        recent = some.recent_amounts(recency) if recency else None
+        details = profile_details(some, own_values, summary, periods, recent, per_profile)
         found = recommender.recommend(some, rows, leading=per_profile, details=details)
-        home = row_maker.rows(some, rows, wanted) if row_maker else None
+        home = row_maker.rows(some, rows, wanted, recent) if row_maker else None
         scored = UserSlice(ids, some, found, details, recommender, summary, item_ids, home)
         tables = tables_from(USER_TABLES, scored, to.run_id, to.job)
         activity, fallbacks = (

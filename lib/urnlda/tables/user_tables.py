@@ -10,6 +10,7 @@ from urnlda.kernels.home_rows import HomeRows
 from urnlda.kernels.keys import owners
 from urnlda.kernels.profile_details import ProfileDetails
 from urnlda.kernels.reasons import SOURCES
+from urnlda.kernels.recent import NO_DAY
 from urnlda.recommend.recommender import Recommender, UserHistories
 from urnlda.stored.summary import Summary
 from urnlda.tables.spec import (
@@ -46,25 +47,46 @@ class UserSlice(NamedTuple):
     Column("rank", "int", "From 1, by falling weight, then by topic_id."),
     Column("n_items", "int", "How many of the user's items the model knows."),
     Column("source", "string", "'model', or 'fallback' (the topics' shares) if it knows none."),
+    Column(
+        "recent_weight",
+        "double",
+        "The topic's share where the user's newest events count most. Null without times.",
+        True,
+    ),
+    Column(
+        "last_seen",
+        "date",
+        "The user's last day with an item that this topic accounts for most, if there is one.",
+        True,
+    ),
     jobs=("train", "score"),
     holds_user_data=True,
 )
 def user_topics(users: UserSlice) -> ColumnValues:
-    found, sizes = users.found, users.histories.sizes
-    topics, weights = (
-        np.array(users.summary.topic_ids, np.int32)[found.topics],
-        found.weights.copy(),
-    )
-    count, leading = topics.shape
-    fallback, user = users.summary.fallback(leading), np.repeat(np.arange(count), leading)
-    topics[sizes == 0], weights[sizes == 0] = list(fallback), list(fallback.values())
+    summary, sizes, recent = users.summary, users.histories.sizes, users.details.recent
+    has_times = len(recent.topics) > 0
+    profiles = recent if has_times else users.found
+    is_listed = profiles.topics >= 0
+    fallback = summary.leading(np.array(summary.share), users.found.topics.shape[1])
+    is_listed[sizes == 0, len(fallback) :] = False
+    (user, place), topics = np.nonzero(is_listed), profiles.topics[is_listed]
+    is_unknown, weights = (sizes == 0)[user], profiles.weights[is_listed]
+    topics[is_unknown] = fallback[place[is_unknown]]
+    weights[is_unknown] = np.array(summary.share)[topics[is_unknown]]
+    recent_weights, last_seen = pa.nulls(len(user), pa.float64()), pa.nulls(len(user), pa.date32())
+    if has_times:
+        recent_weights = np.where(is_unknown, weights, recent.recent_weights[is_listed])
+        days = recent.last_seen[is_listed]
+        last_seen = pa.array(days, pa.date32(), mask=days == NO_DAY)
     return {
         "user_id": users.ids.take(user),
-        "topic_id": topics.ravel(),
-        "weight": weights.ravel(),
-        "rank": np.tile(np.arange(1, leading + 1, dtype=np.int32), count),
+        "topic_id": np.array(summary.topic_ids, np.int32)[topics],
+        "weight": weights,
+        "rank": (place + 1).astype(np.int32),
         "n_items": sizes.astype(np.int32)[user],
-        "source": labels(("model", "fallback"), (sizes == 0)[user]),
+        "source": labels(("model", "fallback"), is_unknown),
+        "recent_weight": recent_weights,
+        "last_seen": last_seen,
     }
 
 
@@ -118,6 +140,7 @@ def recommendations(users: UserSlice) -> ColumnValues | None:
         "weight", "double", "The sum of the user's weights for the theme's topics, but hidden ones."
     ),
     Column("rank", "int", "From 1, by falling weight, then by theme_id."),
+    Column("recent_weight", "double", "The same sum of recent weights. Null without times.", True),
     jobs=("train", "score"),
     holds_user_data=True,
 )
@@ -129,11 +152,16 @@ def user_themes(users: UserSlice) -> ColumnValues | None:
     weights = np.where(is_unknown[:, None], usual, users.details.theme_weights)
     order = summary.leading_themes(weights)
     count, themes = order.shape
+    recent_weights = pa.nulls(order.size, pa.float64())
+    if len(recent := users.details.recent.theme_weights):
+        recent = np.where(is_unknown[:, None], usual, recent)
+        recent_weights = np.take_along_axis(recent, order, axis=1).ravel()
     return {
         "user_id": users.ids.take(np.repeat(np.arange(count), themes)),
         "theme_id": np.array([each.theme_id for each in summary.themes], np.int32)[order].ravel(),
         "weight": np.take_along_axis(weights, order, axis=1).ravel(),
         "rank": np.tile(np.arange(1, themes + 1, dtype=np.int32), count),
+        "recent_weight": recent_weights,
     }
 
 
@@ -162,7 +190,9 @@ def topic_members(users: UserSlice) -> ColumnValues:
 @table(
     "recommendation_rows",
     USER_ID,
-    Column("row", "int", "From 1, by the user's falling weight for the row's topic."),
+    Column(
+        "row", "int", "From 1, by the user's falling weight, or recent weight, for the row's topic."
+    ),
     Column("topic_id", "int", "The interest that the row is for. Its name is the row's heading."),
     Column("rank", "int", "From 1 in each row, from the item that is most typical of the topic."),
     ITEM_ID,

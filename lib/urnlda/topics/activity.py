@@ -16,7 +16,8 @@ from urnlda.kernels.arrays import Float64Array, Int32Array, Int64Array
 from urnlda.kernels.best_items import Recommendations
 from urnlda.kernels.cells import FIXED_POINT, TOPIC_BITS, Cells
 from urnlda.kernels.keys import owners
-from urnlda.kernels.profile_details import Attribution, ProfileDetails, members_for
+from urnlda.kernels.profile_details import Attribution, ProfileDetails, members_for, no_details
+from urnlda.kernels.recent import recent_profiles
 from urnlda.recommend.recommender import UserHistories
 from urnlda.stored.summary import TopicSet
 
@@ -73,14 +74,16 @@ def least_member_shares(topics: TopicSet) -> Float64Array:
 
 
 def profile_details(
-    users: UserHistories, values: Float64Array | None, topics: TopicSet, periods: Periods | None
+    users: UserHistories,
+    values: Float64Array | None,
+    topics: TopicSet,
+    periods: Periods | None,
+    recent_amounts: Float64Array | None = None,
+    leading: int = 1,
 ) -> ProfileDetails:
     """Make room for what the kernel tells of `users`. `values` has each liked pair's revenue."""
-    count, days, is_wanted = (
-        len(topics.topic_ids),
-        users.days.days,
-        bool(periods) or values is not None,
-    )
+    count, days = len(topics.topic_ids), users.days.days
+    is_wanted = any(each is not None for each in (periods, values, recent_amounts))
     attribution = Attribution(
         np.zeros(len(users.liked.rows) * is_wanted, np.int32),
         np.empty(0) if values is None else values,
@@ -92,7 +95,11 @@ def profile_details(
     )
     weights = np.zeros((len(users.sizes), len(topics.themes)))
     members = members_for(users.liked, least_member_shares(topics))
-    return ProfileDetails(topics.shown_theme_of, weights, members, attribution)
+    recent = no_details().recent
+    if recent_amounts is not None:
+        sizes = len(users.sizes), leading, count, len(topics.themes)
+        recent = recent_profiles(recent_amounts, users.days.newest(), *sizes)
+    return ProfileDetails(topics.shown_theme_of, weights, members, attribution, recent)
 
 
 class Trends(NamedTuple):

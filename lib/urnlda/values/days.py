@@ -1,17 +1,21 @@
 """The days on which a user took an item, counted from 1970 in the events' time zone."""
 
+import functools
+import math
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from urnlda.kernels.arrays import BoolArray, Int32Array, Int64Array
+from urnlda.kernels.arrays import BoolArray, Float64Array, Int32Array, Int64Array
 from urnlda.kernels.keys import group_sums, narrow, owners, starts_of
+from urnlda.kernels.recent import NO_DAY
 from urnlda.values.item_lists import cells_of
 from urnlda.values.times import MICROS_PER_DAY, NO_TIME, from_micros
 
 _QUARTER_HOUR = 900_000_000  # Clocks change only on one.
 _FURTHEST_PAST_THE_MODEL = 366  # days
+_OLDEST = 10_000  # days
 
 
 def local_days(micros: Int64Array, zone: str) -> Int32Array:
@@ -24,6 +28,17 @@ def local_days(micros: Int64Array, zone: str) -> Int32Array:
 
 def local_day(micros: int, zone: str) -> int:
     return int(local_days(np.array([micros]), zone)[0])
+
+
+@functools.lru_cache(maxsize=8)
+def _halvings(half_life: float) -> Float64Array:
+    # By Python's power, since numpy's depends on the processor.
+    return np.array([math.pow(0.5, age / half_life) for age in range(_OLDEST + 1)])
+
+
+def decays(ages: np.ndarray, half_life: float) -> Float64Array:
+    """Return what is left of 1 after each of these ages, in whole days."""
+    return _halvings(half_life)[ages.clip(0, _OLDEST)]
 
 
 class PairDays(NamedTuple):
@@ -52,6 +67,11 @@ class PairDays(NamedTuple):
     @property
     def starts(self) -> Int64Array:
         return starts_of(self.counts)
+
+    def newest(self) -> Int32Array:
+        """Return each pair's last day, or NO_DAY."""
+        last = np.append(np.int32(NO_DAY), self.days)[self.starts[1:]]
+        return np.where(self.counts > 0, last, np.int32(NO_DAY))
 
     def take(self, pairs: np.ndarray) -> "PairDays":
         if not len(self.days):

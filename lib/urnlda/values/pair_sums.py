@@ -93,6 +93,7 @@ class EventColumns(NamedTuple):
     micros: Int64Array | None
     type_weights: Float64Array | None
     values: Float64Array | None = None  # revenue
+    ratings: Float64Array | None = None  # NaN where a row has none
 
     def take(self, chosen: np.ndarray | slice) -> "EventColumns":
         return EventColumns._make(None if each is None else each[chosen] for each in self)
@@ -108,6 +109,7 @@ class PairSums(NamedTuple):
     days: PairDays
     earlier: Float32Array | None  # (pairs,) the amounts as of `Decay.cut`, unless all are 1
     values: Float64Array | None  # (pairs,) revenue
+    is_disliked: BoolArray  # (pairs,)
 
 
 def sum_events(
@@ -121,7 +123,7 @@ def sum_events(
 
     A row whose item is -1 makes no pair, but still tells when its user was last active.
     """
-    is_counted, weights, micros, type_weights, values = events
+    is_counted, weights, micros, type_weights, values, _ = events
     ages = None
     if micros is not None and decay.end is not None and settings.half_life_days:
         ages = decay.end - micros
@@ -134,15 +136,33 @@ def sum_events(
     rows, has_item = PairRows(firsts, weights, ages, type_weights), items[firsts[:-1]] >= 0
     is_taken = is_counted if weights is None else weights > 0
     earlier = _earlier_amounts(rows, micros, settings, decay)
+    is_disliked = _dislikes(firsts, events, settings.liked_from)
     return PairSums(
         starts_of(has_item)[np.searchsorted(firsts, starts)],
         items[firsts[:-1]][has_item],
         group_sums(is_counted, firsts)[has_item],
-        pair_amounts(rows, settings)[has_item],
+        (pair_amounts(rows, settings) * ~is_disliked)[has_item],
         PairDays.of(firsts, micros, is_taken, settings.timezone).take(np.flatnonzero(has_item)),
         None if earlier is None else earlier[has_item],
         None if values is None else exact_sums(values, firsts[:-1])[has_item],
+        is_disliked[has_item],
     )
+
+
+def _dislikes(starts: Int64Array, events: EventColumns, liked_from: float | None) -> BoolArray:
+    """Tell which pairs have an event of a disliking type, or a low rating and no later high one."""
+    firsts, is_disliked = starts[:-1], np.zeros(len(starts) - 1, bool)
+    if events.type_weights is not None:
+        is_disliked |= np.logical_or.reduceat(events.type_weights < 0, firsts)
+    if events.ratings is not None and liked_from is not None:
+        is_low, is_high = events.ratings < liked_from, events.ratings >= liked_from
+        micros = NO_TIME if events.micros is None else events.micros
+        last_low, last_high = (
+            np.maximum.reduceat(np.where(each, micros, NO_TIME), firsts)
+            for each in (is_low, is_high)
+        )
+        is_disliked |= np.logical_or.reduceat(is_low, firsts) & (last_low >= last_high)
+    return is_disliked
 
 
 def _earlier_amounts(

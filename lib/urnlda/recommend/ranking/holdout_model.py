@@ -8,7 +8,7 @@ from urnlda.corpus.numbered import user_block
 from urnlda.corpus.sample import Sample
 from urnlda.dataflow.threads import Threads
 from urnlda.graph.matching import Edges
-from urnlda.kernels.arrays import BoolArray, Int64Array
+from urnlda.kernels.arrays import BoolArray, Float64Array, Int64Array
 from urnlda.kernels.best_items import Recommendations
 from urnlda.kernels.cooccurrence import shared_user_neighbours
 from urnlda.kernels.fold_in import Histories, ItemRows
@@ -30,6 +30,8 @@ _SWEEPS = 40
 
 _LEAST_AT_RANDOM, _LEAST_BY_TIME = (200, 500), (40, 200)
 """Users and pairs to foresee. Habit and trend tell so much that few are needed to learn them."""
+_LEAST_TO_TEST = 10, 30
+"""Fewer still can show that best sellers beat the fixed mix."""
 _HELD_OUT = 0.1
 _PURPOSE_SPLIT, _PURPOSE_ROUNDING = 1, 2
 
@@ -39,13 +41,22 @@ class HoldoutSplit(NamedTuple):
     targets: Sample  # of the users who have known pairs
     is_repeat: BoolArray  # (targets,) whether the pair is known too
     cut: int | None  # the last known day, or None for a random split
+    can_teach: bool  # whether there is enough to learn trees from
 
 
 def split_sample(sample: Sample, cut: int | None, cap: int, seed: int) -> HoldoutSplit | None:
     """Split a sample by time if that leaves enough to learn from, or else at random.
 
-    Return None if neither does.
+    If neither does, split it by time for a test alone. Return None if it is too small even so.
     """
+    by_time = None if cut is None else _split(sample, cut, cap, seed)
+    if by_time and by_time.can_teach:
+        return by_time
+    at_random = _split(sample, None, cap, seed)
+    return at_random if at_random and at_random.can_teach else by_time
+
+
+def _split(sample: Sample, cut: int | None, cap: int, seed: int) -> HoldoutSplit | None:
     if cut is None:
         is_target = sample.draws(seed, _PURPOSE_SPLIT) < _HELD_OUT
         is_known, told = ~is_target, sample
@@ -57,15 +68,20 @@ def split_sample(sample: Sample, cut: int | None, cap: int, seed: int) -> Holdou
     user = sample.users
     totals = np.bincount(user, told.amounts * is_known)[user]
     is_target &= totals > 0
-    least_users, least_pairs = _LEAST_AT_RANDOM if cut is None else _LEAST_BY_TIME
-    if len(np.unique(user[is_target])) < least_users or is_target.sum() < least_pairs:
-        return None if cut is None else split_sample(sample, None, cap, seed)
     thinned = told.amounts * cap / totals.clip(cap)
     tokens = (thinned + sample.draws(seed, _PURPOSE_ROUNDING)).astype(np.int64)
     known = told._replace(tokens=tokens).take(np.flatnonzero(is_known))
-    if known.tokens.sum() < least_pairs:
+    users, pairs = len(np.unique(user[is_target])), min(is_target.sum(), known.tokens.sum())
+
+    def has(least: tuple[int, int]) -> bool:
+        return bool(users >= least[0] and pairs >= least[1])
+
+    if not has(_LEAST_TO_TEST):
         return None
-    return HoldoutSplit(known, sample.take(np.flatnonzero(is_target)), is_known[is_target], cut)
+    can_teach = has(_LEAST_AT_RANDOM if cut is None else _LEAST_BY_TIME)
+    return HoldoutSplit(
+        known, sample.take(np.flatnonzero(is_target)), is_known[is_target], cut, can_teach
+    )
 
 
 class HoldoutModel(NamedTuple):
@@ -88,6 +104,12 @@ class HoldoutModel(NamedTuple):
         """Tell which of (users, any) items each user went on to take."""
         keys = np.array(span)[:, None] << 32 | items
         return np.append(self.targets, -2)[np.searchsorted(self.targets, keys)] == keys
+
+    def recalls(self, items: np.ndarray, span: range, *, allow_repeats: bool) -> Float64Array:
+        """Return the recall of (users, any) items, for each user who has something to find."""
+        wanted = self.targets[~self.is_repeat | allow_repeats] >> 32
+        sizes = np.bincount(wanted, minlength=span.stop)[span.start : span.stop]
+        return self.hits(items, span).sum(axis=1)[sizes > 0] / sizes[sizes > 0]
 
 
 def _fit(

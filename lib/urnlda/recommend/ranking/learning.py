@@ -21,15 +21,17 @@ from urnlda.stored.ranker import Trial
 _USERS_AT_ONCE = 500
 _EXAMPLES = 120_000  # of each half and kind, that were not taken
 _LENGTH = 20
+KINDS = "new_items", "all_items"
 
 
-def _fixed(*, allow_repeats: bool) -> Ranking:
-    return Ranking.fixed(RecommendSettings(count=_LENGTH, allow_repeats=allow_repeats))
+def fixed_ranking(kind: str) -> Ranking:
+    """Return the fixed mix for lists of `new_items` or of `all_items`."""
+    return Ranking.fixed(RecommendSettings(count=_LENGTH, allow_repeats=kind == "all_items"))
 
 
 def _examples(holdout: HoldoutModel, users: range, cut: int | None) -> list[Examples]:
     """Gather the examples of new items, and those of items that the users already have."""
-    ranking = _fixed(allow_repeats=cut is not None).learnt(None, cut)
+    ranking = fixed_ranking("new_items" if cut is None else "all_items").learnt(None, cut)
     sizes = holdout.users.sizes[users.start : users.stop]
     shares = [
         min(_EXAMPLES / n, 1) for n in (SHORTLIST * len(users), sizes.clip(max=SHORTLIST).sum())
@@ -51,12 +53,9 @@ def _examples(holdout: HoldoutModel, users: range, cut: int | None) -> list[Exam
     ]
 
 
-def _recalls(holdout: HoldoutModel, ranking: Ranking, users: range) -> Float64Array:
-    """Return the recall of each user who has something to find."""
-    wanted = holdout.targets[~holdout.is_repeat | ranking.mix.allow_repeats] >> 32
-    sizes = np.bincount(wanted, minlength=users.stop)[users.start : users.stop]
-    hits = holdout.hits(holdout.recommend(ranking, users).items, users).sum(axis=1)
-    return hits[sizes > 0] / sizes[sizes > 0]
+def list_recalls(holdout: HoldoutModel, ranking: Ranking, users: range) -> Float64Array:
+    items = holdout.recommend(ranking, users).items
+    return holdout.recalls(items, users, allow_repeats=ranking.mix.allow_repeats)
 
 
 class LearntTrees(NamedTuple):
@@ -66,13 +65,19 @@ class LearntTrees(NamedTuple):
     forests: Forests
     trials: dict[str, Trial]  # against the fixed mix, by the kind of list
     beats_earlier: bool  # whether they clearly did better than the earlier trees, or there are none
+    recalls: dict[str, Float64Array]  # (rankings, users): these, the fixed mix, any earlier trees
+
+
+def paired(ours: Float64Array, theirs: Float64Array) -> tuple[float, float, float]:
+    """Return the means of the same users' recalls, and the standard error of their difference."""
+    if not len(ours):  # As where users only ever take the same items again.
+        return 0.0, 0.0, 0.0
+    error = float((ours - theirs).std()) / math.sqrt(len(ours))
+    return round(float(ours.mean()), 6), round(float(theirs.mean()), 6), round(error, 6)
 
 
 def _trial(ours: Float64Array, theirs: Float64Array) -> Trial:
-    if not len(ours):  # As where users only ever take the same items again.
-        return Trial(users=0, learnt=0.0, fixed=0.0, standard_error=0.0)
-    error = float((ours - theirs).std()) / math.sqrt(len(ours))
-    learnt, fixed, error = (round(float(each), 6) for each in (ours.mean(), theirs.mean(), error))
+    learnt, fixed, error = paired(ours, theirs)
     return Trial(users=len(ours), learnt=learnt, fixed=fixed, standard_error=error)
 
 
@@ -103,21 +108,19 @@ def learn(
 
     learnt = list(threads.map(learn_on, halves))
 
-    def recalls(*, allow_repeats: bool) -> Float64Array:
+    def recalls(kind: str) -> Float64Array:
         """Return (rankings, users): the new trees, the fixed mix, and any earlier trees."""
-        fixed = _fixed(allow_repeats=allow_repeats)
+        fixed = fixed_ranking(kind)
         rivals = [fixed, fixed.learnt(earlier, cut)] if earlier else [fixed]
 
         def compare(users: range, forests: Forests) -> Float64Array:
             rankings = fixed.learnt(forests, cut), *rivals
-            return np.array([_recalls(holdout, each, users) for each in rankings])
+            return np.array([list_recalls(holdout, each, users) for each in rankings])
 
         return np.hstack(list(threads.map(compare, halves, reversed(learnt))))
 
-    found = {"new_items": recalls(allow_repeats=False)}
-    if cut is not None:
-        found["all_items"] = recalls(allow_repeats=True)
+    found = {kind: recalls(kind) for kind in (KINDS[:1] if cut is None else KINDS)}
     trials = {kind: _trial(own[0], own[1]) for kind, own in found.items()}
     is_better = not earlier or any(wins(_trial(own[0], own[2])) for own in found.values())
     forests = Forests._make(map(mean_forest, zip(*learnt, strict=True)))
-    return LearntTrees(inputs, forests, trials, is_better)
+    return LearntTrees(inputs, forests, trials, is_better, found)
