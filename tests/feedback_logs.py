@@ -22,7 +22,10 @@ def rated(users=600):
     rng, good = np.random.default_rng(0), np.arange(users) % KINDS
     bad = (good + rng.integers(1, KINDS, users)) % KINDS
     liked, hated = (_events(rng, kinds, 8, 0, 60) for kinds in (good, bad))
-    liked["rating"], hated["rating"] = rng.integers(4, 6, len(liked)), rng.integers(1, 3, len(hated))
+    liked["rating"], hated["rating"] = (
+        rng.integers(4, 6, len(liked)),
+        rng.integers(1, 3, len(hated)),
+    )
     return pd.concat([liked, hated], ignore_index=True)
 
 

@@ -109,9 +109,14 @@ def test_load_refuses_ratings_that_it_cannot_use(stars, run):
 
 
 def test_an_audience_with_buyers_leaves_out_those_who_disliked_the_item(stars, tmp_path):
-    targets, settings = pd.DataFrame({"audience_id": [1], "item_id": [0]}), {"audience.keep_buyers": True}
+    targets, settings = (
+        pd.DataFrame({"audience_id": [1], "item_id": [0]}),
+        {"audience.keep_buyers": True},
+    )
     run = urnlda.audience(EVENTS, stars, targets, output=tmp_path, settings=settings)
-    assert set(EVENTS.user_id) - set(run.audiences.user_id) == set(HATED.query("item_id == 0").user_id)
+    assert set(EVENTS.user_id) - set(run.audiences.user_id) == set(
+        HATED.query("item_id == 0").user_id
+    )
 
 
 def test_the_first_night_that_reads_ratings_passes_the_gate_and_later_ones_keep_its_scale(tmp_path):

@@ -101,7 +101,9 @@ def test_rows_follow_recent_interests_where_those_foresee_more(tmp_path):
 
 def test_on_noise_neither_recent_rows_nor_best_sellers_win(tmp_path):
     ranking = manifest_of(urnlda.train(noise(), output=tmp_path, settings=SETTINGS))["ranking"]
-    assert not any(each["is_won"] for each in (ranking["recent_rows"], *ranking["best_sellers"].values()))
+    assert not any(
+        each["is_won"] for each in (ranking["recent_rows"], *ranking["best_sellers"].values())
+    )
 
 
 def test_lists_stay_personal_where_tastes_last(year):
@@ -111,13 +113,24 @@ def test_lists_stay_personal_where_tastes_last(year):
 @pytest.mark.parametrize("users", [36, 150])
 def test_where_items_go_stale_the_lists_are_no_worse_than_best_sellers(users, tmp_path, capsys):
     news(users).to_parquet(tmp_path / "log.parquet")
-    words = "--cut 2024-06-28 --days 1 --topics 6 --sweeps 30 --engine local".split()
+    words = [
+        "--cut",
+        "2024-06-28",
+        "--days",
+        "1",
+        "--topics",
+        "6",
+        "--sweeps",
+        "30",
+        "--engine",
+        "local",
+    ]
     assert main(["backtest", f"--events={tmp_path}/log.parquet", *words]) == 0
     found = json.loads(capsys.readouterr().out)["new_items"]
     assert found["urnlda"]["recall_at_20"] >= found["best_sellers"]["recall_at_20"] > 0.05
 
 
-def test_a_model_that_ranks_by_sales_does_so_in_score_and_load_and_on_a_warm_night(tmp_path):
+def test_best_sellers_hold_in_score_and_load_and_on_a_warm_night(tmp_path):
     events, options = news(), {"output": tmp_path / "out", "settings": SETTINGS}
     urnlda.train(events[events.timestamp < "2024-06-29"], run_id="a", **options)
     run = urnlda.train(events, run_id="b", warm_start="latest", **options)

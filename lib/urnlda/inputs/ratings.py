@@ -47,7 +47,7 @@ def middle_of_scale(counts: Counter[float], column: str, origin: Origin) -> floa
     """
     values, rows = map(np.array, zip(*sorted(counts.items()), strict=True))
     bulk = np.quantile(abs(values), _BULK, weights=rows, method="inverted_cdf")
-    scale = values[abs(values) <= 2 * max(bulk, 1)]
+    scale = values[abs(values) <= 2 * max(float(bulk), 1)]
     least, most = min(scale[0], 1), scale[-1]
     middle = round(float(least + most) / 2, 2)
     low = rows[values < middle]

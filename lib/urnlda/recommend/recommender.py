@@ -35,7 +35,8 @@ class Recency(NamedTuple):
 
     @classmethod
     def of(cls, summary: Summary, half_life: float | None = None) -> "Recency":
-        last_day = summary.end and local_day(to_micros(summary.end), summary.events.timezone)
+        end, zone = summary.end, summary.events.timezone
+        last_day = local_day(to_micros(end), zone) if end else None
         return cls(half_life or summary.recent_half_life_days, last_day)
 
 
@@ -88,9 +89,9 @@ class UserHistories(NamedTuple):
         return UserHistories(liked, days, self.unwanted_starts[first : end + 1], self.unwanted)
 
     def recent_amounts(self, recency: Recency) -> Float64Array:
-        """Share each user's tokens out again, so that a pair's part halves with its last day's age.
+        """Return each pair's amount, halved for every half-life since its last day.
 
-        A user's total stays, so the profile of one who has been away does not fade to the prior.
+        Ages count from the user's own last day, so one who has been away still has a profile.
         """
         liked, days = self.liked, self.days
         if not len(days.days):
@@ -100,8 +101,13 @@ class UserHistories(NamedTuple):
         ages = days.ages(liked.starts, last_day)[days.starts[1:] - 1]
         least = np.full(len(liked.starts), np.iinfo(np.int32).max, np.int32)
         np.minimum.at(least, user[is_timed], ages[is_timed])
-        left = liked.amounts * decays((ages - least[user]) * is_timed, recency.half_life)
-        return left * (np.bincount(user, liked.amounts)[user] / np.bincount(user, left)[user])
+        return liked.amounts * decays((ages - least[user]) * is_timed, recency.half_life)
+
+    def with_lasting_totals(self, recent: Float64Array) -> Float64Array:
+        """Scale recent amounts up to each user's tokens, of which a row needs a certain number."""
+        user = owners(self.liked.starts)
+        totals = np.bincount(user, self.liked.amounts)[user]
+        return recent * (totals / np.bincount(user, recent)[user])
 
     def as_of(self, last_day: int | None) -> Users:
         """Give the kernel's arrays, with ages in days before `last_day`, or with no times."""

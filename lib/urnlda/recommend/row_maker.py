@@ -51,6 +51,11 @@ class RowMaker(NamedTuple):
     ) -> HomeRows:
         """Make the users' rows. `recent` are their recent amounts, if their events have times."""
         shape, own = (settings.rows, settings.row_items), (rows.items, rows.topics)
+        recent = (
+            users.with_lasting_totals(recent)
+            if recent is not None and self.follows_recent
+            else None
+        )
         return home_rows(
             users.as_of(None),
             own,
@@ -59,7 +64,7 @@ class RowMaker(NamedTuple):
             self.lists,
             shape,
             settings.allow_repeats,
-            recent if self.follows_recent else None,
+            recent,
         )
 
 

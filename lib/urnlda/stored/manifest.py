@@ -138,8 +138,8 @@ class RankingAccount(TypedDict, total=False):
     split: str
     held_out_days: int
     recall_at_20: dict[str, dict[str, float]]
-    best_sellers: dict[str, dict[str, float]]
-    recent_rows: dict[str, float]
+    best_sellers: dict[str, dict[str, float | bool]]
+    recent_rows: dict[str, float | bool]
     tested_in_run_id: str
     learnt_in_run_id: str
 

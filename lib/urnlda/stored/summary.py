@@ -230,7 +230,7 @@ class Summary(TopicSet):
 
     def offers_best_sellers(self, settings: RecommendSettings) -> bool:
         """Tell whether such lists hold recent best sellers, since those beat the ranking."""
-        best = self.ranking_test and self.ranking_test.best_sellers
+        best = self.ranking_test.best_sellers if self.ranking_test else None
         has_won = best is not None and best.have_won(allow_repeats=settings.allow_repeats)
         return has_won and not settings.is_fixed
 

@@ -130,11 +130,8 @@ class TopicActivity:
         cls, found: Recommendations, details: ProfileDetails, users: UserHistories, topics: TopicSet
     ) -> "TopicActivity":
         """Count some users. One is active in the likeliest topic of each item that they took."""
-        count, themes, (*_, members, attribution) = (
-            len(topics.topic_ids),
-            len(topics.themes),
-            details,
-        )
+        count, themes = len(topics.topic_ids), len(topics.themes)
+        members, attribution = details.members, details.attribution
         is_in = (found.weights >= AUDIENCE_WEIGHT) & (users.sizes > 0)[:, None]
         joined = members.topics[: members.starts[-1]]
         in_theme = np.zeros((len(users.sizes), themes + 1), bool)

@@ -74,4 +74,5 @@ def try_recent_rows(
         items = found.items.reshape(len(users.sizes), -1)
         return holdout.recalls(items, range(len(items)), allow_repeats=allow_repeats)
 
-    return _challenge(recalls(users.recent_amounts(recency)), recalls(None), before)
+    recent = users.with_lasting_totals(users.recent_amounts(recency))
+    return _challenge(recalls(recent), recalls(None), before)
