@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import fill_in, markdown
 
 import urnlda
+from common import fill_in, markdown
 from urnlda.kernels.fold_in import profiles
 from urnlda.recommend.recommender import Recency
 

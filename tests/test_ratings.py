@@ -147,6 +147,20 @@ def test_an_empty_rating_is_a_plain_event_and_a_word_is_dropped(tmp_path):
         train(EVENTS.assign(rating="PG-13"), tmp_path / "other")
 
 
+def test_each_items_average_is_refused_unless_the_column_is_named(tmp_path):
+    events = EVENTS.assign(rating=2 + EVENTS.item_id % 30 / 10)
+    with pytest.raises(InputError, match="one value for each item"):
+        train(events, tmp_path)
+    run = train(events, tmp_path, {"events.rating_col": "rating"})
+    assert "disliked" in manifest_of(run)["events"]["rows_dropped"]
+
+
+def test_a_user_with_only_dislikes_gets_other_best_sellers(stars):
+    model = urnlda.load(stars)
+    best = [each.item_id for each in model.recommend([], count=4)]
+    assert [each.item_id for each in model.recommend(best[:1], ratings=[1], count=3)] == best[1:]
+
+
 def middle(counts):
     ratings = np.array(list(Counter(counts).elements()), float)
     return middle_of_scale(count_ratings(ratings), "rating", Origin("log.csv"))

@@ -48,7 +48,7 @@ def test_flags_win_over_set_which_wins_over_the_file(tmp_path):
         (["--topix", "3"], "--topix"),
         (["--event-col", "action"], "events.types.purchase=1"),
         (["--set", "events.types=view"], "events.types.purchase=4"),
-        (["--set", "events.types.view=-1"], "events.types.view cannot be '-1'"),
+        (["--set", "events.types.view=-2"], "events.types.view cannot be '-2'"),
         (["--set", "events.types.view=1", "--set", "events.types.View=2"], "letter case"),
         (["--set", 'csv.delimiter=a"'], "may not hold a quote"),
         (["--set", "csv.encoding=rot13"], "windows-1252"),

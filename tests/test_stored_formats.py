@@ -36,7 +36,8 @@ def test_its_folder_takes_a_warm_start_and_a_new_report(tmp_path):
 def test_its_model_scores_and_is_evaluated(tmp_path):
     scored = urnlda.score(STORED / "events.csv", STORED / "runs", output=tmp_path)
     now, stored = (table(each, "user_topics") for each in (scored, STORED / "runs/one"))
-    pd.testing.assert_frame_equal(now.drop(columns="rank"), stored.drop(columns="rank"), atol=0.01)
+    stored = stored.drop(columns="rank")
+    pd.testing.assert_frame_equal(now[stored.columns], stored, atol=0.01)
     flags = [f"--events={STORED}/events.csv", f"--model={STORED}/runs", "--engine=local"]
     assert main(["evaluate", *flags]) == 0
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from helpers import dense_phi, fit, planted
-from urnlda.kernels.fold_in import ROUNDS, Histories, fill_largest, histories, profiles
+from urnlda.kernels.fold_in import ROUNDS, Histories, ItemRows, TopicArrays, fill_largest, histories, profiles
 
 
 @pytest.mark.parametrize(("topics", "cap"), [(7, 100.0), (7, 2.0), (70, 100.0)])
@@ -42,3 +42,22 @@ def test_ties_go_to_the_earlier_place():
     best = np.empty(3, np.int64)
     assert fill_largest(np.array([1.0, 3.0, 2.0, 3.0, 2.0]), best) == 3
     assert best.tolist() == [1, 3, 2]
+
+
+@pytest.mark.parametrize("topics", [5, 40, 400])
+def test_other_amounts_are_shared_among_the_topics_as_the_profile_shares_the_items(topics):
+    rng, items, cap = np.random.default_rng(topics), 30, 12.0
+    is_listed = rng.random((items, topics)) < rng.choice([0.03, 0.5], (items, 1))
+    counts = (is_listed * rng.exponential(20, is_listed.shape)).astype(np.float32)
+    starts = np.append(0, np.cumsum(is_listed.sum(axis=1)))
+    rows = ItemRows(starts, np.nonzero(is_listed)[1].astype(np.int32), counts[is_listed])
+    scale = 1 / (counts.sum(axis=0, dtype=float) + 1)
+    model = TopicArrays(np.full(topics, 1 / topics), scale, 0.01 * scale, 0.01)
+    users = Histories(np.array([0, 8, items]), np.arange(items), np.ones(items))
+    recent = rng.random(items) * 1.5
+    lasting, found = profiles(users, rows, model, cap), profiles(users, rows, model, cap, recent)
+    for user, own in enumerate((slice(0, 8), slice(8, items))):
+        joint = lasting[user] * (counts[own] + 0.01) * scale
+        amounts = recent[own] * min(cap / recent[own].sum(), 1)
+        wanted = amounts @ (joint / joint.sum(axis=1, keepdims=True)) + model.alpha
+        np.testing.assert_allclose(found[user], wanted / wanted.sum(), rtol=1e-3)

@@ -34,7 +34,7 @@ from urnlda.inputs.items import read_item_keys, read_user_keys
 from urnlda.inputs.levels import at_level
 from urnlda.inputs.listing import Pruner
 from urnlda.inputs.orders import FILLED, IN_CONFLICT, with_orders_filled
-from urnlda.inputs.ratings import count_ratings, middle_of_scale, read_ratings
+from urnlda.inputs.ratings import RatingTotals, middle_of_scale, read_ratings
 from urnlda.inputs.sources import Source, Table, open_source
 from urnlda.inputs.timeline import Timeline
 from urnlda.inputs.titles import TitleCounts
@@ -76,7 +76,7 @@ class EventTotals:
     signs: misreads.Signs
     matches: dict[str, ListMatches]  # by the flag of each list of exclusions
     of_excluded_users: pa.Array  # the distinct items
-    ratings: Counter[float]  # as `count_ratings` gives them
+    ratings: RatingTotals
 
     def __add__(self, other: "EventTotals") -> "EventTotals":
         return EventTotals(
@@ -188,8 +188,10 @@ def read_events(events: EventLog, settings: Settings) -> Events:
         orders[0] if len(orders) == 1 else settings.events.date_order
     )
     liked_from = settings.events.liked_from
-    if liked_from is None and totals.ratings:
-        liked_from = middle_of_scale(totals.ratings, source.columns["rating"], origin)
+    if liked_from is None and totals.ratings.counts:
+        liked_from = middle_of_scale(totals.ratings.counts, source.columns["rating"], origin)
+        if settings.events.rating_col is None:
+            totals.ratings.require_users_own(liked_from, source.columns["rating"], origin)
     as_read = settings.events.model_copy(update={"date_order": order, "liked_from": liked_from})
     return Events(
         origin.name,
@@ -376,7 +378,7 @@ def check_events(
         signs,
         matches,
         theirs,
-        Counter() if ratings is None else count_ratings(ratings[has_item]),
+        RatingTotals.of(ratings, items, has_item),
     )
 
 

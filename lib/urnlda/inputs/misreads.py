@@ -66,7 +66,7 @@ class Signs:
                 np.bincount(each, minlength=size) for each in (codes, codes[has_weight])
             )
             table = pa.table({"key": items.keys, "rows": rows, "weighed": weighed})
-            signs.weighed = _of_sampled_items(table.filter(rows > 0))
+            signs.weighed = of_sampled_items(table.filter(rows > 0))
         return signs
 
     def __add__(self, other: "Signs") -> "Signs":
@@ -75,11 +75,11 @@ class Signs:
         if tables := [each for each in (self.weighed, other.weighed) if each is not None]:
             items = pa.concat_tables(tables).group_by("key", use_threads=False)
             summed = items.aggregate([("rows", "sum"), ("weighed", "sum")])
-            signs.weighed = _of_sampled_items(summed.rename_columns(tables[0].column_names))
+            signs.weighed = of_sampled_items(summed.rename_columns(tables[0].column_names))
         return signs
 
 
-def _of_sampled_items(table: pa.Table) -> pa.Table:
+def of_sampled_items(table: pa.Table) -> pa.Table:
     keys = plain(table["key"])
     return table.filter(pc.is_in(keys, IdSample.of(keys).keys)).combine_chunks()
 

@@ -104,7 +104,7 @@ class UserHistories(NamedTuple):
         return liked.amounts * decays((ages - least[user]) * is_timed, recency.half_life)
 
     def with_lasting_totals(self, recent: Float64Array) -> Float64Array:
-        """Scale recent amounts up to each user's tokens, of which a row needs a certain number."""
+        """Scale recent amounts up to the users' tokens, since a row needs enough of those."""
         user = owners(self.liked.starts)
         totals = np.bincount(user, self.liked.amounts)[user]
         return recent * (totals / np.bincount(user, recent)[user])
