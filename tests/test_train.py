@@ -29,6 +29,7 @@ from urnlda.training import plan
 def test_tables_have_their_published_columns_and_the_ids_types(run):
     types = {"int": "int32", "bigint": "int64", "user_id": "int64", "item_id": "int32"}
     types |= {"because_item_id": "int32", "similar_item_id": "int32", "boolean": "bool"}
+    types["date"] = "date32[day]"
     for name, columns in tables_of(run).items():
         kinds = [each.name if each.type == ID else each.type for each in columns]
         schema = pq.read_table(Path(run) / name).schema

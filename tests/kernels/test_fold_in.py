@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 
 from helpers import dense_phi, fit, planted
-from urnlda.kernels.fold_in import ROUNDS, Histories, ItemRows, TopicArrays, fill_largest, histories, profiles
+from urnlda.kernels.fold_in import (
+    ROUNDS,
+    Histories,
+    ItemRows,
+    TopicArrays,
+    fill_largest,
+    histories,
+    profiles,
+)
 
 
 @pytest.mark.parametrize(("topics", "cap"), [(7, 100.0), (7, 2.0), (70, 100.0)])
