@@ -121,7 +121,7 @@ class UserHistories(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """How a list is ordered: by the fixed mix of the sources, by trees, or by recent sales alone."""
+    """How a list is ordered: by the fixed mix of the sources, by trees, or by recent sales."""
 
     mix: Mix
     forests: Forests | None = None
