@@ -85,7 +85,7 @@ def make_model(
         topics = finish_topics(trained, initial, earlier, corpus.catalogue, texts, settings)
         topics = with_themes(topics, sample, earlier, curation, settings)
         split = _split_if_learnt(inputs, sampled, settings)
-        linked = _with_neighbours(inputs, trained, topics, settings, is_learnt=bool(split))
+        linked = _with_neighbours(inputs, trained, topics, settings, is_learnt=bool(split and split.can_teach))
         rules = _stored_rules(inputs, topics, earlier)
         model = _model(inputs, topics, linked, rules, trial, run_id, settings)
     with stage("learn_ranking"):
@@ -137,6 +137,7 @@ def _model(
         end=None if inputs.end is None else from_micros(inputs.end),
         items=len(inputs.catalogue.tokens),
         per_profile=settings.topics.per_profile,
+        recent_half_life_days=settings.topics.recent_half_life_days,
         item_level=settings.items.level_col,
         rules=rules,
         graph_trial=trial,
