@@ -29,13 +29,29 @@ fetch_java_if_missing() {
     use_fetched_java
 }
 
-# For the tests and benchmarks on S3: MinIO, and Hadoop's connector from Amazon's own package.
+# Put one profile of requirements/jars.xml in .venv-jars. Only platform tests and benchmarks call this.
+fetch_jars() {
+    local home=$ROOT/.venv-jars/$1 hadoop wanted
+    hadoop=$(basename "$ROOT"/.venv/lib/*/site-packages/pyspark/jars/hadoop-client-api-*.jar .jar)
+    wanted="$hadoop $(cksum <"$ROOT/requirements/jars.xml")"
+    [ "$(cat "$home.done" 2>/dev/null)" = "$wanted" ] && return
+    command -v mvn >/dev/null || fail "These tests need Maven. Install it, as with: sudo apt-get install maven"
+    fetch_java_if_missing
+    rm -rf "$home"
+    mvn --batch-mode --quiet --file "$ROOT/requirements/jars.xml" --activate-profiles "$1" \
+        -Dhadoop.version="${hadoop##*-}" -DoutputDirectory="$home" -DincludeScope=runtime \
+        -DexcludeGroupIds=org.scala-lang,org.antlr dependency:copy-dependencies >&2
+    echo "$wanted" >"$home.done"
+}
+
+# For the tests and benchmarks on S3: MinIO, and Hadoop's connector.
 fetch_s3_tools() {
-    local home=$ROOT/.venv-s3
-    require_environment java
-    [ -d "$home/minio" ] || "$ROOT/.venv/bin/python" "$ROOT/scripts/fetch_conda.py" "$home/minio" minio-server
-    [ -d "$home/jars" ] || "$ROOT/.venv/bin/python" -m pip install --quiet --disable-pip-version-check \
-        --no-deps --use-pep517 --target "$home/jars" -r "$ROOT/requirements/s3.txt"
+    local home=$ROOT/.venv-s3/minio
+    if [ ! -d "$home" ]; then
+        require_environment java
+        "$ROOT/.venv/bin/python" "$ROOT/scripts/fetch_conda.py" "$home" minio-server
+    fi
+    fetch_jars s3
 }
 
 find_python() {

@@ -33,6 +33,11 @@ def kill_tree(process):
                 each.kill()
 
 
+def class_path(profile):
+    """The jars that tests/platforms.sh has fetched for a profile of requirements/jars.xml."""
+    return ":".join(map(str, sorted((ROOT / ".venv-jars" / profile).glob("*.jar"))))
+
+
 def spark_options(conf):
     return [word for name, value in conf.items() for word in ("--conf", f"{name}={value}")]
 
@@ -168,9 +173,8 @@ class S3(NamedTuple):
 
     @property
     def conf(self):
-        """For Spark. This connector is older than Spark's Hadoop, and cannot read its defaults."""
-        home = ROOT / ".venv-s3/jars/sagemaker_pyspark/jars"
-        jars = ":".join(str(next(home.glob(each))) for each in ("hadoop-aws*", "*-bundle-*"))
+        """For Spark."""
+        jars = class_path("s3")
         s3a = {
             "endpoint": self.endpoint,
             "endpoint.region": "us-east-1",
@@ -178,10 +182,6 @@ class S3(NamedTuple):
             "access.key": _KEY,
             "secret.key": _KEY,
             "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
-            "connection.timeout": 30_000,
-            "connection.establish.timeout": 5000,
-            "threads.keepalivetime": 60,
-            "multipart.purge.age": 86_400,
             "attempts.maximum": 1,
             "retry.limit": 1,
             "retry.throttle.limit": 1,
@@ -189,7 +189,6 @@ class S3(NamedTuple):
         return {
             "spark.driver.extraClassPath": jars,
             "spark.executor.extraClassPath": jars,
-            "spark.hadoop.parquet.hadoop.vectored.io.enabled": "false",
             **{f"spark.hadoop.fs.s3a.{name}": value for name, value in s3a.items()},
         }
 
