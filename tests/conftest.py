@@ -47,6 +47,15 @@ def spark(tmp_path_factory):
 
 
 @pytest.fixture
+def mounted(spark, tmp_path):
+    """`tmp_path` as viewfs://site/here, which only Hadoop can reach."""
+    name = f"fs.viewfs.mounttable.{tmp_path.name.replace('_', '')}.link./here"
+    spark.conf.set(name, tmp_path.as_uri())
+    yield f"viewfs://{tmp_path.name.replace('_', '')}/here"
+    spark.conf.unset(name)
+
+
+@pytest.fixture
 def engine():
     with LocalEngine(2) as local:
         yield local

@@ -1,10 +1,19 @@
 """Tables that are read from a catalog, and written to one."""
 
+import json
+import os
+import shlex
+import socket
+import subprocess
+import sys
+
 import pandas as pd
 import pytest
 
 import urnlda
+from catalogs import assert_copied, assert_only_the_window_is_opened
 from helpers import ROOT, table
+from servers import LOOPBACK, spark_options
 from urnlda.cli import main
 from urnlda.engines.spark_catalog import SparkCatalog
 
@@ -29,8 +38,7 @@ def test_each_run_id_has_one_partition_of_each_table(spark, run, shop, tmp_path)
         )
     assert "table:spark_catalog.scored.user_topics" in scored.manifest["user_data"]
     for name in ("user_topics", "recommendations"):
-        partitions = spark.table(f"scored.{name}").groupBy("run_id").count().collect()
-        assert dict(partitions) == {each: len(table(tmp_path / each, name)) for each in "ab"}
+        assert_copied(spark, f"scored.{name}", tmp_path / "a", tmp_path / "b")
 
 
 def test_a_schema_that_is_not_there_exits_2(spark, run, shop, tmp_path, capsys):
@@ -58,9 +66,8 @@ def test_a_table_of_format_1_gains_the_new_columns_and_keeps_its_rows(spark, tmp
     old.write.partitionBy("run_id").saveAsTable("upgraded.recommendations")
     settings = {"output.table": "upgraded"}
     new = urnlda.score(stored / "events.csv", stored / "runs", output=tmp_path, settings=settings)
-    rows = spark.table("upgraded.recommendations").toPandas()
-    assert len(rows.query("run_id == 'one'")) == old.count()
-    assert rows.because_item_id.count() == new.recommendations.because_item_id.count() > 0
+    assert new.recommendations.because_item_id.count()
+    assert_copied(spark, "upgraded.recommendations", stored / "runs/one", new.path)
 
 
 def partitions_of(spark, name):
@@ -101,3 +108,38 @@ def test_forget_reaches_every_partition_and_loses_no_row_to_a_kill(
     for name in ("user_topics", "user_themes", "topic_members", "recommendations"):
         assert spark.table(f"forgotten.{name}").where("user_id in (3, 4)").isEmpty()
     assert not (tmp_path / "_staging").exists()
+
+
+@pytest.mark.parametrize("kind", ["date", "string"])
+def test_a_tables_old_partitions_are_never_opened(spark, timed, tmp_path, kind):
+    assert_only_the_window_is_opened(spark, timed, tmp_path, f"by_{kind}", "parquet", kind)
+    settings = {"events.since": "2024-06-01", "events.partition_col": "day"}
+    with pytest.raises(urnlda.InputError, match=r"no column 'day'.*events\.partition_col"):
+        urnlda.train(f"table:by_{kind}", output=tmp_path / "none", settings=settings)
+
+
+def test_a_metastore_that_is_down_is_worth_a_retry(shop, tmp_path):
+    script = "import sys; from urnlda.cli import main; from urnlda.engines.session import *\n"
+    script += "with job_session(needs_catalog=True, is_small=True):\n"
+    script += "    for words in eval(sys.argv[1]): print(main(words))"
+    reads, writes = "--events=table:sales", f"--events={shop.folder}/events.parquet"
+    jobs = [
+        ["train", reads, f"--output={tmp_path}/out", "--run-id=reads"],
+        ["train", writes, "--output-table=shop", f"--output={tmp_path}/out", "--run-id=writes"],
+    ]
+    with socket.socket() as metastore:  # It has the port, and does not listen.
+        metastore.bind((LOOPBACK, 0))
+        hive = {"uris": "thrift://{}:{}".format(*metastore.getsockname()), "connect.retries": 1}
+        hive["client.connect.retry.delay"] = 0
+        conf = spark_options({f"spark.hadoop.hive.metastore.{k}": v for k, v in hive.items()})
+        own = {"PYSPARK_SUBMIT_ARGS": shlex.join([*conf, "pyspark-shell"])}
+        done = subprocess.run(
+            [sys.executable, "-c", script, repr(jobs)],
+            env={**os.environ, **own, "SPARK_LOCAL_IP": LOOPBACK},
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+        )
+    assert done.stdout.split() == ["1", "1"], done.stderr
+    assert done.stderr.count("Run the same command again.") == 2
+    assert json.loads((tmp_path / "out/_failed/writes/status.json").read_text())["retry"]

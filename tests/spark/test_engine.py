@@ -15,6 +15,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from chispa.schema_comparer import assert_schema_equality
 from pyspark import RDD
 
 import urnlda
@@ -71,7 +72,9 @@ def test_chosen_topics_and_a_learnt_ranking_equal_the_local_engines(spark, timed
     assert_same_tables(timed.run, tmp_path / "a")
 
 
-def test_spark_dataframes_come_back_with_the_published_columns(shop, shop_frames, run, tmp_path):
+def test_spark_dataframes_come_back_with_the_published_columns(
+    spark, shop, shop_frames, run, tmp_path
+):
     settings = {**shop.settings, "training.engine": "local"}
     ours = urnlda.train(*shop_frames, output=tmp_path / "out [1]", settings=settings)
     assert_same_tables(run, ours)
@@ -82,8 +85,9 @@ def test_spark_dataframes_come_back_with_the_published_columns(shop, shop_frames
         "similar_item_id": "int",
     }
     for name, columns in tables_of(run).items():
-        expected = [(name, ids[name] if kind == ID else kind) for name, kind, *_ in columns]
-        assert getattr(ours, name).dtypes == expected
+        fields = (f"`{name}` {ids[name] if kind == ID else kind}" for name, kind, *_ in columns)
+        expected = spark.createDataFrame([], ", ".join(fields))
+        assert_schema_equality(getattr(ours, name).schema, expected.schema, ignore_nullable=True)
 
 
 @pytest.mark.parametrize("exchange", ["broadcast", "partial"])
@@ -242,16 +246,7 @@ def test_a_delta_table_is_never_read_as_bare_parquet(spark, shop, tmp_path, caps
         main(["train", f"--events={tmp_path}/sales", f"--output={tmp_path}/out", "--engine=local"])
         == 2
     )
-    assert "Delta table, which this Spark cannot read" in capsys.readouterr().err
-
-
-@pytest.fixture
-def mounted(spark, tmp_path):
-    """`tmp_path` as viewfs://site/here, which only Hadoop can reach."""
-    name = f"fs.viewfs.mounttable.{tmp_path.name.replace('_', '')}.link./here"
-    spark.conf.set(name, tmp_path.as_uri())
-    yield f"viewfs://{tmp_path.name.replace('_', '')}/here"
-    spark.conf.unset(name)
+    assert "folder of Delta, which this Spark cannot read" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("engine", ["spark", "local"])
@@ -358,10 +353,15 @@ def test_too_little_address_space_is_refused_before_any_reading(spark, shop, tmp
     assert "spark.executor.memoryOverhead" in said
 
 
-def test_under_dynamic_allocation_the_cores_are_those_that_may_come(spark, monkeypatch):
-    options = {"dynamicAllocation.enabled": "true", "dynamicAllocation.maxExecutors": "10"}
+@pytest.mark.parametrize(
+    ("least", "most", "cores"), [(0, 10, 40), (0, 10_000, 256), (100, 10_000, 400)]
+)
+def test_under_dynamic_allocation_the_cores_are_those_that_are_likely_to_come(
+    spark, monkeypatch, least, most, cores
+):
+    options = {"enabled": "true", "minExecutors": str(least), "maxExecutors": str(most)}
     conf = spark.sparkContext.getConf().set("spark.executor.cores", "4")
-    conf.setAll([(f"spark.{name}", value) for name, value in options.items()])
+    conf.setAll([(f"spark.dynamicAllocation.{name}", value) for name, value in options.items()])
     monkeypatch.setattr(spark.sparkContext, "getConf", lambda: conf)
     monkeypatch.setattr(spark.sparkContext, "master", "yarn")
-    assert Executors(spark).cores == 40
+    assert Executors(spark).cores == cores

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from chispa import assert_df_equality
+from chispa.schema_comparer import assert_schema_equality
 from pyspark.ml import Pipeline, PipelineModel, clustering
 from pyspark.ml.feature import CountVectorizerModel
 from pyspark.ml.linalg import SparseVector
@@ -34,17 +36,19 @@ def test_a_pipeline_finds_the_planted_topics_and_is_the_same_once_loaded(fitted,
     np.testing.assert_allclose(model.topicsMatrix().toArray().sum(axis=0), 1, rtol=1e-6)
     fitted.write().save(str(tmp_path / "model"))
     loaded = PipelineModel.load(str(tmp_path / "model"))
-    rows = fitted.transform(baskets).collect()
-    assert loaded.transform(baskets).collect() == rows
-    for row in rows:
+    assert_df_equality(loaded.transform(baskets), fitted.transform(baskets))
+    for row in fitted.transform(baskets).collect():
         assert aisles[row.topicDistribution.toArray().argmax()] <= {int(w) // 25 for w in row.words}
 
 
 def test_the_outputs_have_the_shapes_of_mllibs(fitted, baskets):
     counts, ours = fitted.stages[0].transform(baskets), fitted.stages[1]
     theirs = clustering.LDA(k=4, maxIter=1, featuresCol="counts").fit(counts)
-    assert ours.describeTopics().dtypes == theirs.describeTopics().dtypes
-    assert ours.transform(counts).dtypes == theirs.transform(counts).dtypes
+    loosely = {"ignore_nullable": True, "ignore_metadata": True}
+    assert_schema_equality(ours.describeTopics().schema, theirs.describeTopics().schema, **loosely)
+    assert_schema_equality(
+        ours.transform(counts).schema, theirs.transform(counts).schema, **loosely
+    )
     sizes = (each.transform(counts).schema["topicDistribution"].metadata for each in (ours, theirs))
     assert [each["ml_attr"] for each in sizes] == [{"num_attrs": 4}] * 2
     assert ours.vocabSize() == theirs.vocabSize()

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import date
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import pyarrow as pa
 
@@ -18,6 +18,7 @@ _BYTES_TO_CHECK_A_ROW = 2000  # with room to spare
 ColumnPath = tuple[str, ...]
 """A column's name, and then those of the fields that lead into it."""
 
+LakeFormat = Literal["delta", "iceberg"]
 
 ScratchFolder = Callable[[Callable[[str], Files]], AbstractContextManager[str]]
 """Given an engine's file systems, it makes a folder that lasts as long as the engine."""
@@ -41,8 +42,6 @@ class Listing(NamedTuple):
     name: str  # as the user gave it
     tops: Sequence[str]  # the files and folders that it matched
     parts: Sequence[Part]
-    is_nested: bool  # in folders that are not one even tree of partitions
-    is_pruned: bool = False  # some folders or files under the tops were passed over
 
 
 class UnwantedTimes(NamedTuple):
@@ -74,6 +73,13 @@ class Frame(ABC):
         A null there is skipped only where one of `ids` shows that its row is not empty.
         """
         return SkippedRows()
+
+    def skip_partitions(self, name: str, unwanted: Callable[[list[str]], list[str]]) -> None:
+        """Make `scan` leave out, where it can, some partitions unread and uncounted.
+
+        `unwanted` is given all the values of the column `name`, and returns those to leave out.
+        """
+        return
 
     @abstractmethod
     def scan(self, columns: Mapping[str, ColumnPath]) -> Blocks[pa.Table]:
@@ -130,8 +136,15 @@ class Engine(Runner):
     def open_parquet(self, listing: Listing) -> Frame: ...
 
     @abstractmethod
-    def open_table(self, location: str, *, is_delta: bool = False) -> Frame:
-        """Open a catalog's table by its name, or a Delta table by its path."""
+    def open_table(self, location: str, kind: LakeFormat | None = None) -> Frame:
+        """Open a catalog's table by its name, or a table of this `kind` by its path.
+
+        A table that has versions is at the same one for as long as the engine lasts.
+        """
+
+    def snapshots(self) -> dict[str, str]:
+        """Return the version of each such table that has been opened."""
+        return {}
 
     @abstractmethod
     def scan_files(

@@ -125,6 +125,11 @@ def _local(path: str) -> Path:
     return Path(re.sub(r"^file:(//(localhost)?)?(?=/)", "", path))
 
 
+def _spelt_like(given: str, path: Path) -> str:
+    """Make `path` absolute, and keep a `file:`, without which Hadoop would look elsewhere."""
+    return "file://" * given.startswith("file:/") + os.path.abspath(path)
+
+
 def alternatives(pattern: str) -> list[str]:
     """Expand `{a,b}`, which Hadoop's globs have and Python's lack."""
     found = re.search(r"\{([^{}]*)\}", pattern)
@@ -138,34 +143,34 @@ class LocalFiles(Files):
     def absolute(self, path: str) -> str:
         if not path:
             raise OSError("The path is empty")
-        return os.path.abspath(_local(path))
+        return _spelt_like(path, _local(path))
 
     def exists(self, path: str) -> bool:
         return _local(path).exists()
 
     def entries(self, path: str) -> list[Entry]:
         try:
-            return self._described(list(_local(path).iterdir()))
+            return self._described(path, list(_local(path).iterdir()))
         except NotADirectoryError:
-            return self._described([_local(path)])
+            return self._described(path, [_local(path)])
         except FileNotFoundError:
             return []
 
     def matches(self, pattern: str) -> list[Entry]:
         if not pattern or self.exists(pattern):
-            return self._described([_local(pattern)] if pattern else [])
+            return self._described(pattern, [_local(pattern)] if pattern else [])
         found = {path for each in alternatives(str(_local(pattern))) for path in glob.glob(each)}
-        return [each for each in self._described(list(map(Path, found))) if each.is_visible]
+        return [e for e in self._described(pattern, list(map(Path, found))) if e.is_visible]
 
     @staticmethod
-    def _described(paths: list[Path]) -> list[Entry]:
+    def _described(given: str, paths: list[Path]) -> list[Entry]:
         found = []
         for path in map(Path, map(os.path.abspath, paths)):
             with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # It has just gone.
                 facts = path.stat() if path.exists() else path.lstat()
                 found.append(
                     Entry(
-                        str(path),
+                        _spelt_like(given, path),
                         path.name,
                         path.is_dir(),
                         facts.st_size,

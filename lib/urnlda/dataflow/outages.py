@@ -46,6 +46,9 @@ _OUTAGE = re.compile(
     rf"\w*(Response|Storage)Exception: ({_BUSY}|The server (is busy|encountered))|"
     rf"(Abfs\w+)?: (Operation failed: \"[^\"]*\", |Status code: )({_BUSY}|-1\b)|"
     r"(IOException|NativeIoException): (Connection (reset|timed out)|Broken pipe)|"
+    # A Hive metastore. Spark keeps the first words of its client's error, and drops the cause.
+    r"(TTransport|RuntimeMeta|CommitStateUnknown)Exception:|"
+    r"(Hive|Runtime)Exception: Unable to instantiate [\w.]*MetaStoreClient|"
     # Spark Connect, and other services that speak gRPC.
     r"\w*: (\[RETRIES_EXCEEDED\]|\s+status = StatusCode\.(UNAVAILABLE|DEADLINE_EXCEEDED))|"
     r"StatusRuntimeException: (UNAVAILABLE|DEADLINE_EXCEEDED|RESOURCE_EXHAUSTED)"

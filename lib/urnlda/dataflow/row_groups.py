@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -53,6 +53,10 @@ def _own_path(kind: pa.DataType, path: ColumnPath) -> ColumnPath:
     return own
 
 
+def own_paths(kind: pa.DataType, columns: Mapping[str, ColumnPath]) -> dict[str, ColumnPath]:
+    return {name: _own_path(kind, path) for name, path in columns.items()}
+
+
 def float_parts(files: Files, listing: Listing, column: str) -> list[str]:
     """Return the Parquet files in which a column holds floats."""
 
@@ -95,7 +99,7 @@ def _stored_ranges(
 class ParquetFrame(Frame):
     def __init__(self, runner: Runner, listing: Listing) -> None:
         self._runner, self._files = runner, runner.files(listing.parts[0].path)
-        self._parts, self._layouts = listing.parts, list[_StoredColumns]()
+        self._listing, self._parts, self._layouts = listing, listing.parts, list[_StoredColumns]()
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as waiting:
             each = map if isinstance(self._files, LocalFiles) else waiting.map
             self._footers = list(each(self._footer, self._parts))
@@ -116,6 +120,13 @@ class ParquetFrame(Frame):
                 _StoredColumns(stored, pa.struct(stored.to_arrow_schema()), places)
             )
         return self._layouts[-1]
+
+    def by_schema(self) -> Iterator[tuple[Listing, pa.StructType]]:
+        """Return the files of each schema, with their columns."""
+        for layout in self._layouts:
+            owners = zip(self._parts, self._layout_of, strict=True)
+            parts = [part for part, own in owners if own is layout]
+            yield self._listing._replace(parts=parts), layout.kind
 
     def names(self, inside: ColumnPath = ()) -> list[str]:
         kinds = sorted((each.kind for each in self._layouts), key=str)
@@ -216,27 +227,32 @@ def _read(
     files: Files, part: Part, groups: list[int], columns: Mapping[str, ColumnPath], most: int
 ) -> Iterator[pa.Table]:
     with reading(part.path), files.open(part.path) as stream:
-        file = parquet_reader(stream)
-        kind = pa.struct(file.schema_arrow)
-        columns = {name: _own_path(kind, path) for name, path in columns.items()}
-        leaves, types = _leaves(file, columns), _SPARKS_TYPES
-        if any(leaf.physical_type == "INT96" for leaf in leaves):
-            types = types | {pa.timestamp("us"): pa.timestamp("us", "UTC")}
-        paths = [leaf.path for leaf in leaves]
-        batches = file.iter_batches(2 * most, groups, paths, use_threads=False)
-        found = 0
-        for batch in batches if groups else [file.schema_arrow.empty_table()]:
-            batch.validate(full=True)
-            rows, size = dict(zip(batch.schema.names, batch.columns, strict=True)), batch.num_rows
-            for name, value in part.partitions.items():
-                rows.setdefault(name, pa.repeat(pa.scalar(value, pa.string()), size))
-            chosen = _selected(pa.table(rows), size, columns)
-            found += size
-            cast = [
-                each.cast(types[each.type]) if each.type in types else each
-                for each in chosen.columns
-            ]
-            yield pa.table(cast, chosen.column_names)
-        expected = sum(file.metadata.row_group(at).num_rows for at in groups)
-        if found != expected:
-            raise OSError(f"it gave {found:,} of its {expected:,} rows")
+        yield from read_groups(stream, part, groups, columns, most)
+
+
+def read_groups(
+    stream: IO[bytes], part: Part, groups: list[int], columns: Mapping[str, ColumnPath], most: int
+) -> Iterator[pa.Table]:
+    """Read some row groups of a file, as chunks of up to twice `most` rows."""
+    file = parquet_reader(stream)
+    columns = own_paths(pa.struct(file.schema_arrow), columns)
+    leaves, types = _leaves(file, columns), _SPARKS_TYPES
+    if any(leaf.physical_type == "INT96" for leaf in leaves):
+        types = types | {pa.timestamp("us"): pa.timestamp("us", "UTC")}
+    paths = [leaf.path for leaf in leaves]
+    batches = file.iter_batches(2 * most, groups, paths, use_threads=False)
+    found = 0
+    for batch in batches if groups else [file.schema_arrow.empty_table()]:
+        batch.validate(full=True)
+        rows, size = dict(zip(batch.schema.names, batch.columns, strict=True)), batch.num_rows
+        for name, value in part.partitions.items():
+            rows.setdefault(name, pa.repeat(pa.scalar(value, pa.string()), size))
+        chosen = _selected(pa.table(rows), size, columns)
+        found += size
+        cast = [
+            each.cast(types[each.type]) if each.type in types else each for each in chosen.columns
+        ]
+        yield pa.table(cast, chosen.column_names)
+    expected = sum(file.metadata.row_group(at).num_rows for at in groups)
+    if found != expected:
+        raise OSError(f"it gave {found:,} of its {expected:,} rows")

@@ -13,6 +13,7 @@ from urnlda.dataflow.threads import driver_threads
 from urnlda.engines.local import LocalEngine
 from urnlda.engines.remote import is_connect, is_remote, remote_session
 from urnlda.errors import InputError, require_extra
+from urnlda.inputs.listing import lake_format
 from urnlda.settings import Settings
 
 _SMALL_BYTES = 16 << 20
@@ -39,13 +40,17 @@ def _site_has_a_default_file_system() -> bool:
 def _is_spark_location(path: str) -> bool:
     if path.startswith("table:") or is_on_a_store(path):
         return True
-    is_delta = LocalFiles().exists(f"{path}/_delta_log")
-    return is_delta or (not has_scheme(path) and _site_has_a_default_file_system())
+    is_table = bool(lake_format(LocalFiles(), LocalFiles().matches(path)))
+    return is_table or (not has_scheme(path) and _site_has_a_default_file_system())
 
 
 def _paths(places: Iterable[object], settings: Settings) -> list[str]:
     excluded = settings.events.exclude_items, settings.events.exclude_users
-    named = (*places, *excluded, settings.recommend.candidates)
+    # With no scheme, these two are on the driver's disk, whatever the site's default is.
+    edited = filter(
+        is_on_a_store, filter(None, (settings.recommend.rules, settings.topics.curation))
+    )
+    named = (*places, *excluded, settings.recommend.candidates, *edited)
     return [os.fspath(each) for each in named if isinstance(each, str | os.PathLike) and each]
 
 

@@ -41,7 +41,7 @@ def require_java() -> str:
     return said
 
 
-def _has_arrow(context: SparkContext) -> bool:
+def has_arrow(context: SparkContext) -> bool:
     """Tell whether the JVM can use Arrow. The one in Spark 3.5 cannot on Java 21 or later."""
     if not context.version.startswith("3."):
         return True
@@ -53,7 +53,7 @@ def _has_arrow(context: SparkContext) -> bool:
 
 
 def require_arrow(context: SparkContext) -> None:
-    if not _has_arrow(context):
+    if not has_arrow(context):
         java = cast(Any, context._jvm).System.getProperty("java.specification.version")
         raise PlatformError(
             f"Spark {context.version} cannot exchange rows with Python on Java {java}, so it can "

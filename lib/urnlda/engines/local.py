@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 from urnlda.dataflow.blocks import Blocks, Result, Runner
-from urnlda.dataflow.engine import Catalog, Engine, Frame, Listing, Machines, Part
+from urnlda.dataflow.engine import Catalog, Engine, Frame, LakeFormat, Listing, Machines, Part
 from urnlda.dataflow.files import Files, LocalFiles, is_on_a_store
 from urnlda.dataflow.frames import MemoryFrame, library_of, reading
 from urnlda.dataflow.parquet import read_table
@@ -61,8 +61,8 @@ class LocalEngine(Threads, Engine):
     def open_parquet(self, listing: Listing) -> Frame:
         return ParquetFrame(self, listing)
 
-    def open_table(self, location: str, *, is_delta: bool = False) -> Frame:
-        raise _needs_spark(f"The {'Delta ' * is_delta}table {location}")
+    def open_table(self, location: str, kind: LakeFormat | None = None) -> Frame:
+        raise _needs_spark(f"The {kind.title() if kind else 'catalog'} table {location}")
 
     def scan_files(
         self, listing: Listing, read: Callable[[Part, IO[bytes]], Iterable[Result]]

@@ -33,7 +33,7 @@ from urnlda.engines.spark_errors import own_errors
 from urnlda.engines.spark_tables import literal
 
 _ROWS_PER_BATCH = 100_000
-_CORES_IF_UNBOUNDED = 256
+_MOST_CORES_TO_COME = 256  # maxExecutors is only a ceiling, and some sites set 10,000.
 _PIECES_PER_MESSAGE = 8  # A task that zips several sets of blocks carries one of each.
 _SMALL_BLOCK_BYTES = 1 << 20  # Every later task of its lineage carries such a block again.
 
@@ -45,7 +45,9 @@ def _cores(context: SparkContext) -> int:
     asked = int(options.get("spark.executor.instances", 0)) * per_executor
     if options.get("spark.dynamicAllocation.enabled", "").lower() == "true":
         most = int(options.get("spark.dynamicAllocation.maxExecutors", 0))
-        asked = most * per_executor or _CORES_IF_UNBOUNDED
+        least = int(options.get("spark.dynamicAllocation.minExecutors", 0))
+        to_come = min(most * per_executor or _MOST_CORES_TO_COME, _MOST_CORES_TO_COME)
+        asked = max(asked, least * per_executor, to_come)
     asked = min(asked, int(options.get("spark.cores.max", asked)))
     is_settled = "spark.default.parallelism" in options or _is_one_machine(context)
     return max(context.defaultParallelism, 0 if is_settled else asked)

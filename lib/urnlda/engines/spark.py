@@ -1,6 +1,7 @@
 """The engine on classic Spark."""
 
-from collections.abc import Callable, Iterable, Iterator
+import io
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Any, Self, cast
 
 import pyarrow as pa
@@ -10,17 +11,26 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from urnlda.dataflow.blocks import Blocks, Result
-from urnlda.dataflow.engine import ROWS_PER_CHUNK, Catalog, Frame, Listing, Machines, Part
+from urnlda.dataflow.engine import (
+    ROWS_PER_CHUNK,
+    Catalog,
+    ColumnPath,
+    Frame,
+    Listing,
+    Machines,
+    Part,
+    rows_per_chunk,
+)
 from urnlda.dataflow.files import LocalFiles
 from urnlda.dataflow.frames import library_of, reading
-from urnlda.dataflow.row_groups import ParquetFrame
+from urnlda.dataflow.row_groups import ParquetFrame, read_groups
 from urnlda.dataflow.threads import Threads
 from urnlda.engines.broadcasts import as_stream
-from urnlda.engines.jvm import require_arrow
+from urnlda.engines.jvm import has_arrow, require_arrow
 from urnlda.engines.local import local_frame_reader, read_each
 from urnlda.engines.rdds import Executors, RddBlocks
 from urnlda.engines.spark_catalog import SparkCatalog
-from urnlda.engines.spark_errors import planning
+from urnlda.engines.spark_parquet import FramesBySchema, read_alike
 from urnlda.engines.spark_tables import (
     SessionEngine,
     SparkFrame,
@@ -39,8 +49,8 @@ _WHOLE_FILE_BYTES = 256 << 20
 def arrow_chunks(runner: Executors, frame: DataFrame) -> RddBlocks[pa.Table]:
     """Return each partition's rows, in at least one chunk.
 
-    The JVM hands its Arrow batches straight to the RDD's worker. `mapInArrow` would start a second
-    pool of workers only to pass them on.
+    The JVM hands its Arrow batches straight to the RDD's worker. The public way, `mapInArrow`,
+    passes them through a second pool of workers, and takes three times as long.
     """
     require_arrow(runner.context)
     is_large = frame.sparkSession.conf.get("spark.sql.execution.arrow.useLargeVarTypes")
@@ -90,13 +100,38 @@ def scan_remote_files(
     return RddBlocks(runner, runner.context.union(found))
 
 
+class _FetchedParquet(ParquetFrame):
+    """Parquet files on a remote store, which the JVM fetches whole for Arrow to decode."""
+
+    def __init__(self, runner: Executors, listing: Listing) -> None:
+        super().__init__(runner, listing)
+        self._executors = runner
+
+    def scan(self, columns: Mapping[str, ColumnPath]) -> Blocks[pa.Table]:
+        paths, most = (part.path for part in self._parts), rows_per_chunk(self._runner)
+        groups = dict(zip(paths, self._wanted, strict=True))
+
+        def read(part: Part, stream: IO[bytes]) -> Iterator[pa.Table]:
+            whole = io.BytesIO(stream.read().removesuffix(b"\n"))  # A large file comes by lines.
+            return read_groups(whole, part, groups[part.path], columns, most)
+
+        return scan_remote_files(self._executors, self._listing, read)
+
+
 class SparkEngine(Executors, SessionEngine):
     def __init__(self, spark: SparkSession, threads: int) -> None:
         super().__init__(spark)
         self._python_per_core()  # So that too little is refused before any reading.
         self.driver = Threads(threads, self.files)
+        self._callers_properties: dict[str, Any] = {}
 
     def _scan(self, frame: DataFrame) -> Blocks[pa.Table]:
+        # Tasks find the session's SQL settings among their job's properties. Spark puts them there
+        # for a DataFrame's actions, but not for an RDD's.
+        for name, value in frame.sparkSession.sql("SET").collect():
+            if name.startswith("spark.sql."):
+                self._callers_properties.setdefault(name, self.context.getLocalProperty(name))
+                self.context.setLocalProperty(name, value)
         return arrow_chunks(self, frame)
 
     def __enter__(self) -> Self:
@@ -105,6 +140,8 @@ class SparkEngine(Executors, SessionEngine):
     def __exit__(self, *_: object) -> None:
         with self.driver:
             self.close()
+            for name, value in self._callers_properties.items():
+                self.context.setLocalProperty(name, value)
 
     def require_reach(self, path: str, what: str) -> None:
         if not isinstance(self.files(path), LocalFiles):
@@ -117,20 +154,16 @@ class SparkEngine(Executors, SessionEngine):
 
     def open_parquet(self, listing: Listing) -> Frame:
         self.require_reach(listing.parts[0].path, "the inputs")
-        if isinstance(self.files(listing.tops[0]), LocalFiles):
-            # Where the tasks can read for themselves, no row has to pass through the JVM.
-            return ParquetFrame(self, listing)
-        reader, tops = (
-            self.spark.read.option("recursiveFileLookup", listing.is_nested),
-            listing.tops,
-        )
-        if listing.is_pruned:
-            if not (listing.is_nested or tops[1:]):
-                reader = reader.option("basePath", tops[0])
-            tops = [part.path for part in listing.parts]
-        with planning(listing.name):
-            frame = reader.option("mergeSchema", True).parquet(*map(literal, tops))
-        return SparkFrame(frame, self._scan)
+        return FramesBySchema(ParquetFrame(self.driver, listing), self._open_alike)
+
+    def _open_alike(self, listing: Listing, columns: pa.StructType) -> Frame:
+        """Open files of one schema. Arrow decodes those that Spark cannot, or would misread."""
+        has_duration = any(pa.types.is_duration(each.type) for each in columns)
+        is_for_spark = has_arrow(self.context) and not has_duration
+        if is_for_spark and (frame := read_alike(self.spark, listing)) is not None:
+            return SparkFrame(frame, self._scan)
+        is_on_a_disk = isinstance(self.files(listing.tops[0]), LocalFiles)
+        return ParquetFrame(self, listing) if is_on_a_disk else _FetchedParquet(self, listing)
 
     def scan_files(
         self, listing: Listing, read: Callable[[Part, IO[bytes]], Iterable[Result]]

@@ -52,11 +52,26 @@ def own_errors() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def planning(name: str) -> Iterator[None]:
-    """Blame the table `name` if Spark cannot open it."""
+def outages_retried(name: str) -> Iterator[None]:
+    """Raise a TemporaryError if the catalog or the store that holds `name` is down."""
     try:
         yield
     except Exception as error:
-        if is_passing(error) or not is_from_spark(error):
+        if is_from_spark(error) and is_passing(error):
+            raise errors.TemporaryError(
+                f"Spark could not reach {name}: {java_cause(error).rstrip('.')}. The catalog or "
+                "the store is down or busy. Run the same command again."
+            ) from None
+        raise
+
+
+@contextlib.contextmanager
+def planning(name: str) -> Iterator[None]:
+    """Blame the table `name` if Spark cannot open it."""
+    try:
+        with outages_retried(name):
+            yield
+    except Exception as error:
+        if not is_from_spark(error):
             raise
         raise unreadable(name, java_cause(error)) from None

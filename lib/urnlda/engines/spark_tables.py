@@ -6,7 +6,8 @@ import operator
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -15,10 +16,11 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from urnlda.dataflow.blocks import Blocks, Runner
-from urnlda.dataflow.engine import ColumnPath, Engine, Frame, SkippedRows, UnwantedTimes
+from urnlda.dataflow.engine import ColumnPath, Engine, Frame, LakeFormat, SkippedRows, UnwantedTimes
 from urnlda.dataflow.frames import MemoryFrame, first_line, library_of
-from urnlda.dataflow.outages import is_from_spark, is_passing
-from urnlda.engines.spark_errors import own_errors, planning
+from urnlda.dataflow.outages import is_passing
+from urnlda.engines.snapshots import Snapshot, snapshot_by_name, snapshot_by_path
+from urnlda.engines.spark_errors import own_errors
 from urnlda.errors import InputError
 
 _BYTES_PER_ROW = 128  # A chunk of wider rows has fewer of them.
@@ -30,28 +32,6 @@ Scan = Callable[[DataFrame], Blocks[pa.Table]]
 def literal(path: str) -> str:
     """Escape `path` for Spark's readers, which would take brackets and stars in it as a pattern."""
     return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
-
-
-def read_spark_table(spark: SparkSession, location: str, *, is_delta: bool) -> DataFrame:
-    """Open a catalog or Delta table.
-
-    Its schema is asked for, since a Connect session looks nothing up until then.
-    """
-    if not is_delta:
-        with planning(f"table:{location}"):
-            frame = spark.read.table(location)
-            return frame.toDF(*frame.columns)
-    try:
-        frame = spark.read.format("delta").load(location)
-        return frame.toDF(*frame.columns)
-    except Exception as error:
-        if is_from_spark(error) and not is_passing(error):
-            raise InputError(
-                f"{location} is a Delta table, which this Spark cannot read. Read as bare "
-                "Parquet it would bring back deleted rows. Add the delta-spark package to "
-                "Spark, or give the table as table:NAME."
-            ) from None
-        raise
 
 
 def arrow_schema(frame: DataFrame, **options: Any) -> pa.Schema:
@@ -89,7 +69,9 @@ def _field(column: Column, kind: T.DataType, path: ColumnPath) -> Column:
         return column
     if isinstance(kind, T.ArrayType):
         return F.transform(column, lambda each: _field(each, kind.elementType, path))
-    return _field(column.getField(path[0]), cast(T.StructType, kind)[path[0]].dataType, path[1:])
+    if not isinstance(kind, T.StructType) or path[0] not in kind.names:
+        return F.lit(None)
+    return _field(column.getField(path[0]), kind[path[0]].dataType, path[1:])
 
 
 def _ranges(outside: UnwantedTimes, kind: T.DataType) -> Sequence[tuple[Column, Column]]:
@@ -117,7 +99,25 @@ class SparkFrame(Frame):
         return list(kind.names) if isinstance(kind, T.StructType) else []
 
     def _column(self, name: str) -> tuple[Column, T.DataType]:
+        if name not in self._schema.names:
+            return F.lit(None), T.NullType()
         return F.col(f"c{self._schema.names.index(name)}"), self._schema[name].dataType
+
+    def _partitions(self, name: str) -> list[str]:
+        """List a column's values. If the folders' names have them, no file is opened."""
+        paths = map(unquote, self._frame.inputFiles())
+        folders = [re.search(f"/{re.escape(name)}=([^/]*)/", path) for path in paths]
+        if folders and all(folders):
+            return sorted({unquote(each[1]) for each in folders if each})
+        values = self._frame.select(self._column(name)[0].cast("string")).distinct().dropna()
+        return sorted(row[0] for row in values.collect())
+
+    def skip_partitions(self, name: str, unwanted: Callable[[list[str]], list[str]]) -> None:
+        column, kind = self._column(name)
+        with own_errors():
+            values = [F.lit(each).cast(kind) for each in unwanted(self._partitions(name))]
+        if values:
+            self._frame = self._frame.where(column.isNull() | ~column.isin(values))
 
     def skip(self, name: str, outside: UnwantedTimes, ids: Sequence[ColumnPath]) -> SkippedRows:
         column, kind = self._column(name)
@@ -151,8 +151,22 @@ class SessionEngine(Engine):
             return MemoryFrame(self, frame, name)
         return SparkFrame(frame, self._scan, is_stored=False)
 
-    def open_table(self, location: str, *, is_delta: bool = False) -> Frame:
-        return SparkFrame(read_spark_table(self.spark, location, is_delta=is_delta), self._scan)
+    @functools.cached_property
+    def _opened(self) -> dict[str, Snapshot]:
+        return {}
+
+    def open_table(self, location: str, kind: LakeFormat | None = None) -> Frame:
+        name = location if kind else f"table:{location}"
+        if name not in self._opened:
+            self._opened[name] = (
+                snapshot_by_path(self.spark, location, kind)
+                if kind
+                else snapshot_by_name(self.spark, location)
+            )
+        return SparkFrame(self._opened[name].frame, self._scan)
+
+    def snapshots(self) -> dict[str, str]:
+        return {name: each.version for name, each in self._opened.items() if each.version}
 
 
 def why_unreachable(runner: Runner, path: str) -> str:

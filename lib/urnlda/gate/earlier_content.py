@@ -85,7 +85,7 @@ class EarlierContent:
             parts = [Part(each.path, each.size, {}) for each in entries if each.is_visible]
             if not parts:
                 return None
-            listing = Listing(path, [path], parts, False)
+            listing = Listing(path, [path], parts)
             is_small = sum(part.size for part in parts) <= _DRIVER_BYTES
             frame = (
                 ParquetFrame(engine.driver, listing) if is_small else engine.open_parquet(listing)

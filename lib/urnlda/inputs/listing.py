@@ -7,11 +7,11 @@ import math
 import re
 from datetime import UTC, date, datetime, timedelta
 from typing import IO
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 
-from urnlda.dataflow.engine import Listing, Part, UnwantedTimes
+from urnlda.dataflow.engine import LakeFormat, Listing, Part, UnwantedTimes
 from urnlda.dataflow.files import Entry, Files
 from urnlda.dataflow.parquet import SUCCESS
 from urnlda.dataflow.records import fold
@@ -133,8 +133,14 @@ def is_parquet(files: Files, listing: Listing) -> bool:
     return True
 
 
-def is_delta_table(files: Files, tops: list[Entry]) -> bool:
-    return len(tops) == 1 and tops[0].is_folder and files.exists(f"{tops[0].path}/{DELTA_LOG}")
+def lake_format(files: Files, tops: list[Entry]) -> LakeFormat | None:
+    """Name the format, if this is one whole table that Spark can open by its folder."""
+    if len(tops) != 1 or not tops[0].is_folder:
+        return None
+    if files.exists(f"{tops[0].path}/{DELTA_LOG}"):
+        return "delta"
+    # Only a Hadoop catalog keeps the name of a table's latest metadata in its folder.
+    return "iceberg" if files.exists(f"{tops[0].path}/metadata/version-hint.text") else None
 
 
 class Pruner:
@@ -181,6 +187,11 @@ class Pruner:
         self.skipped += [each.path for each, day in days.items() if day in outside]
         return [each for each in siblings if days.get(each) not in outside]
 
+    def unwanted(self, values: list[str]) -> list[str]:
+        """Return the values of a table's partition column that are outside the window."""
+        folders = [Entry(each, f"{self.column}={quote(each)}", True, 0, 0) for each in values]
+        return sorted({*values} - {each.path for each in self.kept(folders)})
+
 
 def _walk(folders: Folders, entry: Entry, pruner: Pruner) -> list[Entry]:
     if not entry.is_folder:
@@ -223,7 +234,7 @@ def list_parts(files: Files, path: str, tops: list[Entry], pruner: Pruner) -> Li
         if entry.size
     }
     inside = set(folders.values())
-    # Spark finds every file only in one even tree of partitions, unless it is told to look.
+    # As in Spark, folders give columns only where they are one even tree of partitions.
     trees = {tuple(name.partition("=")[0] for name in each[1:]) for each in inside}
     is_plain = any("=" not in name for each in inside for name in each[1:])
     is_nested = is_plain or len(trees) > 1 or (len(tops) > 1 and any(trees))
@@ -231,8 +242,7 @@ def list_parts(files: Files, path: str, tops: list[Entry], pruner: Pruner) -> Li
         Part(entry.path, entry.size, {} if is_nested else dict(map(_partition, names[1:])))
         for entry, names in folders.items()
     ]
-    is_pruned = bool(pruner.skipped) or len(parts) < len(top_of)
-    return Listing(path, list(found), parts, is_nested, is_pruned)
+    return Listing(path, list(found), parts)
 
 
 def _partition(folder: str) -> tuple[str, str | None]:

@@ -30,8 +30,8 @@ from urnlda.inputs.layout import Layout, find_layout, wrong_encoding
 from urnlda.inputs.listing import (
     Pruner,
     decompressed,
-    is_delta_table,
     is_parquet,
+    lake_format,
     list_parts,
     require_text,
 )
@@ -115,21 +115,18 @@ def _opened(
         return _from_frame(engine.open_frame(table, f"The table of {role}"), name, wanted, None)
     path = os.fspath(table)
     if path.startswith("table:"):
-        return _from_frame(
-            engine.open_table(path.removeprefix("table:")), path, wanted, pruner.outside
-        )
+        return _from_table(engine.open_table(path.removeprefix("table:")), path, wanted, pruner)
     files = engine.files(path)
     with reading(path):
         if not (tops := files.matches(path)):
             raise InputError(
                 f"There are no {role} at {path}: no such file or folder. Check the path."
             )
-        if is_delta_table(files, tops):
-            table = engine.open_table(tops[0].path, is_delta=True)
-            return _from_frame(table, path, wanted, pruner.outside)
+        if kind := lake_format(files, tops):
+            return _from_table(engine.open_table(tops[0].path, kind), path, wanted, pruner)
         listing = list_parts(files, path, tops, pruner)
         if is_sample:
-            listing = listing._replace(parts=listing.parts[:1], is_pruned=True)
+            listing = listing._replace(parts=listing.parts[:1])
         is_text = not is_parquet(files, listing)
     if not is_text:
         source = _from_frame(engine.open_parquet(listing), path, wanted, pruner.outside)
@@ -144,6 +141,13 @@ def _spelt(columns: dict[str, ColumnPath]) -> dict[str, str]:
 def _unused(names: Iterable[str], columns: dict[str, str]) -> list[str]:
     used = {each for name in columns.values() for each in (name, name.partition(".")[0])}
     return [name for name in names if name and name not in used]
+
+
+def _from_table(frame: Frame, name: str, wanted: dict[str, WantedColumn], pruner: Pruner) -> Source:
+    if pruner.column:
+        dates = {"dates": WantedColumn([pruner.column], "--set events.partition_col")}
+        frame.skip_partitions(find_all(name, frame.names, dates)["dates"][0], pruner.unwanted)
+    return _from_frame(frame, name, wanted, pruner.outside)
 
 
 def _from_frame(

@@ -78,6 +78,8 @@ class Attempt:
         A run of this id that has the same part is taken for this one.
         """
         self._request = self._request | inputs
+        if snapshots := self.engine.snapshots():
+            self._request["snapshots"] = snapshots
         return self._request
 
     def runs_to_match(self) -> list[Manifest]:

@@ -174,6 +174,7 @@ class Manifest(TypedDict, total=False):
     inputs: dict[str, bool]  # by flag, the optional inputs given, and whether each had entries
     inputs_waived: list[str]  # those of the model's run that this one did without
     input_fingerprint: str
+    snapshots: dict[str, str]  # the version that was read of each Delta or Iceberg table
     tables: list[str]
     catalog_tables: list[str]
     user_data: list[str]

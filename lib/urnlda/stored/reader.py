@@ -121,7 +121,7 @@ def _read(
             if not parts:
                 raise damaged(path, "it has no files")
             stored = _from_frame(
-                open_frame(Listing(path, [path], parts, False)), path, summary, columns
+                open_frame(Listing(path, [path], parts)), path, summary, columns
             )
     except InputError as error:
         cause = str(error).partition(". Check")[0].replace("Cannot", "cannot")
