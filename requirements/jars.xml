@@ -26,7 +26,17 @@
           <artifactId>hadoop-client-minicluster</artifactId>
           <version>${hadoop.version}</version>
         </dependency>
-        <!-- The mini-cluster calls these two, and leaves them to its user. -->
+        <!-- The mini-cluster calls the rest, and leaves them to its user. -->
+        <dependency>
+          <groupId>org.bouncycastle</groupId>
+          <artifactId>bcpkix-jdk18on</artifactId>
+          <version>1.82</version>
+        </dependency>
+        <dependency>
+          <groupId>org.slf4j</groupId>
+          <artifactId>slf4j-reload4j</artifactId>
+          <version>1.7.36</version>
+        </dependency>
         <dependency>
           <groupId>org.junit.jupiter</groupId>
           <artifactId>junit-jupiter-api</artifactId>

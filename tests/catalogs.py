@@ -21,7 +21,8 @@ def assert_copied(spark, name, *runs):
 
 def assert_only_the_window_is_opened(spark, timed, folder, name, provider, kind):
     """Damage the months before the window, and train on the table."""
-    log = spark.createDataFrame(timed.events).coalesce(1)
+    timed.events.to_parquet(folder / "log.parquet", coerce_timestamps="us")
+    log = spark.read.parquet(f"{folder}/log.parquet")
     log = log.selectExpr("*", f"cast(trunc(timestamp, 'month') as {kind}) dt")
     log.write.format(provider).partitionBy("dt").saveAsTable(name)
     place = spark.sql(f"DESCRIBE EXTENDED {name}").where("col_name = 'Location'").first()[1]

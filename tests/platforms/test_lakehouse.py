@@ -69,7 +69,8 @@ def sales(spark, schema, kind, shop):
         "delta": {"delta.enableDeletionVectors": "true"},
         "iceberg": {f"write.{each}.mode": "merge-on-read" for each in ("delete", "update")},
     }
-    writer = spark.createDataFrame(shop.events).writeTo(f"{schema}.sales").using(kind)
+    events = spark.read.parquet(f"{shop.folder}/events.parquet")
+    writer = events.writeTo(f"{schema}.sales").using(kind)
     for name, value in marks[kind].items():
         writer = writer.tableProperty(name, value)
     writer.create()
