@@ -1,6 +1,7 @@
 """Catalog, Delta and Iceberg tables, each held at the version that it has when it is opened."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
@@ -16,6 +17,7 @@ class Snapshot(NamedTuple):
 
     frame: DataFrame
     version: str | None = None  # as VERSION AS OF takes it
+    partitions: DataFrame | None = None  # Iceberg's list of them
 
 
 def quoted(name: str) -> str:
@@ -32,8 +34,11 @@ def _delta_version(spark: SparkSession, table: str) -> str | None:
     return _first(spark.sql(f"DESCRIBE HISTORY {table} LIMIT 1"), "version")
 
 
-def _iceberg_version(references: DataFrame) -> str | None:
-    return _first(references.where("name = 'main'"), "snapshot_id")
+def _iceberg_facts(metadata: Callable[[str], DataFrame]) -> tuple[str | None, DataFrame | None]:
+    """Return a table's version and partitions, given the reader of its metadata tables."""
+    version = _first(metadata("refs").where("name = 'main'"), "snapshot_id")
+    listed = metadata("partitions")
+    return version, listed.select("partition.*") if "partition" in listed.columns else None
 
 
 def _provider(spark: SparkSession, table: str) -> str:
@@ -47,16 +52,14 @@ def snapshot_by_name(spark: SparkSession, name: str) -> Snapshot:
     with planning(f"table:{name}"):
         frame, table = spark.read.table(name), quoted(name)
         frame.columns  # noqa: B018 - A Connect session looks nothing up until then.
-        match _provider(spark, table):
-            case "delta":
-                version = _delta_version(spark, table)
-            case "iceberg":
-                version = _iceberg_version(spark.read.table(f"{table}.refs"))
-            case _:
-                version = None
+        provider, version, partitions = _provider(spark, table), None, None
+        if provider == "delta":
+            version = _delta_version(spark, table)
+        elif provider == "iceberg":
+            version, partitions = _iceberg_facts(lambda each: spark.read.table(f"{table}.{each}"))
         if version:
             frame = spark.sql(f"SELECT * FROM {table} VERSION AS OF {version}")
-        return Snapshot(frame, version)
+        return Snapshot(frame, version, partitions)
 
 
 def snapshot_by_path(spark: SparkSession, path: str, kind: LakeFormat) -> Snapshot:
@@ -65,10 +68,11 @@ def snapshot_by_path(spark: SparkSession, path: str, kind: LakeFormat) -> Snapsh
             reader = spark.read.format(kind)
             reader.load(path).columns  # noqa: B018 - As above.
             if kind == "delta":
-                version = _delta_version(spark, f"delta.`{path.replace('`', '``')}`")
+                table = f"delta.`{path.replace('`', '``')}`"
+                version, partitions = _delta_version(spark, table), None
             else:
-                version = _iceberg_version(reader.load(f"{path}#refs"))
-            return Snapshot(reader.option("versionAsOf", version).load(path), version)
+                version, partitions = _iceberg_facts(lambda each: reader.load(f"{path}#{each}"))
+            return Snapshot(reader.option("versionAsOf", version).load(path), version, partitions)
     except Exception as error:
         if not is_from_spark(error):
             raise

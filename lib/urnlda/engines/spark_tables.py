@@ -83,12 +83,21 @@ def _ranges(outside: UnwantedTimes, kind: T.DataType) -> Sequence[tuple[Column, 
 
 
 class SparkFrame(Frame):
-    def __init__(self, frame: DataFrame, scan: Scan, *, is_stored: bool = True) -> None:
+    def __init__(
+        self,
+        frame: DataFrame,
+        scan: Scan,
+        *,
+        is_stored: bool = True,
+        partitions: DataFrame | None = None,
+    ) -> None:
         """Wrap a DataFrame.
 
         A caller's own DataFrame may be dear to compute, so it is gone through only once.
+        `partitions` is the table's own list of them, if it keeps one.
         """
         self._schema, self._scan, self._is_stored = frame.schema, scan, is_stored
+        self._listed = partitions
         # By position, so that nothing in a user's column name is ever parsed.
         self._frame = frame.toDF(*(f"c{place}" for place in range(len(self._schema))))
 
@@ -104,12 +113,15 @@ class SparkFrame(Frame):
         return F.col(f"c{self._schema.names.index(name)}"), self._schema[name].dataType
 
     def _partitions(self, name: str) -> list[str]:
-        """List a column's values. If the folders' names have them, no file is opened."""
+        """List a column's values. If the table's list or folders have them, no file is opened."""
         paths = map(unquote, self._frame.inputFiles())
         folders = [re.search(f"/{re.escape(name)}=([^/]*)/", path) for path in paths]
         if folders and all(folders):
             return sorted({unquote(each[1]) for each in folders if each})
-        values = self._frame.select(self._column(name)[0].cast("string")).distinct().dropna()
+        source, column = self._frame, self._column(name)[0]
+        if self._listed is not None and name in self._listed.columns:
+            source, column = self._listed, self._listed[self._listed.columns.index(name)]
+        values = source.select(column.cast("string")).distinct().dropna()
         return sorted(row[0] for row in values.collect())
 
     def skip_partitions(self, name: str, unwanted: Callable[[list[str]], list[str]]) -> None:
@@ -163,7 +175,8 @@ class SessionEngine(Engine):
                 if kind
                 else snapshot_by_name(self.spark, location)
             )
-        return SparkFrame(self._opened[name].frame, self._scan)
+        opened = self._opened[name]
+        return SparkFrame(opened.frame, self._scan, partitions=opened.partitions)
 
     def snapshots(self) -> dict[str, str]:
         return {name: each.version for name, each in self._opened.items() if each.version}

@@ -120,9 +120,7 @@ def _read(
             parts = [Part(e.path, e.size, {}) for e in files.entries(path) if e.is_visible]
             if not parts:
                 raise damaged(path, "it has no files")
-            stored = _from_frame(
-                open_frame(Listing(path, [path], parts)), path, summary, columns
-            )
+            stored = _from_frame(open_frame(Listing(path, [path], parts)), path, summary, columns)
     except InputError as error:
         cause = str(error).partition(". Check")[0].replace("Cannot", "cannot")
         raise damaged(path, cause) from None
