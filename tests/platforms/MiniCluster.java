@@ -4,7 +4,7 @@ import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.server.MiniYARNCluster;
 
-/** Hadoop's own HDFS and YARN, in one process. Its argument is the core-site.xml to write. */
+/** Hadoop's own HDFS and YARN, in one process. Its argument is the HADOOP_CONF_DIR to fill. */
 public class MiniCluster {
   public static void main(String[] arguments) throws Exception {
     Configuration conf = new YarnConfiguration();
@@ -29,8 +29,10 @@ public class MiniCluster {
     for (String name : new String[] {"address", "scheduler.address", "webapp.address"}) {
       site.set("yarn.resourcemanager." + name, yarn.getConfig().get("yarn.resourcemanager." + name));
     }
-    try (FileOutputStream file = new FileOutputStream(arguments[0])) {
-      site.writeXml(file);
+    for (String name : new String[] {"core", "hdfs", "yarn"}) {
+      try (FileOutputStream file = new FileOutputStream(arguments[0] + "/" + name + "-site.xml")) {
+        site.writeXml(file);
+      }
     }
     System.out.println("The cluster is up.");
     Thread.currentThread().join();

@@ -34,7 +34,7 @@ def cluster(tmp_path_factory, shop):
     nodes["JAVA_HOME"] = os.environ.get("JAVA_HOME") or str(Path(which(JAVA)).resolve().parents[1])
     # What a site's own spark-defaults.conf would say. Each container would otherwise compile anew.
     site = {"spark.yarn.jars": f"local:{spark_home}/jars/*", "spark.ui.enabled": "false"}
-    own = {"SPARK_LOCAL_IP": LOOPBACK, "NUMBA_CACHE_DIR": ROOT / ".venv/yarn-kernels"}
+    own = {"SPARK_LOCAL_IP": LOOPBACK, "NUMBA_CACHE_DIR": Path.home() / ".cache"}
     for name, value in own.items():
         site[f"spark.executorEnv.{name}"] = site[f"spark.yarn.appMasterEnv.{name}"] = value
     for process in ("driver", "executor", "yarn.am"):
@@ -59,7 +59,7 @@ def cluster(tmp_path_factory, shop):
             text=True,
         )
 
-    start.append(folder / "conf/core-site.xml")
+    start.append(folder / "conf")
     with running(start, folder / "cluster.log", "The cluster is up.", nodes) as process:
         hdfs("-put", *shop.folder.glob("*.parquet"), "/")
         hdfs("-mv", "/events.parquet", "/log")
