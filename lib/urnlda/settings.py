@@ -119,7 +119,7 @@ class EventSettings(_Section):
     types: dict[str, Annotated[Real, Field(gt=0, le=1000)]] = {}
     """As `events.types.purchase=4`: the types to keep, and what each multiplies tokens by."""
     partition_col: str | None = None
-    """A partition column of dates, by which the window skips whole folders unread."""
+    """A partition column of dates, by which the window skips whole partitions unread."""
     since: Moment | None = None
     """The window's start, which is included."""
     until: Moment | None = None
