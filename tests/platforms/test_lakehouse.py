@@ -121,6 +121,14 @@ def test_a_run_sees_one_snapshot_while_another_job_writes(
     assert [*ours.manifest["snapshots"].values()] == [version] != [version_of(spark, sales, kind)]
 
 
+@pytest.mark.parametrize("kind", ["iceberg"], indirect=True)
+def test_an_iceberg_branch_is_read_by_its_name(spark, sales, shop, tmp_path):
+    spark.sql(f"ALTER TABLE {sales} CREATE BRANCH audit")
+    spark.sql(f"DELETE FROM {sales} WHERE user_id < 20")
+    ours = urnlda.train(f"table:{sales}.branch_audit", output=tmp_path, settings=IN_THE_DRIVER)
+    assert ours.manifest["events"]["rows_read"] == len(shop.events)
+
+
 def test_old_partitions_are_never_opened(spark, kind, schema, timed, tmp_path):
     assert_only_the_window_is_opened(spark, timed, tmp_path, f"{schema}.sales", kind, "date")
 

@@ -55,7 +55,7 @@ def snapshot_by_name(spark: SparkSession, name: str) -> Snapshot:
         provider, version, partitions = _provider(spark, table), None, None
         if provider == "delta":
             version = _delta_version(spark, table)
-        elif provider == "iceberg":
+        elif provider == "iceberg" and spark.catalog.tableExists(f"{table}.refs"):  # Not a branch.
             version, partitions = _iceberg_facts(lambda each: spark.read.table(f"{table}.{each}"))
         if version:
             frame = spark.sql(f"SELECT * FROM {table} VERSION AS OF {version}")
