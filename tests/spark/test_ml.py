@@ -36,7 +36,8 @@ def test_a_pipeline_finds_the_planted_topics_and_is_the_same_once_loaded(fitted,
     np.testing.assert_allclose(model.topicsMatrix().toArray().sum(axis=0), 1, rtol=1e-6)
     fitted.write().save(str(tmp_path / "model"))
     loaded = PipelineModel.load(str(tmp_path / "model"))
-    assert_df_equality(loaded.transform(baskets), fitted.transform(baskets))
+    both = loaded.transform(baskets), fitted.transform(baskets)
+    assert_df_equality(*both, ignore_metadata=True)  # It has a key for each model in memory.
     for row in fitted.transform(baskets).collect():
         assert aisles[row.topicDistribution.toArray().argmax()] <= {int(w) // 25 for w in row.words}
 
