@@ -86,8 +86,9 @@ def test_a_catalog_is_written_and_read(job, run, shop, tmp_path, engine):
 
 def test_what_cannot_work_is_refused_with_its_cure(job, run, shop, tmp_path):
     flags = train_flags(shop.folder, shop, tmp_path / "out")
-    assert "needs Hadoop" in finish(job(*flags, "--events=hdfs:///log"), 2)
-    assert "Cannot read table:absent" in finish(job(*flags, "--events=table:absent"), 2)
+    rest = [each for each in flags if not each.startswith("--events=")]
+    assert "needs Hadoop" in finish(job(*rest, "--events=hdfs:///log"), 2)
+    assert "Cannot read table:absent" in finish(job(*rest, "--events=table:absent"), 2)
     nowhere = f"sc://{LOOPBACK}:{free_port()}"
     assert "did not answer" in finish(job(*flags, SPARK_REMOTE=nowhere), 1)
 
