@@ -130,7 +130,7 @@ class EventSettings(_Section):
     types: dict[str, Annotated[Real, Field(le=1000), AfterValidator(_type_weight)]] = {}
     """As `events.types.purchase=4`: the types to keep, and their tokens. -1 makes a dislike."""
     partition_col: str | None = None
-    """A partition column of dates, by which the window skips whole folders unread."""
+    """A partition column of dates, by which the window skips whole partitions unread."""
     since: Moment | None = None
     """The window's start, which is included."""
     until: Moment | None = None

@@ -85,7 +85,9 @@ def make_model(
         topics = finish_topics(trained, initial, earlier, corpus.catalogue, texts, settings)
         topics = with_themes(topics, sample, earlier, curation, settings)
         split = _split_if_learnt(inputs, sampled, settings)
-        linked = _with_neighbours(inputs, trained, topics, settings, is_learnt=bool(split and split.can_teach))
+        linked = _with_neighbours(
+            inputs, trained, topics, settings, is_learnt=bool(split and split.can_teach)
+        )
         rules = _stored_rules(inputs, topics, earlier)
         model = _model(inputs, topics, linked, rules, trial, run_id, settings)
     with stage("learn_ranking"):
