@@ -11,7 +11,7 @@ from helpers import ROOT, table
 from urnlda.cli import main
 from urnlda.publishing.folder import Folder
 
-STORED, SECOND, THIRD = (ROOT / f"tests/format-{number}" for number in (1, 2, 3))
+STORED, SECOND, THIRD, FOURTH = (ROOT / f"tests/format-{number}" for number in (1, 2, 3, 4))
 
 
 def test_a_model_of_format_1_gives_its_own_profiles_and_recommendations():
@@ -145,3 +145,25 @@ def test_a_folder_of_format_3_takes_a_warm_night_and_keeps_its_themes(tmp_path, 
     assert set(later.themes.theme_id) == set(table("runs/two", "themes").theme_id)
     assert {"Weekends", "Coffee"} < set(later.themes.name)
     assert not later.themes.name.str.contains("Puppy").any()  # That aisle is banned.
+
+
+def test_a_model_of_format_4_keeps_its_dislikes_and_recent_interests():
+    model, events = urnlda.load(FOURTH / "runs"), pd.read_parquet(FOURTH / "events.parquet")
+    profiles, offers = (table(FOURTH / "runs/one", n) for n in ("user_topics", "recommendations"))
+    for user, own in events.query("user_id < 30").groupby("user_id"):
+        asked = {"timestamps": own.timestamp, "ratings": own.rating}
+        expected = profiles[profiles.user_id == user].set_index("topic_id").recent_weight.to_dict()
+        assert model.profile(own.item_id, recent=True, **asked) == pytest.approx(expected, rel=1e-3)
+        found = model.recommend(own.item_id, count=3, **asked)
+        listed = offers[offers.user_id == user].sort_values("rank")
+        assert [each.item_id for each in found] == list(listed.item_id)
+
+
+def test_a_folder_of_format_4_takes_a_warm_night_and_keeps_its_choices(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FOURTH, tmp_path / "films"))
+    assert main(["report", "--model=runs", "--engine=local"]) == 0
+    later = urnlda.train("events.parquet", None, "items.csv", output="runs", warm_start="latest")
+    assert set(later.topic_lineage.change) == {"kept"}
+    assert list(later.topics.name) == list(table("runs/one", "topics").name)
+    assert later.manifest["edges"]["made_from"] == ["genre"]
+    assert later.manifest["events"]["liked_from"] == 3

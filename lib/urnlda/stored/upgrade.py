@@ -87,6 +87,8 @@ def _manifest(old: Document) -> Document:
     if "lender_has_no_events" in old.get("edges", {}).get("rows_dropped", ()):
         reasons = old["edges"]["rows_dropped"]
         reasons["neighbour_has_no_events"] = reasons.pop("lender_has_no_events")
+    if "edges" in old:
+        old = old | {"edges": {"made_from": []} | old["edges"]}
     if {"split", "merged"} & {*old.get("metrics", {}).get("topic_changes", ())}:
         old = old | {"previous_shares": {}}  # They were adjusted, so no table ever had them.
     return {
