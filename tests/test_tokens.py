@@ -199,6 +199,7 @@ def test_odd_edges_are_ordinary_and_counted(engine):
         "rows_kept": 3,
         "rows_dropped": dict.fromkeys(reasons, 1),
         "rows_from_items_without_events": 1,
+        "made_from": [],
         "item_coverage": 1 / 3,
         "token_coverage": 2 / 4,
     }

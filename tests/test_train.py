@@ -68,9 +68,12 @@ def test_ranks_start_at_one_and_ties_break_by_id(run, name, group, value, tie):
     assert (ordered["rank"] == ordered.groupby(group).cumcount() + 1).all()
 
 
-def test_a_label_is_the_top_items_titles(run):
-    best = table(run, "topic_items").query("topic_id == 0").nsmallest(3, "rank").item_id
-    assert table(run, "topics").label[0] == " · ".join(f"aisle {n // 25} no. {n}" for n in best)
+def test_a_label_is_three_titles_that_are_typical_of_the_topic(run):
+    best = table(run, "topic_items").query("topic_id == 0").nsmallest(20, "rank").item_id
+    own = {f"aisle {n // 25} no. {n}" for n in best if n // 25 == best.iloc[0] // 25}
+    titles = set(table(run, "topics").label[0].split(" · "))
+    assert len(titles) == 3
+    assert titles <= own
 
 
 def test_an_item_with_only_edges_takes_its_neighbours_topics(run):
@@ -255,7 +258,7 @@ def test_the_manifest_times_each_phase_and_each_stage(shop, tmp_path, monkeypatc
     assert list(timings) == ["read", "train", "write"]
     within = {
         "read": ["open", "scan_events", "deal_users", "scan_edges"],
-        "train": ["choose_topics", "sweeps"],
+        "train": ["try_graph", "choose_topics", "sweeps"],
         "write": ["assemble_model", "learn_ranking", "item_tables", "user_tables", "page"],
     }
     between = "earlier_runs", "check_input"

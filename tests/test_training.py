@@ -101,10 +101,10 @@ def test_blocks_threads_and_row_order_change_nothing(topics):
     ("items", "edges", "training", "is_partial"),
     [
         (100_000, 0, {}, False),
-        (10_000_000, 0, {}, True),
+        (30_000_000, 0, {}, True),
         (100_000, 10**8, {}, True),
-        (10_000_000, 0, {"exchange": "broadcast"}, False),
-        (10_000_000, 0, {"engine": "local"}, False),
+        (30_000_000, 0, {"exchange": "broadcast"}, False),
+        (30_000_000, 0, {"engine": "local"}, False),
     ],
 )
 def test_partial_views_are_chosen_by_size(items, edges, training, is_partial):

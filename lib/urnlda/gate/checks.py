@@ -33,7 +33,7 @@ def _has_times(run: RunFigures, _: RunFigures) -> bool:
 
 def _has_graph(run: RunFigures, previous: RunFigures) -> bool:
     """Tell whether either run was given one. A graph that the job made is only ever on trial."""
-    return any(each.edges and not each.edges.get("made_from") for each in (run, previous))
+    return any(each.edges and not each.edges["made_from"] for each in (run, previous))
 
 
 def _usual_share(night: Night, name: str) -> float:

@@ -1,6 +1,7 @@
 """The graph that a run makes for itself, when it has a catalogue and no `--edges`."""
 
 import logging
+from collections.abc import Sequence
 
 import pyarrow as pa
 
@@ -26,11 +27,16 @@ def catalogue_graph(
     listed: ItemTitles,
     trained: Catalogue,
     excluded: pa.Array | None,
+    before: Sequence[str],
     settings: Settings,
 ) -> Graph | None:
-    """Link the items by their categories and descriptions, or else by their titles."""
+    """Link the items by their categories and descriptions, or else by their titles.
+
+    The columns that the previous run took, `before`, are kept to while the catalogue has any.
+    """
     title, categories, texts = describing_columns(engine, table, settings)
-    if not (names := [*categories, *texts] or ([title] if title else [])):
+    kept = [each for each in before if each in (title, *categories, *texts)]
+    if not (names := kept or [*categories, *texts] or ([title] if title else [])):
         return None
     if len(listed.keys) > _MOST_ITEMS:
         log.info(f"No graph is made of over {_MOST_ITEMS:,} items. Make one with build-graph.")

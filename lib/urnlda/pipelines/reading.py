@@ -32,7 +32,7 @@ from urnlda.recommend.rule_lapses import AppliedRules
 from urnlda.recommend.rules import read_rules, rules_digest
 from urnlda.settings import OFF, EventSettings, Settings, or_off
 from urnlda.stored.blocked_model import BlockedModel
-from urnlda.stored.manifest import ItemsAccount, Manifest
+from urnlda.stored.manifest import Manifest
 from urnlda.stored.reader import StoredRun
 from urnlda.topics.names.topic_terms import NameTexts
 from urnlda.training.plan import count_user_blocks
@@ -111,14 +111,14 @@ def read_inputs(
     *,
     withhold: float = 0.0,
     user_blocks: int = 0,
-    items_before: ItemsAccount | None = None,
+    previous: Manifest | None = None,
     earlier_liked_from: float | None = None,
 ) -> Inputs:
     """Read all that a job that trains is given.
 
-    `withhold` is the share kept for the gate. `items_before` has the columns to keep to.
+    `withhold` is the share kept for the gate. The `previous` run has the columns to keep to.
     """
-    stage = stage or Stages(engine.driver, engine)
+    stage, previous = stage or Stages(engine.driver, engine), previous or {}
     for flag, columns in (
         ("--name-col", settings.topics.name_cols),
         ("--item-level", settings.items.level_col),
@@ -133,7 +133,7 @@ def read_inputs(
         listed = (
             None
             if sources.items is None
-            else read_titles(engine, sources.items, settings, items_before)
+            else read_titles(engine, sources.items, settings, previous.get("items"))
         )
         levels = listed.levels if listed else None
         candidates = read_candidates(engine, settings, levels)
@@ -154,8 +154,15 @@ def read_inputs(
     input_accounts.say_titles(listed and listed.column, of_events["title_column"])
     with stage("scan_edges"):
         if listed and not edges and "edges" not in sources.off:
+            before = previous["edges"]["made_from"] if "edges" in previous else []
             graph = catalogue_graph(
-                engine, sources.items, listed, corpus.catalogue, event_log.excluded, settings
+                engine,
+                sources.items,
+                listed,
+                corpus.catalogue,
+                event_log.excluded,
+                before,
+                settings,
             )
         else:
             graph = (

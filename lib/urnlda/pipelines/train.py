@@ -146,7 +146,7 @@ def _read(run: Attempt, sources: Sources, warm_start: str | None) -> Inputs:
         run.stage,
         withhold=settings.gate.held_out,
         user_blocks=blocks,
-        items_before=next((each.get("items") for each in run.runs_to_match()), None),
+        previous=next(iter(run.runs_to_match()), None),
         earlier_liked_from=earlier_liked_from(run, warm_start),
     )
 

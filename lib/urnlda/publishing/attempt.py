@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _PHASES = {
     "read": ("open", "scan_events", "deal_users", "scan_edges"),
-    "train": ("choose_topics", "sweeps"),
+    "train": ("try_graph", "choose_topics", "sweeps"),
     "write": ("assemble_model", "learn_ranking", "item_tables", "user_tables", "page"),
 }
 

@@ -12,7 +12,7 @@ from urnlda.model.top_lists import TopLists, heads, unit_rows
 from urnlda.stored.summary import TopicSet
 
 STEADY = 0.6
-_SURELY_STEADY = 0.9
+_SURELY_STEADY = 0.95
 """Noise wanders, so a topic that stays this still is real, however few its users."""
 _CORE, _COHERENT = 5, 0.05  # items, and their NPMI
 _SPARE_SHARE = 0.2  # of an even share

@@ -23,11 +23,10 @@ from urnlda.model.top_lists import ListedCells, heads, top_lists
 from urnlda.settings import USUAL_ALPHA_SUM, USUAL_MIN_COUNT, Settings
 from urnlda.stored.earlier_models import EarlierModel
 from urnlda.topics.auto.merging import TopicMerger
-from urnlda.topics.auto.missed import with_missed_topics
 from urnlda.training.in_memory import MemoryFit, MemoryModel
 from urnlda.training.sampled_log import SampledLog
 from urnlda.training.sweep_settings import SweepSettings, sweeps_to_average
-from urnlda.training.trials import Trials, is_better
+from urnlda.training.trials import Trials
 from urnlda.training.warm import Start
 
 log = logging.getLogger(__name__)
@@ -35,7 +34,6 @@ log = logging.getLogger(__name__)
 MOST_TOPICS = 1500
 _AUTO_BETA, _AUTO_ALPHA, _TOKENS_PER_ALPHA = 0.003, 0.1, 4
 _FIRST_SWEEPS, _LATER_SWEEPS, _NIGHTLY_SWEEPS = 60, (100, 60), 100
-_MISSED_ROUNDS, _MISSED_SWEEPS, _MOST_MISSED = 4, 60, 12
 _STEADY, _STEADY_TO_STAY = 0.6, 0.4
 _CROWDED = 0.7  # If this share of the first topics is kept, there may not have been enough.
 _COHERENT = 0.1  # NPMI. Below it, a topic must clearly predict better than its neighbours.
@@ -183,33 +181,11 @@ class TopicSearch:
         while _CROWDED * width < len(fitted.topics.share) and width < self._most:
             width = min(2 * width, self._most)
             fitted = self._distinct(width)
-        found = self._finished(fitted.as_model)
-        fuller = self._with_missed(found.fitted)
-        return found if fuller is found.fitted else self._finished(fuller.as_model)
-
-    def _finished(self, model: MemoryModel) -> TopicChoice:
+        model = fitted.as_model
         found = None if self._is_small else self._settled(_with_empty_first(model), 0)
         found = found or self._settled(model, -1)
         assert found
         return found
-
-    def _with_missed(self, fitted: MemoryFit) -> MemoryFit:
-        """Add topics for the interests that are missing, while that clearly predicts better.
-
-        Finding some can bring others to light. There is no background meanwhile, since it would
-        keep their tokens from them.
-        """
-        for _ in range(_MISSED_ROUNDS):
-            count = len(fitted.topics.share)
-            model = with_missed_topics(fitted, self._known, min(_MOST_MISSED, self._most - count))
-            if not (added := len(model.arrays.alpha) - count):
-                break
-            tried = self._fit(count + added, _MISSED_SWEEPS, model, -1)
-            if not is_better(self._trials.scores(tried), self._trials.scores(fitted)):
-                break
-            log.info(f"  {added:,} more, started from unexplained items, predict better.")
-            fitted = tried
-        return fitted
 
     def _settled(self, last: MemoryModel, background: int) -> TopicChoice | None:
         """Train the distinct topics on, and merge what turns out alike or unsteady.

@@ -13,7 +13,9 @@ from urnlda.values.item_lists import take_rows
 _MOST_CELLS = 40_000_000  # held-out pairs by topics
 _ALIKE_BY_ITEMS, _ALIKE_BY_USERS = 4, 2
 _PASSES = 12
-_TWIN_COSINE, _TWIN_OVERLAP = 0.9, 0.7  # Two topics that reach both are one, whatever they predict.
+_TWIN_OVERLAP, _SAME_LEADERS, _OVERLAP_WITH_THEM = 0.8, 0.9, 0.7
+"""Topics that overlap so much are one, whatever they predict and whichever best seller leads them.
+Less will do where their cosine shows the same leaders."""
 _NATS_PER_TOKEN, _NATS_PER_TOPIC = 0.01, 25.0
 """What a difference must gain: for each token of the smaller topic, and for being one more."""
 _LEAST_TOKENS = 10_000  # On a smaller log, no topic could pay for itself.
@@ -42,7 +44,9 @@ class TopicMerger:
         self._chances[topic, pair] = (counts + model.beta) * model.scale[topic]
         self._shares, self._tokens = fitted.topics.share.clip(1e-12), int(known.counts.sum())
         overlaps, cosines = (_similarities(fitted, power) for power in (0.5, 1))
-        self._are_twins = (cosines >= _TWIN_COSINE) & (overlaps >= _TWIN_OVERLAP)
+        self._are_twins = overlaps >= np.where(
+            cosines < _SAME_LEADERS, _TWIN_OVERLAP, _OVERLAP_WITH_THEM
+        )
         self._alike = [_nearest(overlaps, _ALIKE_BY_ITEMS), _alike_by_users(theta)]
         self.into = np.arange(topics)
 

@@ -1,0 +1,108 @@
+"""The start from clusters, the job's own number of sweeps, and the graph's trial."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import urnlda
+from helpers import noise, planted, ring
+from urnlda.training.clusters import cluster_users
+
+QUICK = {"model.topics": 8, "recommend.count": 0}
+
+
+def baskets(sizes, seed):
+    """Each user takes 12 of the 30 items of one interest, which has so many users."""
+    rng, interest = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    items = rng.random((len(interest), 30)).argsort(axis=1)[:, :12] + 30 * interest[:, None]
+    users = np.repeat(np.arange(len(interest)), 12)
+    return interest, sparse.csr_array((np.ones(len(users)), (users, items.ravel())))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_interest_gets_a_cluster_beside_one_a_hundred_times_its_size(seed):
+    interest, has = baskets([3000, 1000, 100, 30], seed)
+    counts = pd.crosstab(cluster_users(has, 8, seed), interest)
+    assert (counts.max(axis=1) / counts.sum(axis=1)).min() > 0.95
+    assert set(counts.idxmax(axis=1)) == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize(("users", "items"), [(1, 1), (3, 2), (2, 50), (200, 1)])
+def test_a_log_may_have_fewer_users_or_items_than_clusters(users, items):
+    clusters = cluster_users(sparse.csr_array(np.ones((users, items))), 20, 0)
+    assert clusters.shape == (users,)
+    assert len(set(clusters)) == 1
+
+
+def test_noise_is_spread_over_all_clusters():
+    events = noise(items=300)
+    has = sparse.csr_array((np.ones(len(events)), (events.user_id, events.item_id)))
+    assert np.bincount(cluster_users(has, 10, 0), minlength=10).min() > has.shape[0] / 30
+
+
+def events_of(log):
+    return pd.DataFrame({"user_id": log.users, "item_id": log.items})
+
+
+def test_a_large_log_gets_fewer_sweeps_than_a_small_one_unless_they_are_given(tmp_path):
+    def sweeps(users, **settings):
+        log = events_of(planted(8, users=users, length=20))
+        settings = QUICK | {"training": settings}
+        run = urnlda.train(
+            log, output=tmp_path / f"{users}{len(settings['training'])}", settings=settings
+        )
+        return run.manifest["metrics"]["sweeps"]
+
+    assert sweeps(300) == 300
+    assert 24 <= sweeps(30_000) < 100
+    assert sweeps(300, sweeps=5) == 5
+
+
+SPARSE = events_of(planted(8, 150, users=700, length=14))
+
+
+def edges_of(names):
+    links = ring(8, 150)
+    return pd.DataFrame({"src": names[links.src], "dst": names[links.dst]})
+
+
+def test_a_graph_is_used_only_while_it_helps_and_an_unchanged_one_is_not_tried_again(
+    tmp_path, caplog
+):
+    def night(edges, run_id, **settings):
+        caplog.clear()
+        settings = QUICK | {"gate.enabled": False, "graph": settings}
+        run = urnlda.train(
+            SPARSE, edges, output=tmp_path, run_id=run_id, warm_start="latest", settings=settings
+        )
+        return run.manifest["metrics"]["graph_strength"], "held-out pairs" in caplog.text
+
+    caplog.set_level("INFO", "urnlda")
+    true, shuffled = map(edges_of, (np.arange(1200), np.random.default_rng(0).permutation(1200)))
+    strength, _ = night(true, "a")
+    assert strength > 0
+    assert night(true, "b") == (strength, False)
+    assert night(shuffled, "c")[0] < strength
+    assert night(shuffled, "d", strength=2) == (None, False)
+
+
+def test_a_catalogue_gives_a_graph_unless_edges_is_none(tmp_path):
+    items = pd.DataFrame(
+        {"item_id": range(1200), "genre": [f"kind{n // 150}" for n in range(1200)]}
+    )
+    made, none = (
+        urnlda.train(SPARSE, edges, items, output=tmp_path / str(edges), settings=QUICK).manifest
+        for edges in (None, "none")
+    )
+    assert made["edges"]["made_from"] == ["genre"]
+    assert "edges" not in made["inputs"]
+    assert "edges" not in none
+    assert made["metrics"]["held_out"]["gain"] > none["metrics"]["held_out"]["gain"]
+
+
+def test_a_catalogue_of_other_items_or_of_ids_alone_gives_none(tmp_path):
+    bare = pd.DataFrame({"item_id": range(1200)})
+    for at, items in enumerate((bare, bare.assign(item_id=bare.item_id + 5000, genre="a"))):
+        run = urnlda.train(SPARSE, None, items, output=tmp_path / str(at), settings=QUICK)
+        assert "edges" not in run.manifest
