@@ -9,12 +9,22 @@ from pathlib import Path
 
 import pandas as pd
 
-from common import SCRIPT, Split, fill_in, machine, markdown, seconds
+from common import EVERY_ITEM, SCRIPT, Split, fill_in, machine, markdown, seconds
 from scale import M, planted
 
 TOMOTOPY = Path(__file__).with_name("tomotopy_job.py")
 SWEEPS = {"retail": 400, "gowalla": 400, "reviews": 100}
-TO_THE_FIT = 60, 80, 100, 120, 150, 200  # urnlda's sweeps, until it fits as well as tomotopy
+TO_THE_FIT = (
+    10,
+    20,
+    40,
+    60,
+    80,
+    100,
+    120,
+    150,
+    200,
+)  # urnlda's sweeps, until it fits as well as tomotopy
 
 
 def _split(folder, work):
@@ -38,7 +48,7 @@ def _theirs(events, split, topics, sweeps):
 def _ours(events, split, topics, sweeps, script=SCRIPT):
     output = Path(tempfile.mkdtemp(dir=events.parent))
     flags = [f"--events={events}", f"--output={output}", "--run-id=a", "--engine=local"]
-    flags += [f"--topics={topics}", f"--sweeps={sweeps}", "--set=recommend.count=0"]
+    flags += [f"--topics={topics}", f"--sweeps={sweeps}", "--set=recommend.count=0", EVERY_ITEM]
     return seconds(script, "train", *flags), split.perplexity_of_run(output / "a")
 
 
@@ -68,10 +78,28 @@ def fit(asked, work):
     return markdown(["", "sweeps", "seconds", "ratio", "perplexity"], rows)
 
 
+def cold(asked, work):
+    """No `--sweeps`, and all default tables. The figures of `--rival` are printed."""
+    rows = []
+    for name, topics in (("gowalla", 100), ("reviews", 100), ("reviews", "auto")):
+        events, split = _split(asked.data / name, work)
+        for script in [*([asked.rival / SCRIPT.name] if asked.rival else []), SCRIPT]:
+            output = Path(tempfile.mkdtemp(dir=work))
+            flags = [f"--events={events}", f"--output={output}", "--run-id=a", "--engine=local"]
+            taken = seconds(script, "train", *flags, f"--topics={topics}", EVERY_ITEM)
+            manifest = json.loads((output / "a/manifest.json").read_text())
+            found = [manifest["metrics"][each] for each in ("topics", "sweeps")]
+            row = [f"{name}, `--topics {topics}`", *found, f"{taken:.0f}"]
+            row.append(round(split.perplexity_of_run(output / "a")))
+            print(script, row, manifest["stages"], flush=True)
+        rows.append(row)
+    return markdown(["log", "topics", "sweeps", "seconds", "perplexity"], rows)
+
+
 def spark(asked, work):
     retail = asked.data / "retail"
     columns = ["--user-col=CustomerID", "--item-col=StockCode", "--weight-col=Quantity"]
-    shop = [f"--events={retail}/raw.csv.gz", *columns, "--title-col=Description", "--topics=auto"]
+    shop = [f"--events={retail}/raw.csv.gz", *columns, "--title-col=Description"]
     seconds(SCRIPT, "demo", "--sweeps=2")  # Archives the JVM's classes.
     demo = seconds(SCRIPT, "demo", f"--output={work}/demo")
     own = seconds(SCRIPT, "train", *shop, f"--edges={retail}/edges.parquet", f"--output={work}/a")
@@ -109,14 +137,12 @@ def night(asked, work):
 
 
 def main():
-    cases = {case.__name__: case for case in (local, fit, spark, night)}
+    cases = {case.__name__: case for case in (local, fit, cold, spark, night)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds a folder for each data set")
     parser.add_argument("--only", choices=cases)
     parser.add_argument("--logs", type=Path, help="keeps the planted log, for the next run")
-    parser.add_argument(
-        "--rival", type=Path, help="another checkout, to time in `local` and `night`"
-    )
+    parser.add_argument("--rival", type=Path, help="another checkout, to time beside this one")
     asked = parser.parse_args()
     seconds(SCRIPT, "demo", "--engine=local")  # Compiles.
     for name in [asked.only] if asked.only else cases:

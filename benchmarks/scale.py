@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from common import fill_in, machine, markdown
+from common import EVERY_ITEM, fill_in, machine, markdown
 from measure import URNLDA, measured
 from planted import Catalogue
 from servers import standalone
@@ -34,7 +34,7 @@ def planted(folder, items, topics, tokens, **options):
 def train(label, log, work, topics, sweeps, *flags, python=sys.executable, **options):
     """A row under HEADER, and the whole measurement."""
     files = [f"--events={log}/events", f"--output={work}/out", "--run-id=a"]
-    sizes = [f"--topics={topics}", f"--sweeps={sweeps}"]
+    sizes = [f"--topics={topics}", f"--sweeps={sweeps}", EVERY_ITEM]
     run = measured([python, *URNLDA[1:], "train", *files, *sizes, *flags], **options)
     manifest = json.loads((work / "out/a/manifest.json").read_text())
     timings = manifest["timings"]
