@@ -77,7 +77,11 @@ class LDA(Estimator[LDAModel], LDAParams, DefaultParamsReadable["LDA"], DefaultP
             sweeps=cold_sweeps(training, corpus.sizes.total_tokens)
         )
         initial = cold_start(
-            engine.driver, corpus, sampler_of_users(corpus, graph), sweeps, training
+            engine.driver,
+            corpus,
+            sampler_of_users(corpus, graph, training.sample_tokens),
+            sweeps,
+            training,
         )
         items, topics, *_ = sweep_resumably(engine, corpus, graph, initial, settings, resuming)
         terms = inputs.corpus.catalogue.ids().to_numpy().astype(np.int64)

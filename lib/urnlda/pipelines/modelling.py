@@ -57,7 +57,7 @@ def make_model(
     require_known(inputs.candidates, inputs.catalogue)
     if inputs.rules:
         require_matches(inputs.rules.file, earlier.with_ids)
-    samples = sampler_of_users(corpus, inputs.graph)
+    samples = sampler_of_users(corpus, inputs.graph, settings.training.sample_tokens)
     with stage("try_graph"):
         last = earlier.start.summary.graph_trial if earlier.start else None
         trial = try_graph(inputs.graph, corpus.sizes.total_tokens, samples, last, settings)

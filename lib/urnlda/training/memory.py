@@ -76,7 +76,7 @@ def while_writing(plan: Plan, settings: Settings, topics: int, sizes: Sizes) -> 
     """Estimate the memory that writing the tables needs."""
     tokens, items, recommend = sizes.total_tokens, sizes.total_items, settings.recommend
     neighbours = recommend.cooccurrence_count(items, tokens, is_learnt=recommend.is_learnt)
-    sample = min(tokens, settings.training.sample_tokens) * recommend.is_learnt
+    sample = min(tokens, settings.training.sample_tokens)
     block, cells = tokens / plan.user_blocks, _occupied(sizes, topics, 0.75)
     model = 8 * (cells + min(tokens, recommend.max_tokens, items * neighbours))
     counting = 40 * min(tokens, recommend.max_tokens) if recommend.neighbours else 0

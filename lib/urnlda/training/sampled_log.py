@@ -48,9 +48,15 @@ Samples = Callable[[int], SampledLog]
 """Gives the sample of users that has about so many tokens."""
 
 
-def sampler_of_users(corpus: Corpus, graph: Graph | None) -> Samples:
-    """Return a function that draws each sample when it is first asked for."""
-    drawn = functools.cache(
-        lambda most: SampledLog.of(corpus, graph, most, "training.sample_tokens")
-    )
+def sampler_of_users(corpus: Corpus, graph: Graph | None, usual_tokens: int) -> Samples:
+    """Return a function that draws each sample when it is first asked for.
+
+    One of over `usual_tokens` has no links, since those of its items might not fit the driver.
+    """
+
+    @functools.cache
+    def drawn(most: int) -> SampledLog:
+        linked = graph if most <= usual_tokens else None
+        return SampledLog.of(corpus, linked, most, "training.sample_tokens")
+
     return lambda most: drawn(min(most, corpus.sizes.total_tokens))

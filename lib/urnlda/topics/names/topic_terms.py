@@ -29,11 +29,12 @@ class Standard(NamedTuple):
     """What makes a term true of a topic."""
 
     share: float  # of its typical items
+    seen: float  # of its likeliest items, which are those that a reader sees first
     evidence: float  # the log-likelihood ratio of that share, against the other topics'
 
 
-CATEGORY = Standard(0.6, 2.5)
-_WORD = Standard(0.25, 5)  # Words can share a name, and there are many more to pass by chance.
+CATEGORY = Standard(0.6, 0.5, 2.5)
+_WORD = Standard(0.25, 0.25, 5)  # Words can share a name, and many more may pass by chance.
 NEARLY = 0.75
 """A term that is this true may stay in a name, but not enter one."""
 
@@ -127,7 +128,7 @@ class TopicTerms:
             elsewhere = min(max(self._counts[term] - counts[term], 0), others)
             usual, least = (elsewhere + 0.1) / (others + 1), CATEGORY if term.is_category else _WORD
             evidence = size * (rel_entr(share, usual) + rel_entr(1 - share, 1 - usual))
-            ratios = share / least.share, seen[term] / size / _WORD.share, evidence / least.evidence
+            ratios = share / least.share, seen[term] / size / least.seen, evidence / least.evidence
             truth[term] = round(min(ratios), 6) if share > usual else 0
             rarity[term] = round(-math.log(usual), 6)
             if usual >= _COMMON and evidence < least.evidence and not term.is_category:
