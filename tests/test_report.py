@@ -419,13 +419,15 @@ def test_an_item_shows_every_one_of_its_topics(visit, output):
 
 
 def test_an_item_that_has_no_room_for_its_topics_counts_them(visit, output, monkeypatch):
-    monkeypatch.setattr(products, "_HOME_CELLS", 200)
+    monkeypatch.setattr(products, "_HOME_CELLS", 100)
     monkeypatch.setattr("urnlda.report.content._RANKED_CELLS", 1)
     folder = shutil.copytree(output / "plain", output / "small/plain")
     assert main(["report", f"--model={folder}", "--engine=local"]) == 0
-    own = table(folder, "item_topics").query("item_id == '150'").weight
-    listed = table(folder, "topic_items").query("item_id == '150' and rank <= 3")
-    page = visit("small/plain", anchor="#item=150")
+    homes = table(folder, "item_topics")
+    item = homes.item_id.value_counts().index[0]
+    own = homes.weight[homes.item_id == item]
+    listed = table(folder, "topic_items").query("item_id == @item and rank <= 3")
+    page = visit("small/plain", anchor=f"#item={item}")
     *rows, last = page.locator("#products li li").all_inner_texts()
     assert {*listed.topic_id} <= {int(re.findall(r"#(\d+)", row)[-1]) for row in rows}
     assert last.startswith(f"{len(own) - len(rows)} smaller topic")

@@ -23,6 +23,7 @@ def test_the_demo_runs_on_spark_with_none_of_its_noise(tmp_path):
         "Events",
         "Edges",
         "  ",
+        "On held-out pairs",
         "Choosing",
         "Plan",
         "Sweep",

@@ -17,7 +17,7 @@ from urnlda.training.warm import EarlierCounts, InitialState
 
 log = logging.getLogger(__name__)
 
-_TOKENS_PER_TOPIC, _MOST_TOKENS = 5000, 10_000_000  # of the sample, where the topics are many
+_TOPICS_PER_SAMPLE, _MOST_SAMPLES = 400, 5  # More topics take a sample so many times as large.
 _MOST_SWEEPS = 300
 
 
@@ -38,8 +38,8 @@ def cold_start(
 
     Unless the user gave the sweeps, the topics first form on that sample, where sweeps are cheap.
     """
-    wanted = min(_TOKENS_PER_TOPIC * sweeps.topics, _MOST_TOKENS)
-    sampled = samples(max(training.sample_tokens, wanted))
+    times = np.clip(sweeps.topics / _TOPICS_PER_SAMPLE, 1, _MOST_SAMPLES)
+    sampled = samples(int(training.sample_tokens * times))
     if training.sweeps or training.sampler != "urn":
         model = MemoryLog(sampled.split(0, sweeps.seed)[0], None).clusters(sweeps)
     else:

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 MOST_TOPICS = 1500
 _AUTO_BETA, _AUTO_ALPHA, _TOKENS_PER_ALPHA = 0.003, 0.1, 4
-_FIRST_SWEEPS, _LATER_SWEEPS, _NIGHTLY_SWEEPS = 60, (100, 60), 100
+_FIRST_SWEEPS, _LATER_SWEEPS, _NIGHTLY_SWEEPS = 60, (100, 100), 100
 _STEADY, _STEADY_TO_STAY = 0.6, 0.4
 _CROWDED = 0.7  # If this share of the first topics is kept, there may not have been enough.
 _COHERENT = 0.1  # NPMI. Below it, a topic must clearly predict better than its neighbours.
