@@ -18,13 +18,14 @@ from urnlda.training.warm import EarlierCounts, InitialState
 log = logging.getLogger(__name__)
 
 _TOPICS_PER_SAMPLE, _MOST_SAMPLES = 400, 5  # More topics take a sample so many times as large.
-_MOST_SWEEPS = 300
+_LEAST_SWEEPS, _MOST_SWEEPS = 80, 300  # With fewer, a large log's rarer items do not settle.
 
 
 def cold_sweeps(training: TrainingSettings, tokens: int) -> int:
     """Return the sweeps over the whole log. The samplers for comparison run the usual number."""
-    is_decided = training.sweeps or training.sampler != "urn"
-    return training.sweeps_when_cold if is_decided else sweeps_to_average(tokens, _MOST_SWEEPS)
+    if training.sweeps or training.sampler != "urn":
+        return training.sweeps_when_cold
+    return max(sweeps_to_average(tokens, _MOST_SWEEPS), _LEAST_SWEEPS)
 
 
 def cold_start(
