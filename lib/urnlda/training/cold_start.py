@@ -47,8 +47,9 @@ def cold_start(
         fitted, done = Trials(sampled, sweeps.seed, training.threads).formed_topics(sweeps)
         log.info(f"The topics stopped gaining after {done} sweeps of a sample.")
         model = fitted.as_model
+    is_part = sampled.share < 1 and training.sampler == "urn" and not sweeps.learn_beta
     counts = sampled_counts(driver, corpus, sampled, model)
-    return InitialState(sweeps, warm.Start(model.arrays), [counts])
+    return InitialState(sweeps, warm.Start(model.arrays, is_of_sample=is_part), [counts])
 
 
 def sampled_counts(

@@ -18,6 +18,8 @@ _MEASURE_EVERY = 10
 _SETTLED = 20  # sweeps before the priors are learnt from
 _PRUNE_EVERY = 20  # samples
 _LEAST_SAMPLES = 40  # A shorter run is pruned as if it had these, or it would keep all its noise.
+_FIRST_BETA, _MOST_BETA = 0.2, 1.0  # The first is in mean counts of an item in a topic.
+_FALL_SHARE, _FALL_SWEEPS = 0.7, 60
 
 
 class Sweeper(Protocol):
@@ -53,6 +55,8 @@ def run_sweeps(
         sweeper.start(Step(settings, bounds, 0, fit.alpha, fit.beta, fresh=start.fresh))
     while fit.sweeps < sweeps:
         step = _next_step(settings, bounds, fit, start)
+        if start.is_of_sample:
+            step = step._replace(beta=_falling_beta(step, tokens))
         statistics = sweeper.sweep(step)
         fit = fit._replace(sweeps=step.number, samples=fit.samples + step.is_averaged)
         if statistics:
@@ -100,6 +104,17 @@ def _next_step(
         samples=samples,
         is_halfway=is_averaged and samples == len(range(sweeps, sweeps // 2, -stride)) // 2,
     )
+
+
+def _falling_beta(step: Step, tokens: int) -> float:
+    """Return the beta of a sweep that follows a start from a sample, which is larger at first.
+
+    A sample has seen a rare item in few of its topics. A large beta lets it follow its users.
+    """
+    span = min(_FALL_SWEEPS, _FALL_SHARE * step.settings.sweeps)
+    first = min(_FIRST_BETA * tokens / (step.items * step.topics), _MOST_BETA)
+    falling = first / (1 + 2 * (step.number - 1) / span)
+    return max(falling, step.beta) if step.number <= span else step.beta
 
 
 def _learn_priors(fit: SweepState, statistics: Statistics, step: Step) -> SweepState:

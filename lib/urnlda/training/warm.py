@@ -39,6 +39,7 @@ class Start(NamedTuple):
     fresh: int = 0  # topics that start from their seeds alone. They come after all others.
     pinned: tuple[int, ...] = ()  # the last model's topics that are never closed
     background: int = -1  # as in `Step`
+    is_of_sample: bool = False  # whether `last` was fitted to only some of the users
 
     @property
     def carried(self) -> int:
