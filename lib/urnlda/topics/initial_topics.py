@@ -88,6 +88,12 @@ def initial_topics(
     state, seeded = _with_seeds(unseeded, curation, origin, earlier.replaced, corpus.catalogue)
     least = MIN_WARM_SWEEPS if origin or settings.model.topics == "auto" else 1
     sweeps = max(cold_sweeps(settings.training, corpus.sizes.total_tokens), least)
+    if (
+        settings.model.topics == "auto"
+        and corpus.sizes.total_tokens > settings.training.sample_tokens
+    ):
+        # Its small beta does not fall, so the items that the sample hardly had move slowly.
+        sweeps = max(sweeps, settings.training.sweeps_when_cold)
     blend, tokens = settings.training.least_warm_blend, corpus.catalogue.tokens
     if earlier.start:
         sweeps = count_warm_sweeps(settings, tokens, earlier.start)
