@@ -88,12 +88,6 @@ def initial_topics(
     state, seeded = _with_seeds(unseeded, curation, origin, earlier.replaced, corpus.catalogue)
     least = MIN_WARM_SWEEPS if origin or settings.model.topics == "auto" else 1
     sweeps = max(cold_sweeps(settings.training, corpus.sizes.total_tokens), least)
-    if (
-        settings.model.topics == "auto"
-        and corpus.sizes.total_tokens > settings.training.sample_tokens
-    ):
-        # Its small beta does not fall, so the items that the sample hardly had move slowly.
-        sweeps = max(sweeps, settings.training.sweeps_when_cold)
     blend, tokens = settings.training.least_warm_blend, corpus.catalogue.tokens
     if earlier.start:
         sweeps = count_warm_sweeps(settings, tokens, earlier.start)
@@ -161,7 +155,10 @@ def _chosen(
     chosen, sweeps = choose_topics(corpus, sampled, origin, pinned, settings)
     fitted, positions = chosen.fitted, np.arange(sweeps.topics)
     start = warm.Start(
-        fitted.topics.arrays, blended=chosen.carried * is_blended, background=chosen.background
+        fitted.topics.arrays,
+        blended=chosen.carried * is_blended,
+        background=chosen.background,
+        is_of_sample=sampled.share < 1 and not origin,
     )
     new = sampled_counts(driver, corpus, sampled, fitted.as_model)
     new = new._replace(into=np.where(positions < chosen.carried, -1, positions))

@@ -13,39 +13,53 @@ import numpy as np
 from scipy import sparse
 
 from urnlda.kernels.arrays import Float32Array, Float64Array, Int64Array
+from urnlda.kernels.phi import Mapper
 
-_MOST_DIMENSIONS, _POWER_ITERATIONS = 128, 3
+_MOST_DIMENSIONS, _POWER_ITERATIONS = 128, 4
+_PIECES = 4  # of the dimensions, each of which one thread multiplies
 _MOST_ITEMS = 100_000  # the commonest, which alone have a say
 _ITEM_PRIOR = 10  # users, so that a very rare item does not count the most
 _LENGTH = 2048  # of a user's vector. The product of two is a whole number that float32 holds.
-_SEEDING_ROUNDS, _SEEDING_USERS, _ROUNDS = 64, 20_000, 8
+_SEEDING_ROUNDS, _SEEDING_USERS, _ROUNDS = 64, 20_000, 7
 _CELLS_AT_ONCE = 4_000_000
 
 
-def cluster_users(has: sparse.csr_array, count: int, seed: int) -> Int64Array:
+def cluster_users(has: sparse.csr_array, count: int, seed: int, mapper: Mapper = map) -> Int64Array:
     """Return each user's cluster, below `count`. `has` is (users, items), commonest item first."""
     random = np.random.default_rng(seed)
-    points = _whole_units(_embedding(has[:, :_MOST_ITEMS], count, random))
-    centres = _spread_centres(points, count, random)
+    points = _whole_units(_embedding(has[:, :_MOST_ITEMS], count, random, mapper))
+    clusters = _nearest(points, _spread_centres(points, count, random))[0]
     for _ in range(_ROUNDS):
-        clusters = _nearest(points, centres)[0]
         members = sparse.csr_array(
             (np.ones(len(points)), (clusters, np.arange(len(points)))), (count, len(points))
         )
-        centres = _whole_units(members @ points)
+        clusters = _nearest(points, _whole_units(members @ points))[0]
     return clusters
 
 
-def _embedding(has: sparse.csr_array, count: int, random: np.random.Generator) -> Float32Array:
-    """Place the users by subspace iteration, less the first vector, which is only popularity."""
+def _embedding(
+    has: sparse.csr_array, count: int, random: np.random.Generator, mapper: Mapper
+) -> Float32Array:
+    """Place the users by subspace iteration, less the first vector, which is only popularity.
+
+    Where users have few items, the interests' eigenvalues are little above those of noise. Taking
+    half of the least one off them all lets far fewer iterations tell the two apart.
+    """
     has = has.astype(bool).astype(np.float32)
     users = np.bincount(has.indices, minlength=has.shape[1])
     by_user = 1 / np.diff(has.indptr).clip(1).astype(np.float32)[:, None]
     by_item = 1 / np.sqrt(users + _ITEM_PRIOR).astype(np.float32)[:, None]
+
+    def through_users(some: Float32Array) -> Float32Array:
+        stepped: Float32Array = by_item * (has.T @ (by_user * (has @ (by_item * some))))
+        return stepped
+
     basis = random.random((len(users), min(count, _MOST_DIMENSIONS) + 1), np.float32) - 0.5
     basis[:, 0] = np.sqrt(users)
     for _ in range(_POWER_ITERATIONS):
-        basis = _orthonormal(by_item * (has.T @ (by_user * (has @ (by_item * basis)))))
+        stepped = np.hstack(list(mapper(through_users, np.array_split(basis, _PIECES, axis=1))))
+        values = (stepped * basis).sum(axis=0) / np.square(basis).sum(axis=0).clip(1e-30)
+        basis = _orthonormal(stepped - values.min() / 2 * basis)
     placed: Float32Array = has @ (by_item * basis[:, 1:])
     return placed
 

@@ -18,12 +18,17 @@ from urnlda.training.warm import EarlierCounts, InitialState
 log = logging.getLogger(__name__)
 
 _TOPICS_PER_SAMPLE, _MOST_SAMPLES = 400, 5  # More topics take a sample so many times as large.
-_LEAST_SWEEPS, _MOST_SWEEPS = 80, 300  # With fewer, a large log's rarer items do not settle.
+_LEAST_SWEEPS, _MOST_SWEEPS = 60, 300  # With fewer, a large log's rarer items do not settle.
+
+
+def _decides_sweeps(training: TrainingSettings) -> bool:
+    """Tell whether the job chooses its sweeps. The samplers for comparison run the usual number."""
+    return not training.sweeps and training.sampler == "urn"
 
 
 def cold_sweeps(training: TrainingSettings, tokens: int) -> int:
-    """Return the sweeps over the whole log. The samplers for comparison run the usual number."""
-    if training.sweeps or training.sampler != "urn":
+    """Return the sweeps over the whole log."""
+    if not _decides_sweeps(training):
         return training.sweeps_when_cold
     return max(sweeps_to_average(tokens, _MOST_SWEEPS), _LEAST_SWEEPS)
 
@@ -41,15 +46,14 @@ def cold_start(
     """
     times = np.clip(sweeps.topics / _TOPICS_PER_SAMPLE, 1, _MOST_SAMPLES)
     sampled = samples(int(training.sample_tokens * times))
-    if training.sweeps or training.sampler != "urn":
-        model = MemoryLog(sampled.split(0, sweeps.seed)[0], None).clusters(sweeps)
-    else:
+    if _decides_sweeps(training):
         fitted, done = Trials(sampled, sweeps.seed, training.threads).formed_topics(sweeps)
         log.info(f"The topics stopped gaining after {done} sweeps of a sample.")
         model = fitted.as_model
-    is_part = sampled.share < 1 and training.sampler == "urn" and not sweeps.learn_beta
+    else:
+        model = MemoryLog(sampled.split(0, sweeps.seed)[0], None).clusters(sweeps)
     counts = sampled_counts(driver, corpus, sampled, model)
-    return InitialState(sweeps, warm.Start(model.arrays, is_of_sample=is_part), [counts])
+    return InitialState(sweeps, warm.Start(model.arrays, is_of_sample=sampled.share < 1), [counts])
 
 
 def sampled_counts(

@@ -10,7 +10,7 @@ from scipy import sparse
 from urnlda.corpus.numbered import user_block
 from urnlda.corpus.tokens import Sizes
 from urnlda.dataflow.progress import Watcher
-from urnlda.dataflow.threads import Threads
+from urnlda.dataflow.threads import Threads, driver_threads
 from urnlda.graph.matching import Edges
 from urnlda.kernels.arrays import Int64Array
 from urnlda.kernels.fold_in import ItemRows, TopicArrays
@@ -98,7 +98,8 @@ class MemoryLog:
         user, item = np.unique(users, return_inverse=True)[1], self._numbers[items]
         user, item, counts = (each[counts > 0] for each in (user, item, counts))
         has = sparse.csr_array((counts, (user, item)), (user.max() + 1, len(self._items)))
-        topic = cluster_users(has, count, settings.seed)[user]
+        with Threads(driver_threads(TrainingSettings(threads=self._threads))) as threads:
+            topic = cluster_users(has, count, settings.seed, threads.map)[user]
         summed = sparse.csr_array((counts, (item, topic)), (len(self._items), count), np.float32)
         starts, topics = summed.indptr.astype(np.int64), summed.indices.astype(np.int32)
         scale = 1 / np.bincount(topic, counts, count).clip(1)

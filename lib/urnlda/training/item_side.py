@@ -10,7 +10,7 @@ from urnlda.kernels import cells
 from urnlda.kernels.arrays import Float64Array, Int64Array
 from urnlda.kernels.cells import FIXED_POINT, SUM_UNIT, Cells
 from urnlda.kernels.urn import Balls, ball_totals, draw_from_neighbours
-from urnlda.training import item_side, warm
+from urnlda.training import warm
 from urnlda.training.packed import Counts, PackedCounts, pack_counts
 from urnlda.training.samplers import Evidence, sampler_of
 from urnlda.training.step import ItemStatistics, Phase, Purpose, Step
@@ -29,7 +29,7 @@ class Sums(NamedTuple):
     totals: Int64Array  # (topics,) pruned cells included
     tokens: Int64Array  # (topics,) own counts alone, and not in SUM_UNIT
     early: Counts  # `counts` as they were halfway, until the end
-    products: Int64Array  # as `steadiness.products`, at the end
+    products: Int64Array  # as `half_products`, at the end
 
     def arrays(self) -> list[np.ndarray]:
         packed = (*pack_counts(self.counts.cells), *pack_counts(self.early.cells))
@@ -102,15 +102,11 @@ def _average(sums: Sums, evidence: Evidence, last: Cells, step: Step) -> Sums:
     sample = cells.add(Cells(counts.keys, kept), Cells(borrowed.keys, borrowed.values * SUM_UNIT))
     summed = cells.add(sums.counts.cells, sample)
     totals = sums.totals + cells.topic_totals(sample, step.topics)
-    early, products, is_last = (
-        sums.early,
-        sums.products,
-        step.number == step.settings.sweeps,
-    )
+    early, products, is_last = sums.early, sums.products, step.number == step.settings.sweeps
     if step.is_halfway:
-        early = Counts(item_side.first_half(summed, step)).packed()
+        early = Counts(first_half(summed, step)).packed()
     if is_last:
-        early, products = Counts(), item_side.products(summed, early.cells, last, step)
+        early, products = Counts(), half_products(summed, early.cells, last, step)
     if is_last and step.blended:
         totals -= cells.topic_totals(summed, step.topics)
         summed = warm.blend(summed, last, first, len(own), step)
@@ -143,7 +139,7 @@ def first_half(summed: Cells, step: Step) -> Cells:
     return Cells(summed.keys[is_kept], summed.values[is_kept])
 
 
-def products(summed: Cells, early: Cells, last: Cells, step: Step) -> Int64Array:
+def half_products(summed: Cells, early: Cells, last: Cells, step: Step) -> Int64Array:
     """Return the halves' product and each one's square, as (3, topics), to add up over blocks.
 
     A warm run is too short for noise to wander, so there the last model is the first half.
@@ -169,7 +165,7 @@ def _within(table: Cells, others: Cells) -> Cells:
 
 
 def cosines(summed: Int64Array) -> Float64Array:
-    """Return each topic's cosine between the halves, from `products`.
+    """Return each topic's cosine between the halves, from `half_products`.
 
     It is 0 for a topic that was empty in either half.
     """

@@ -55,7 +55,7 @@ def run_sweeps(
         sweeper.start(Step(settings, bounds, 0, fit.alpha, fit.beta, fresh=start.fresh))
     while fit.sweeps < sweeps:
         step = _next_step(settings, bounds, fit, start)
-        if start.is_of_sample:
+        if start.is_of_sample and settings.sampler == "urn" and not settings.learn_beta:
             step = step._replace(beta=_falling_beta(step, tokens))
         statistics = sweeper.sweep(step)
         fit = fit._replace(sweeps=step.number, samples=fit.samples + step.is_averaged)

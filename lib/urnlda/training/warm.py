@@ -18,7 +18,6 @@ from urnlda.kernels.fold_in import ItemRows, TopicArrays
 from urnlda.kernels.phi import CLOSED
 from urnlda.kernels.urn import WHOLE, Balls
 from urnlda.model.item_blocks import ModelRows
-from urnlda.training import warm
 from urnlda.training.step import Phase, Statistics, Step, SweepState
 from urnlda.training.sweep_settings import SweepSettings
 
@@ -165,6 +164,6 @@ class EarlierCounts(NamedTuple):
 
 class InitialState(NamedTuple):
     settings: SweepSettings
-    start: warm.Start = warm.Start()
+    start: Start = Start()
     counts: Sequence[EarlierCounts] = ()  # They add up to the model `start.last`.
     seeds: Cells = cells.no_cells()  # balls that stand in the urn in every sweep
