@@ -44,7 +44,7 @@ def read_log(table, settings=None, **events):
         users = np.repeat(pairs.user_keys.to_pylist(), np.diff(pairs.starts)).tolist()
         keys = zip(users, pairs.item_keys.take(pairs.items).to_pylist(), strict=True)
         tokens |= {key: n / AMOUNT_UNIT for key, n in zip(keys, pairs.amounts, strict=True) if n}
-    found = read.totals.titles.commonest()
+    found = read.totals.titles and read.totals.titles.commonest()
     titles = found and dict(zip(found.keys.to_pylist(), found.texts.to_pylist(), strict=True))
     account = events_account(read, sum(map(pair_counts, blocks), Counter()))
     return Log(sorted(rows), sorted(micros), titles or {}, tokens, account)

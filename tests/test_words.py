@@ -47,7 +47,7 @@ def test_words_lie_in_order_within_their_text(text, keep_compounds):
 
 def counted(column):
     ids = read_ids(pa.array([f"item{at}" for at in range(len(column))]), "item_id", "items")
-    return TitleCounts.of(ids, column, np.ones(len(column), bool))
+    return TitleCounts.of_rows(ids, column, np.ones(len(column), bool))
 
 
 def test_titles_are_read_without_entities_or_control_characters():

@@ -250,9 +250,7 @@ def require_known_items(
 
 
 def targets_account(listed: TargetList, wanted: AudienceItems) -> TargetsAccount:
-    """Count the targets' rows and items, and log the rows that were dropped."""
-    if dropped := listed.tally.dropped:
-        log.info("  Rows dropped from the targets: %s.", describe(dropped))
+    """Count the targets' rows and items."""
     return {
         **rows_account(listed.tally),
         "items": len(wanted.item_keys),

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from urnlda.dataflow.blocks import Blocks
-from urnlda.inputs.events import EventRows, Events, EventTotals
+from urnlda.inputs.events import EventRows, Events
 from urnlda.inputs.faults import Ids
 from urnlda.kernels.arrays import (
     BoolArray,
@@ -58,14 +58,15 @@ class _EventPiece(NamedTuple):
     events: EventColumns
 
 
-def sum_pairs(events: Events, settings: EventSettings, decay: Decay, count: int) -> Blocks[Pairs]:
+def sum_pairs(events: Events, decay: Decay, count: int) -> Blocks[Pairs]:
     """Partition the rows into `count` blocks by user, and sum them for each user and item."""
     kinds = [events.totals.tally.id_type(name) for name in ("user_id", "item_id")]
-
-    def partition(chunk: tuple[EventRows, EventTotals]) -> Iterator[tuple[int, _EventPiece]]:
-        return _partitioned(chunk[0], kinds, count)
-
-    return events.chunks.exchange(partition, count, lambda _, got: _summed(got, settings, decay))
+    settings = events.as_read
+    return events.chunks.exchange(
+        lambda chunk: _partitioned(chunk[0], kinds, count),
+        count,
+        lambda _, got: _summed(got, settings, decay),
+    )
 
 
 def _partitioned(
@@ -81,13 +82,9 @@ def _partitioned(
     starts, order = grouped(owner[rows.users.codes], count)
     for block in np.flatnonzero(np.diff(starts)).tolist():
         own = order[starts[block] : starts[block + 1]]
-        item = rows.items.codes[own]
-        piece = _EventPiece(
-            users.take(rows.users.codes[own]),
-            items.take(pa.array(item, mask=item < 0)),
-            rows.columns.take(own),
-        )
-        yield block, piece
+        user, item = rows.users.codes[own], rows.items.codes[own]
+        item = pa.array(item, mask=item < 0)
+        yield block, _EventPiece(users.take(user), items.take(item), rows.columns.take(own))
 
 
 def _by_hash(pieces: tuple[pa.Array, ...]) -> tuple[pa.Array, UInt64Array, Int32Array]:

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +19,7 @@ from urnlda.model.catalogue import Catalogue
 from urnlda.settings import EventSettings
 from urnlda.values.ids import TEXT, exact_places, hashes, is_listed
 from urnlda.values.pair_sums import AMOUNT_BITS, AMOUNT_UNIT
+from urnlda.values.totals import Groups, added
 
 
 class Sizes(NamedTuple):
@@ -50,9 +50,7 @@ class Corpus(NamedTuple):
     withheld: Int64Array  # (items with tokens,) the tokens that are kept from training for the gate
     sizes: Sizes
     counts: Counter[str]  # as `pair_counts` gives them
-    personal: (
-        pa.Array
-    )  # the rare items that may be one user's own words, which no graph brings back
+    personal: pa.Array  # rare items that may be one user's own words, which no graph brings back
 
 
 def whole_tokens(pairs: Pairs, amounts: Int64Array, cap: int) -> Int64Array:
@@ -109,25 +107,12 @@ def pair_counts(pairs: Pairs) -> Counter[str]:
     )
 
 
-@dataclass
-class _ItemTotals:
-    table: pa.Table  # key, and sums
-    counts: Counter[str]
-
-    @classmethod
-    def of(cls, pairs: Pairs, counts: Counter[str], **values: np.ndarray) -> "_ItemTotals":
-        sums = {
-            name: np.bincount(pairs.items, each, len(pairs.item_keys)).astype(np.int64)
-            for name, each in values.items()
-        }
-        return cls(pa.table({"key": pairs.item_keys, **sums}), counts)
-
-    def __add__(self, other: "_ItemTotals") -> "_ItemTotals":
-        names = self.table.column_names
-        both = pa.concat_tables([self.table, other.table]).group_by("key", use_threads=False)
-        summed = both.aggregate([(name, "sum") for name in names[1:]]).rename_columns(names)
-        # Its chunks share their buffers, which a pickle would repeat for each.
-        return _ItemTotals(summed.combine_chunks(), self.counts + other.counts)
+def _item_sums(pairs: Pairs, **values: np.ndarray) -> Groups:
+    sums = {
+        name: np.bincount(pairs.items, each, len(pairs.item_keys)).astype(np.int64)
+        for name, each in values.items()
+    }
+    return Groups(pa.table({"key": pairs.item_keys, **sums}), dict.fromkeys(sums, "sum"))
 
 
 def _rare_items(
@@ -138,11 +123,11 @@ def _rare_items(
     An item that only one user has may be that user's own words, such as a search for an address.
     """
 
-    def reach(pairs: Pairs) -> _ItemTotals:
+    def reach(pairs: Pairs) -> Groups:
         is_liked = pairs.amounts > 0
-        return _ItemTotals.of(pairs, Counter(), users=is_liked, rows=pairs.rows * is_liked)
+        return _item_sums(pairs, users=is_liked, rows=pairs.rows * is_liked)
 
-    table = blocks.map(reach).reduce(_ItemTotals.__add__).table
+    table = blocks.map(reach).reduce(Groups.__add__).table
     few = table.filter(table["users"].to_numpy() < (least or 2))
     is_personal = (few["users"].to_numpy() < 2) & ~is_listed(plain(few["key"]), listed, id_type)
     rare = few if least else few.filter(is_personal)
@@ -151,14 +136,15 @@ def _rare_items(
     return plain(rare["key"]), personal, Counter(rare_rows=rows, rare_pairs=pairs)
 
 
-def _token_totals(pairs: Pairs, cap: int, rare: pa.Array | None) -> _ItemTotals:
+def _token_totals(pairs: Pairs, cap: int, rare: pa.Array | None) -> dict[str, Any]:
     assert pairs.tokens is not None
     amounts = _without_rare(pairs, rare)
     counts = pair_counts(pairs) + Counter(
         users=int(np.count_nonzero(group_sums(pairs.tokens, pairs.starts))),
         capped_users=int((group_sums(amounts, pairs.starts) > cap * AMOUNT_UNIT).sum()),
     )
-    return _ItemTotals.of(pairs, counts, tokens=pairs.tokens, drawn=pairs.tokens * pairs.is_drawn)
+    items = _item_sums(pairs, tokens=pairs.tokens, drawn=pairs.tokens * pairs.is_drawn)
+    return {"items": items, "counts": counts}
 
 
 def build_corpus(
@@ -180,26 +166,22 @@ def build_corpus(
         rare_keys, personal, counts = _rare_items(blocks, least, public, id_type)
     rare = blocks.runner.share(rare_keys or None)
     tokened = blocks.map(lambda pairs: with_tokens(pairs, cap, withhold, rare.value)).cached()
-    totals = tokened.map(lambda pairs: _token_totals(pairs, cap, rare.value)).reduce(
-        _ItemTotals.__add__
-    )
+    totals = tokened.map(lambda pairs: _token_totals(pairs, cap, rare.value)).reduce(added)
     blocks.release()
-    if len(totals.table) > MAX_ITEMS:
+    if len(table := totals["items"].table) > MAX_ITEMS:
         raise InputError(
-            f"The events have {len(totals.table):,} items, and the limit is {MAX_ITEMS:,}. "
+            f"The events have {len(table):,} items, and the limit is {MAX_ITEMS:,}. "
             "Raise events.min_users_per_item."
         )
-    tokens, drawn = (totals.table[name].to_numpy() for name in ("tokens", "drawn"))
+    tokens, drawn = (table[name].to_numpy() for name in ("tokens", "drawn"))
     # An item keeps its drawn pairs if it has no others, or the model would not know it.
     withheld = np.where(drawn < tokens, drawn, 0)
-    items = pa.table(
-        {"key": totals.table["key"], "tokens": tokens - withheld, "withheld": withheld}
-    )
+    items = pa.table({"key": table["key"], "tokens": tokens - withheld, "withheld": withheld})
     # Frequent items come first, where the z step keeps them in cache.
     items = items.filter(tokens > 0).sort_by([("tokens", "descending"), ("key", "ascending")])
     catalogue = Catalogue(items["key"].combine_chunks(), id_type, items["tokens"].to_numpy().copy())
     sizes, withheld = Sizes.of(catalogue.tokens), items["withheld"].to_numpy()
-    return Corpus(tokened, catalogue, withheld, sizes, counts + totals.counts, personal)
+    return Corpus(tokened, catalogue, withheld, sizes, counts + totals["counts"], personal)
 
 
 def count_known(pairs: Blocks[Pairs], catalogue: Catalogue) -> Counter[str]:

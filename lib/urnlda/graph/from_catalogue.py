@@ -11,7 +11,7 @@ from urnlda.graph.building import from_items
 from urnlda.graph.matching import Graph, read_graph
 from urnlda.inputs.edges import open_edges
 from urnlda.inputs.faults import KEPT
-from urnlda.inputs.items import ItemTitles, describing_columns
+from urnlda.inputs.items import ItemTitles
 from urnlda.inputs.sources import Table
 from urnlda.model.catalogue import Catalogue
 from urnlda.settings import Settings
@@ -34,7 +34,7 @@ def catalogue_graph(
 
     The columns that the previous run took, `before`, are kept to while the catalogue has any.
     """
-    title, categories, texts = describing_columns(engine, table, settings)
+    title, categories, texts = listed.described
     kept = [each for each in before if each in (title, *categories, *texts)]
     if not (names := kept or [*categories, *texts] or ([title] if title else [])):
         return None

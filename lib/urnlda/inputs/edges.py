@@ -17,13 +17,7 @@ from urnlda.kernels.arrays import Float64Array, Int32Array
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.item_levels import ItemLevels
 from urnlda.settings import Settings
-from urnlda.values.ids import (
-    TEXT,
-    exact_places,
-    id_texts,
-    respelt,
-    typed_ids,
-)
+from urnlda.values.ids import TEXT, exact_places, id_texts, respelt, typed_ids
 
 
 class EdgeRows(NamedTuple):
@@ -66,10 +60,8 @@ def check_edges(
     unknown = np.flatnonzero(numbers < 0)
     new_keys = _as_new_ids(src_ids.keys.take(unknown), catalogue.id_type)
     is_foreign = np.zeros(len(numbers), bool)
-    is_foreign[unknown], numbers[unknown] = (
-        as_mask(new_keys.is_null()),
-        -1 - np.arange(len(unknown)),
-    )
+    is_foreign[unknown] = as_mask(new_keys.is_null())
+    numbers[unknown] = -1 - np.arange(len(unknown))
     src, dst = src_ids.per_row(numbers, -1), dst_ids.per_row(catalogue.numbers(dst_ids.keys), -1)
     is_same = src_ids.per_row(exact_places(src_ids.keys, dst_ids.keys), -1) == dst_ids.codes
     reasons += [
@@ -82,15 +74,11 @@ def check_edges(
     verdicts = judge_rows(rows, ids, reasons, origin, settings.csv)
     kept, tally = verdicts.is_one_of(KEPT), verdicts.tally
     tally.counts += Counter(matched=(src >= 0).sum(), cold=int((kept & (src < 0)).sum()))
-    if len(
-        sound := np.flatnonzero(verdicts.is_one_of("neighbour_has_no_events", "id_of_another_type"))
-    ):
+    sound = np.flatnonzero(verdicts.is_one_of("neighbour_has_no_events", "id_of_another_type"))
+    if len(sound):
         tally.examples["unmatched"] = [src_ids.keys[src_ids.codes[sound[0]]].as_py()]
     tally.add_to_digest(src_ids.hashes()[kept], dst_ids.hashes()[kept], weight[kept])
-    src = src[kept]
-    used = np.unique(-1 - src[src < 0])
-    src[src < 0] = -1 - np.searchsorted(used, -1 - src[src < 0])
-    edges = EdgeRows(
-        src.astype(np.int32), dst[kept].astype(np.int32), weight[kept], new_keys.take(used)
-    )
-    return edges, tally
+    src, dst = src[kept].astype(np.int32), dst[kept].astype(np.int32)
+    used, place = np.unique(-1 - src[src < 0], return_inverse=True)
+    src[src < 0] = -1 - place
+    return EdgeRows(src, dst, weight[kept], new_keys.take(used)), tally

@@ -1,9 +1,8 @@
 """The activity log: each chunk's rows checked, and those that say something of a user kept."""
 
-import functools
 import logging
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -34,8 +33,9 @@ from urnlda.inputs.faults import (
 from urnlda.inputs.items import read_item_keys, read_user_keys
 from urnlda.inputs.levels import at_level
 from urnlda.inputs.listing import Pruner
+from urnlda.inputs.misreads import ItemRanges
 from urnlda.inputs.orders import FILLED, IN_CONFLICT, with_orders_filled
-from urnlda.inputs.ratings import RatingTotals, middle_of_scale, read_ratings
+from urnlda.inputs.ratings import count_ratings, middle_of_scale, read_ratings, require_users_own
 from urnlda.inputs.sources import Source, Table, open_source
 from urnlda.inputs.timeline import Timeline
 from urnlda.inputs.titles import TitleCounts
@@ -47,13 +47,14 @@ from urnlda.values.days import local_day
 from urnlda.values.ids import NO_ID, TEXT, IdSample, is_listed
 from urnlda.values.pair_sums import EventColumns
 from urnlda.values.times import NO_TIME, is_blank, read_times, to_micros
+from urnlda.values.totals import Totals, added
 
 log = logging.getLogger(__name__)
 
 # Rows dropped for these reasons still show that their user has met the item, or at least exists.
 _ITEM_IS_KNOWN = ("return_ignored", "unreadable_weight", "unreadable_rating")
 _USER_IS_KNOWN = ("excluded_item", "no_item", "other_event_type", "placeholder_id")
-_TYPE_COLUMNS = ("event", "event_type", "event_name", "action", "action_type", "transaction_type")
+_TYPE_COLUMNS = ["event", "event_type", "event_name", "action", "action_type", "transaction_type"]
 _MOST_OTHER_TYPES = 1000  # of a chunk, that are kept for messages
 
 _MOST_HELD_DAYS, _SPAN_PER_HELD_DAY = 28, 5
@@ -69,27 +70,19 @@ class EventRows(NamedTuple):
 
 
 @dataclass
-class EventTotals:
+class EventTotals(Totals):
+    """What some rows show. Each of the last fields is filled only if the log has its column."""
+
     tally: Tally
     timeline: Timeline
-    titles: TitleCounts
     item_sample: IdSample
-    signs: misreads.Signs
     matches: dict[str, ListMatches]  # by the flag of each list of exclusions
     of_excluded_users: pa.Array  # the distinct items
-    ratings: RatingTotals
-
-    def __add__(self, other: "EventTotals") -> "EventTotals":
-        return EventTotals(
-            self.tally + other.tally,
-            self.timeline + other.timeline,
-            self.titles + other.titles,
-            self.item_sample + other.item_sample,
-            self.signs + other.signs,
-            {flag: each + other.matches[flag] for flag, each in self.matches.items()},
-            pa.concat_arrays([self.of_excluded_users, other.of_excluded_users]).unique(),
-            self.ratings + other.ratings,
-        )
+    untyped: Counter[str]  # the rows of each type of event, where `events.types` is not set
+    titles: TitleCounts | None = None
+    weighed: ItemRanges | None = None  # of whether a row has a weight
+    rated: ItemRanges | None = None
+    ratings: Counter[float] = field(default_factory=Counter)  # as `count_ratings` gives them
 
 
 class EventLog(NamedTuple):
@@ -102,6 +95,11 @@ class EventLog(NamedTuple):
     skipped_folders: int
     levels: ItemLevels | None = None
 
+    @property
+    def exclusions(self) -> dict[str, pa.Array | None]:
+        """The lists of users and of items to leave out, by their flags."""
+        return {"exclude-users": self.excluded_users, "exclude-items": self.excluded}
+
 
 class Events(NamedTuple):
     """A log that has been read and checked, with its totals."""
@@ -111,9 +109,7 @@ class Events(NamedTuple):
     totals: EventTotals
     skipped_folders: int
     skipped: SkippedRows
-    as_read: (
-        EventSettings  # with the order of dates and the scale of ratings that the log has shown
-    )
+    as_read: EventSettings  # with the order of dates and the scale of ratings that the log shows
     excluded_users: pa.Array | None
     liked_from: float | None  # None if the log has no column of ratings
 
@@ -134,9 +130,8 @@ def open_events(
     taken = {fold(name.partition(".")[0]) for each in wanted.values() for name in each.names}
     wanted["rating"] = optional(own.rating_col, [*{"rating"} - taken], "--rating-col")
     if own.types:
-        wanted["type"] = WantedColumn(
-            [own.event_col] if own.event_col else _TYPE_COLUMNS, "--event-col"
-        )
+        names = [own.event_col] if own.event_col else _TYPE_COLUMNS
+        wanted["type"] = WantedColumn(names, "--event-col")
     elif own.event_col is None:  # It is read only to see whether events.types are needed.
         names = [name for name in _TYPE_COLUMNS if fold(name) not in taken]
         wanted["untyped"] = WantedColumn(names, "--event-col", required=False)
@@ -149,9 +144,11 @@ def open_events(
             f"A window or decay needs times, and {source.origin.name} has no column 'timestamp'. "
             "Name one with --time-col."
         )
-    excluded = None
+    excluded = users = None
     if own.exclude_items:
         excluded = read_item_keys(engine, own.exclude_items, "excluded items", settings)
+    if own.exclude_users:
+        users = read_user_keys(engine, own.exclude_users, "excluded users", settings)
 
     def sample(columns: dict[str, WantedColumn]) -> Source:
         ids = {name: wanted[name] for name in ("user_id", "item_id")}  # They show the header.
@@ -159,9 +156,6 @@ def open_events(
             engine, table, "events", ids | columns, settings.csv, Pruner(own), is_sample=True
         )
 
-    users = None
-    if own.exclude_users:
-        users = read_user_keys(engine, own.exclude_users, "excluded users", settings)
     return EventLog(source, sample, excluded, users, len(pruner.skipped))
 
 
@@ -170,9 +164,7 @@ def read_events(events: EventLog, settings: Settings) -> Events:
     source, origin = events.source, events.source.origin
     lists = source.chunks.runner.share((events.excluded, events.levels, events.excluded_users))
     with with_orders_filled(source, settings.events) as whole:
-        chunks = whole.scan(
-            lambda rows: check_events(rows, origin, settings, *lists.value)
-        ).cached()
+        chunks = whole.scan(lambda rows: _checked(rows, origin, settings, *lists.value)).cached()
         totals = chunks.map(lambda chunk: chunk[1]).reduce(EventTotals.__add__)
     orders = [each for each in ("day-first", "month-first") if totals.tally.counts[each]]
     if totals.tally.counts["ambiguous_dates"] and len(orders) == 1:
@@ -186,14 +178,12 @@ def read_events(events: EventLog, settings: Settings) -> Events:
     )
     totals.tally.counts["blank time"] += skipped.null_times
     _require_rightly_read(events, totals, settings)
-    order = settings.events.date_order or (
-        orders[0] if len(orders) == 1 else settings.events.date_order
-    )
+    order = orders[0] if len(orders) == 1 else settings.events.date_order
     liked_from = settings.events.liked_from
-    if liked_from is None and totals.ratings.counts:
-        liked_from = middle_of_scale(totals.ratings.counts, source.columns["rating"], origin)
-        if settings.events.rating_col is None:
-            totals.ratings.require_users_own(liked_from, source.columns["rating"], origin)
+    if liked_from is None and totals.ratings:
+        liked_from = middle_of_scale(totals.ratings, source.columns["rating"], origin)
+        if settings.events.rating_col is None and totals.rated:
+            require_users_own(totals.rated, liked_from, source.columns["rating"], origin)
     as_read = settings.events.model_copy(update={"date_order": order, "liked_from": liked_from})
     return Events(
         origin.name,
@@ -211,21 +201,17 @@ def _require_rightly_read(events: EventLog, totals: EventTotals, settings: Setti
     source, origin, tally, own = events.source, events.source.origin, totals.tally, settings.events
     if "order" not in source.columns and own.order_col != OFF:
         misreads.require_whole_orders(source, events.sample, tally)
-    if own.weight_col is None:
-        misreads.require_weights_of_events(source, totals.signs)
+    if totals.weighed:
+        misreads.require_weights_of_events(source, totals.weighed)
     misreads.require_exact_ids(source, tally)
     stop_if_unreadable(origin, tally, settings.csv, needs_sound_ids=not own.trust_ids)
-    misreads.require_types(source, totals.signs)
+    misreads.require_types(source, totals.untyped)
     misreads.require_listed_types(origin, tally, own)
     misreads.require_readable_times(origin, tally, own)
     if own.item_separator is None:
         misreads.require_single_items(origin, totals.item_sample.keys)
-    for flag, listed in (
-        ("--exclude-users", events.excluded_users),
-        ("--exclude-items", events.excluded),
-    ):
-        if listed is not None:
-            totals.matches[flag].require_same_spelling(listed, flag, origin.name)
+    for flag, matches in totals.matches.items():
+        matches.require_same_spelling(events.exclusions[flag], f"--{flag}", origin.name)
 
 
 def _needs_times(settings: EventSettings) -> bool:
@@ -247,9 +233,8 @@ def _times(
         unread = lacking.filter(~is_blank(lacking))
         counts.update({"blank time": len(lacking) - len(unread), "unread_times": len(unread)})
         if len(unread):
-            tally.examples["unread times"] = [
-                str(pc.min(unread) if unread.type == TEXT else unread[0])
-            ]
+            example = pc.min(unread) if unread.type == TEXT else unread[0]
+            tally.examples["unread times"] = [str(example)]
     if not _needs_times(settings):
         return micros, [], tally
     reasons = [("ambiguous_date", is_ambiguous), ("unreadable_time", micros == NO_TIME)]
@@ -278,13 +263,13 @@ def _type_weights(
     return types.per_row(np.array([known.get(name, 0.0) for name in names]), 0), seen
 
 
-def check_events(
+def _checked(
     rows: Rows,
     origin: Origin,
     settings: Settings,
     excluded: pa.Array | None,
-    levels: ItemLevels | None = None,
-    excluded_users: pa.Array | None = None,
+    levels: ItemLevels | None,
+    excluded_users: pa.Array | None,
 ) -> tuple[EventRows, EventTotals]:
     own = settings.events
     counts = Counter[str]()
@@ -293,19 +278,20 @@ def check_events(
         counts["orders_in_conflict"] = int(as_mask(rows[IN_CONFLICT]).sum())
     rows, counts["baskets_split"] = cells_as_rows(lists_as_rows(rows), own.item_separator)
     ids = {name: read_ids(rows[name], name, origin) for name in ("user_id", "item_id")}
-    (users, items), weights = ids.values(), None
+    users, items = ids.values()
+    ratings = weights = values = None
     no_user, no_item = users.codes < 0, items.codes < 0
     micros, time_reasons, times_seen = _times(rows, no_user & no_item, own)
     type_weights, types_seen = _type_weights(rows, origin, own)
     # The window comes first, so that what else is dropped speaks of this window alone.
     reasons = [("empty_row", no_user & no_item), *time_reasons]
+    compared = []  # each list of exclusions, with its flag and the ids that it is held against
     if excluded_users is not None:  # This comes before every reason that keeps a row's user.
-        is_listed_user = is_listed(users.keys, excluded_users, users.values.type)
-        reasons.append(("excluded_user", users.per_row(is_listed_user)))
+        reasons.append(("excluded_user", _is_listed(users, excluded_users)))
+        compared.append(("exclude-users", users, excluded_users))
     if type_weights is not None:
         reasons.append(("other_event_type", type_weights == 0))
     reasons += [("no_user", no_user), ("no_item", no_item)]
-    ratings = None
     if "rating" in rows:
         ratings, rating_reasons = read_ratings(rows["rating"], origin, settings.csv.decimal)
         reasons += rating_reasons
@@ -315,7 +301,6 @@ def check_events(
             weights[type_weights < 0] = 0
             weight_reasons = [(why, mask & (type_weights > 0)) for why, mask in weight_reasons]
         reasons += [*weight_reasons, ("return_ignored", (weights < 0) & (own.returns == "ignore"))]
-    values = None
     if "value" in rows:
         values, value_reasons = read_values(rows["value"], origin, settings.csv.decimal)
         values = values / rows[SHARERS].to_numpy() if SHARERS in rows else values
@@ -323,7 +308,8 @@ def check_events(
     trained, is_excluded = at_level(items, levels), np.zeros(len(no_item), bool)
     if excluded is not None:  # An item is left out under its own id, or under its level's.
         for each in (items, trained) if levels else (items,):
-            is_excluded |= each.per_row(is_listed(each.keys, excluded, each.values.type))
+            is_excluded |= _is_listed(each, excluded)
+            compared.append(("exclude-items", each, excluded))
     is_no_one = _is_placeholder(users, own.exclude_users, own)
     is_placeholder = is_no_one | _is_placeholder(items, own.exclude_items, own)
     reasons += [("excluded_item", is_excluded), ("placeholder_id", is_placeholder)]
@@ -357,32 +343,31 @@ def check_events(
         tally.types["item_id"].add(levels.kind)
     tally.counts += counts + Counter(most_tokens=_most_tokens(kept.users, kept.columns, own))
     tally.add_to_digest(kept.users.hashes(), kept.items.hashes(), *kept.columns[1:])
-    titles = TitleCounts()
-    if "title" in rows:
-        titles = TitleCounts.of(items, rows["title"], is_counted, users)
-    timeline = Timeline.of(None if micros is None else micros[is_counted])
-    signs = misreads.Signs.of(types, items, weights, has_item)
     # Rows outside the window have no say, since some engines skip them unread.
-    is_inside, matches = ~verdicts.is_one_of("outside_window"), {}
-    if excluded_users is not None:
-        matches["--exclude-users"] = _matches([users], is_inside, excluded_users)
-    if excluded is not None:
-        matches["--exclude-items"] = _matches(
-            [items, trained][: 1 + bool(levels)], is_inside, excluded
-        )
-    theirs = trained.keys.take(
-        np.unique(trained.codes[verdicts.is_one_of("excluded_user") & ~no_item])
-    )
-    return kept, EventTotals(
+    is_inside, matches = ~verdicts.is_one_of("outside_window"), dict[str, ListMatches]()
+    for flag, each, listed in compared:
+        found = ListMatches.of(each.distinct(is_inside), each.values.type, listed)
+        matches[flag] = added(matches.get(flag), found)
+    totals = EventTotals(
         tally,
-        timeline,
-        titles,
+        Timeline.of(None if micros is None else micros[is_counted]),
         IdSample.of(items.keys),
-        signs,
         matches,
-        theirs,
-        RatingTotals.of(ratings, items, has_item),
+        trained.distinct(verdicts.is_one_of("excluded_user")),
+        misreads.count_types(types, has_item if weights is None else has_item & (weights > 0)),
     )
+    if "title" in rows:
+        totals.titles = TitleCounts.of_rows(items, rows["title"], is_counted, users)
+    if weights is not None and own.weight_col is None:
+        totals.weighed = ItemRanges.of_rows(items, abs(weights) > 0, has_item)
+    if ratings is not None:
+        totals.ratings = count_ratings(ratings[has_item])
+        totals.rated = ItemRanges.of_rows(items, ratings, has_item & ~np.isnan(ratings))
+    return kept, totals
+
+
+def _is_listed(ids: Ids, listed: pa.Array) -> BoolArray:
+    return ids.per_row(is_listed(ids.keys, listed, ids.values.type))
 
 
 def _is_placeholder(ids: Ids, exclusions: str | None, settings: EventSettings) -> BoolArray:
@@ -390,14 +375,6 @@ def _is_placeholder(ids: Ids, exclusions: str | None, settings: EventSettings) -
     if ids.values.type != TEXT or exclusions == OFF or settings.trust_ids:
         return np.zeros(len(ids.codes), bool)
     return ids.per_row(as_mask(pc.match_substring_regex(ids.keys, NO_ID, ignore_case=True)))
-
-
-def _matches(columns: list[Ids], is_wanted: BoolArray, listed: pa.Array) -> ListMatches:
-    def of(ids: Ids) -> ListMatches:
-        is_there = np.bincount(ids.codes[is_wanted] + 1, minlength=len(ids.keys) + 1)[1:] > 0
-        return ListMatches.of(ids.keys.filter(is_there), ids.values.type, listed)
-
-    return functools.reduce(ListMatches.__add__, map(of, columns))
 
 
 def _most_tokens(users: Ids, rows: EventColumns, settings: EventSettings) -> int:

@@ -10,12 +10,9 @@ import pyarrow.compute as pc
 
 from urnlda.errors import InputError
 from urnlda.inputs.columns import without_emails
-from urnlda.inputs.faults import (
-    LEAST_ROWS,
-    ROUNDED_ID,
-)
-from urnlda.kernels.arrays import Int64Array
+from urnlda.inputs.faults import LEAST_ROWS, ROUNDED_ID
 from urnlda.values.ids import UUID_TEXT, IdSample, exact_places, is_listed, places, readable
+from urnlda.values.totals import Totals
 
 _FEW_WORDS = 10  # A shorter list of plain words, like guest or POST, may name what is absent.
 
@@ -27,6 +24,10 @@ def _loosened(keys: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(keys, r"^0*(\d+)(?:\.0*)?$", r"\1")
 
 
+def _matching(keys: pa.Array, pattern: str) -> pa.Array:
+    return keys.filter(pc.match_substring_regex(keys, pattern))
+
+
 def _shapes(keys: pa.Array) -> set[tuple[bool, ...]]:
     """Return the kinds of id among these: whether they have digits, letters, an @, or are long."""
     marks = (r"\d", r"\pL", "@", r"^.{32}")
@@ -36,6 +37,7 @@ def _shapes(keys: pa.Array) -> set[tuple[bool, ...]]:
 
 def _are_alike(listed: pa.Array, ids: pa.Array) -> bool:
     """Tell whether any listed id has the shape of these ids, and the prefix that they all share."""
+    listed, ids = readable(listed), readable(ids)
     first, last = pc.min_max(ids).as_py().values()
     shared = itertools.takewhile(lambda both: both[0] == both[1], zip(first, last, strict=False))
     prefix = re.sub(r"\d.*", "", "".join(each for each, _ in shared)) * (len(ids) >= LEAST_ROWS)
@@ -43,11 +45,11 @@ def _are_alike(listed: pa.Array, ids: pa.Array) -> bool:
 
 
 @dataclass
-class ListMatches:
-    """How the ids of some rows match a list. Matches add up in any order."""
+class ListMatches(Totals):
+    """How the ids of some rows match a list."""
 
-    exact: Int64Array  # places in the list
-    loose: Int64Array  # of the entries that some id matches only in another spelling
+    exact: pa.Array  # places in the list
+    loose: pa.Array  # of the entries that some id matches only in another spelling
     ids: IdSample
 
     @classmethod
@@ -57,17 +59,13 @@ class ListMatches:
         if len(respelt := np.flatnonzero(is_exact & (at < 0))):
             at[respelt] = places(keys.take(respelt), listed)
         exact, loose = (np.unique(at[(at >= 0) & each]) for each in (is_exact, ~is_exact))
-        return cls(exact, loose, IdSample.of(keys))
-
-    def __add__(self, other: "ListMatches") -> "ListMatches":
-        exact, loose = np.union1d(self.exact, other.exact), np.union1d(self.loose, other.loose)
-        return ListMatches(exact, loose, self.ids + other.ids)
+        return cls(pa.array(exact), pa.array(loose), IdSample.of(keys))
 
     def require_same_spelling(self, listed: pa.Array, flag: str, table: str) -> None:
         """Refuse a list that misses those whom it means. One whose ids are just absent passes."""
         missed = np.setdiff1d(self.loose, self.exact)
-        rounded = listed.filter(pc.match_substring_regex(listed, ROUNDED_ID))
-        is_words = not pc.any(pc.match_substring_regex(listed, r"[\d@]")).as_py()
+        rounded, ids = _matching(listed, ROUNDED_ID), self.ids.keys
+        is_few_words = len(listed) < _FEW_WORDS and not _matching(listed, r"[\d@]")
         # Where the log has as many of the listed ids in both spellings, those are different ids.
         if 2 * len(missed) > len(self.loose):
             fault = (
@@ -75,22 +73,14 @@ class ListMatches:
                 "case, spacing or way of writing a number"
             )
             listed = listed.take(missed)
-        elif len(rounded) and not _is_any_rounded(self.ids.keys):
+        elif rounded and ids and not _matching(ids, ROUNDED_ID):
             fault, listed = f"A spreadsheet has rounded {len(rounded):,} ids in {flag}", rounded
-        elif len(self.exact) or not len(self.ids.keys) or (is_words and len(listed) < _FEW_WORDS):
-            return
-        elif len(listed) and not _are_alike(readable(listed), readable(self.ids.keys)):
+        elif ids and not (self.exact or is_few_words or _are_alike(listed, ids)):
             fault = f"The ids in {flag} are of another kind than those of {table}"
         else:
             return
         said = f"{fault}, so they would be left in. Spell them as that table does."
-        ours, theirs = (
-            without_emails(pc.min(each).as_py())[:60] for each in (listed, self.ids.keys)
-        )
+        ours, theirs = (without_emails(pc.min(each).as_py())[:60] for each in (listed, ids))
         raise InputError(
             f"{said}\n  The list has ids like {ours!r}, and the table like {theirs!r}."
         )
-
-
-def _is_any_rounded(keys: pa.Array) -> bool:
-    return not len(keys) or pc.any(pc.match_substring_regex(keys, ROUNDED_ID)).as_py()

@@ -29,6 +29,7 @@ from urnlda.values.ids import (
     is_numeric,
     is_past_floats,
 )
+from urnlda.values.totals import Totals
 
 Rows = dict[str, pa.Array]
 """A chunk's columns, by our names."""
@@ -65,6 +66,12 @@ ROUNDED_ID = r"^-?\d(E|[.,]\d+[Ee])\+\d\d\d?$"
 _ID_SHAPES = {"whole": r"^-?\d+$", "pointed": WHOLE_FLOAT, "rounded": ROUNDED_ID}
 LEAST_ROWS = 10
 """Fewer odd rows than this say nothing of how a table was written."""
+_TWO_SPELLINGS = "both with and without '.0', so one id may count as two. Spell them alike"
+_ODD_IDS = {
+    ("whole", "pointed"): _TWO_SPELLINGS,
+    ("rounded",): "with an exponent: a spreadsheet has rounded them, and different ids have "
+    "become one. Export that column again as text",
+}
 _ODD_ID_SHARE = 0.01  # of the rows. Fewer may be what users typed, such as a search for 2.0.
 
 
@@ -88,9 +95,18 @@ class Ids(NamedTuple):
     def hashes(self) -> UInt64Array:
         return self.per_row(hashes(self.keys), 0)
 
+    def texts(self) -> pa.Array:
+        """Return each row's id as text, or null."""
+        return self.keys.take(pa.array(self.codes, mask=self.codes < 0))
+
+    def distinct(self, is_wanted: BoolArray) -> pa.Array:
+        """Return the distinct ids of some rows, as text."""
+        rows = np.bincount(self.codes[is_wanted] + 1, minlength=len(self.keys) + 1)
+        return self.keys.filter(rows[1:] > 0)
+
 
 @dataclass
-class Tally:
+class Tally(Totals):
     """What became of some rows. It is small, and tallies add up in any order."""
 
     reasons: Counter[str] = field(default_factory=Counter)  # KEPT is one
@@ -99,19 +115,9 @@ class Tally:
     types: dict[str, set[pa.DataType]] = field(default_factory=dict)  # of each column of ids
     digest: int = 0  # of the content
 
-    def __add__(self, other: "Tally") -> "Tally":
-        examples = {
-            name: sorted({*self.examples.get(name, ()), *other.examples.get(name, ())})[:_EXAMPLES]
-            for name in self.examples | other.examples
-        }
-        types = {
-            name: self.types.get(name, set()) | other.types.get(name, set())
-            for name in self.types | other.types
-        }
-        digest = (self.digest + other.digest) % 2**64
-        return Tally(
-            self.reasons + other.reasons, self.counts + other.counts, examples, types, digest
-        )
+    def __post_init__(self) -> None:
+        self.examples = {name: sorted({*own})[:_EXAMPLES] for name, own in self.examples.items()}
+        self.digest %= 2**64
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -222,17 +228,15 @@ def stop_if_unreadable(
 
     def examples(*reasons: str) -> str:
         found = [row for reason in reasons for row in tally.examples.get(reason, ())]
-        return "".join(f"\n  {row!r}" for row in found[:_EXAMPLES])
+        return " For example:" * bool(found) + "".join(f"\n  {row!r}" for row in found[:_EXAMPLES])
 
     counts = tally.reasons
     if "wrong_encoding" in counts:
-        more = (
-            " If it really has U+FFFD outside its ids, --set csv.trust_encoding=true. For example:"
-        )
+        more = " If it really has U+FFFD outside its ids, --set csv.trust_encoding=true."
         raise wrong_encoding(origin.name, csv.encoding, more + examples("wrong_encoding"))
     for reason, message in _FATAL.items():
         if reason in counts:
-            raise InputError(f"{origin.name} {message}. For example:{examples(reason)}")
+            raise InputError(f"{origin.name} {message}.{examples(reason)}")
     for name, kinds in tally.types.items():
         if len(set(map(is_binary, kinds))) > 1:
             raise InputError(
@@ -255,10 +259,9 @@ def stop_if_unreadable(
             fix = "Check --time-col, or give the times' strptime format as events.time_format."
             if tally.counts["blank time"] > tally.counts["unread_times"]:
                 fix = "If only one row of each order has a time, give events.order_col."
-        shown = examples(*unreadable)
         raise InputError(
             f"Too many of the {considered:,} rows of {origin.name} cannot be read "
-            f"({describe(unreadable)}). {fix}{shown and ' For example:'}{shown}"
+            f"({describe(unreadable)}). {fix}{examples(*unreadable)}"
         )
     _report_odd_ids(origin, tally, _ODD_ID_SHARE * counts.total() if needs_sound_ids else math.inf)
     if lines := counts["inside_quotes"]:
@@ -266,16 +269,6 @@ def stop_if_unreadable(
             f"{origin.name} has {lines:,} lines that look like rows, and are inside quotes. "
             "If they are rows, --set csv.quote=none."
         )
-
-
-_ODD_IDS = {
-    (
-        "whole",
-        "pointed",
-    ): "both with and without '.0', so one id may count as two. Spell them alike",
-    ("rounded",): "with an exponent: a spreadsheet has rounded them, and different ids have "
-    "become one. Export that column again as text",
-}
 
 
 def _report_odd_ids(origin: Origin, tally: Tally, most_rows: float) -> None:

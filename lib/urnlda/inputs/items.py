@@ -1,12 +1,11 @@
 """The catalogue, and lists of item ids or user ids."""
 
+import functools
 import logging
-import operator
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -25,7 +24,7 @@ from urnlda.inputs.faults import (
     read_ids,
     stop_if_unreadable,
 )
-from urnlda.inputs.levels import level_rows, levels_of
+from urnlda.inputs.levels import levels_of
 from urnlda.inputs.sources import Source, Table, open_source
 from urnlda.inputs.titles import TitleCounts, Titles, as_phrases
 from urnlda.kernels.arrays import BoolArray
@@ -33,6 +32,7 @@ from urnlda.model.item_levels import ItemLevels
 from urnlda.settings import CsvSettings, Settings
 from urnlda.stored.manifest import ItemsAccount
 from urnlda.values.ids import TEXT
+from urnlda.values.totals import Groups, added
 
 log = logging.getLogger(__name__)
 
@@ -66,14 +66,14 @@ def open_items(
 def read_items(
     source: Source, role: str, settings: Settings, keep: Callable[[Rows, Ids, BoolArray], Result]
 ) -> tuple[Blocks[Result], Tally]:
-    """Return what `keep` makes of each chunk, its ids, and whether each row is usable."""
-    origin, kind = source.origin, "user" if "user_id" in source.columns else "item"
+    """Return what `keep` makes of each chunk, its first ids, and whether a row has all its ids."""
+    origin, names = source.origin, [name for name in source.columns if name.endswith("_id")]
 
     def check(rows: Rows) -> tuple[Result, Tally]:
-        ids = read_ids(rows[f"{kind}_id"], f"{kind}_id", origin)
-        reasons = [(f"no_{kind}", ids.codes < 0)]
-        verdicts = judge_rows(rows, {f"{kind}_id": ids}, reasons, origin, settings.csv)
-        return keep(rows, ids, verdicts.is_one_of(KEPT)), verdicts.tally
+        ids = {name: read_ids(rows[name], name, origin) for name in names}
+        reasons = [(f"no_{name.removesuffix('_id')}", ids[name].codes < 0) for name in names]
+        verdicts = judge_rows(rows, ids, reasons, origin, settings.csv)
+        return keep(rows, ids[names[0]], verdicts.is_one_of(KEPT)), verdicts.tally
 
     chunks = source.scan(check).cached()
     tally = chunks.map(lambda chunk: chunk[1]).reduce(Tally.__add__)
@@ -91,7 +91,7 @@ class DescribingColumns(NamedTuple):
     texts: list[str]  # descriptions
 
 
-def describing_columns(engine: Engine, table: Table, settings: Settings) -> DescribingColumns:
+def _describing_columns(engine: Engine, table: Table, settings: Settings) -> DescribingColumns:
     """Find a catalogue's title, categories and descriptions by their names. No row is read."""
     given = settings.items.title_col
     title = optional(given, ["title", settings.events.title_col], "--set items.title_col")
@@ -115,31 +115,15 @@ class ItemTitles(NamedTuple):
     categories: list[str] | None  # the columns taken for those, unless `topics.name_cols` is set
     levels: ItemLevels | None
     keys: pa.Array  # every id that is listed
-
-
-class _CatalogueRows(NamedTuple):
-    """What some rows of the catalogue say. Each field adds up."""
-
-    titles: TitleCounts
-    name_texts: list[list[TitleCounts]]  # by chunk and then by column
-    levels: list[tuple[pa.Table, pa.DataType]]
-    keys: list[pa.Array]
-
-
-def _usable_keys(ids: Ids, is_usable: BoolArray) -> pa.Array:
-    return ids.keys.take(np.unique(ids.codes[is_usable]))
+    described: DescribingColumns
 
 
 def _columns_for_names(
-    engine: Engine, table: Table, settings: Settings, before: ItemsAccount | None
+    found: DescribingColumns, settings: Settings, before: ItemsAccount | None
 ) -> tuple[WantedColumn, list[WantedColumn]]:
     """Choose the title and the other columns for names: as given, as before, or else as found."""
-    found = describing_columns(engine, table, settings)
-    usual = [
-        before.get("title_column") if before else found.title,
-        "title",
-        settings.events.title_col,
-    ]
+    first = before.get("title_column") if before else found.title
+    usual = [first, "title", settings.events.title_col]
     title = optional(settings.items.title_col, usual, "--set items.title_col")
     if given := settings.topics.name_cols:
         return title, [WantedColumn([name], "--name-col") for name in given]
@@ -152,45 +136,44 @@ def read_titles(
     engine: Engine, table: Table, settings: Settings, before: ItemsAccount | None = None
 ) -> ItemTitles:
     """Read the catalogue. `before` is the previous run's account of it, whose columns are kept."""
-    title, named = _columns_for_names(engine, table, settings, before)
+    described = _describing_columns(engine, table, settings)
+    title, named = _columns_for_names(described, settings, before)
     for_names = {f"name {at}": each for at, each in enumerate(named)}
     level_col = settings.items.level_col
     level = optional(level_col, [], "--item-level")
     source = open_items(engine, table, "items", settings, title=title, level=level, **for_names)
     origin = source.origin
 
-    def counts(rows: Rows, ids: Ids, is_usable: BoolArray) -> _CatalogueRows:
-        titles = TitleCounts.of(ids, rows["title"], is_usable) if "title" in rows else TitleCounts()
-        texts = [TitleCounts.of(ids, as_phrases(rows[name]), is_usable) for name in for_names]
-        levels = (
-            [(level_rows(ids, rows["level"], is_usable, origin), rows["level"].type)]
-            if level_col
-            else []
-        )
-        return _CatalogueRows(titles, [texts], levels, [_usable_keys(ids, is_usable)])
+    def of_chunk(rows: Rows, ids: Ids, is_usable: BoolArray) -> dict[str, Any]:
+        found: dict[str, Any] = {"keys": ids.distinct(is_usable)}
+        for name in for_names:
+            found[name] = TitleCounts.of_rows(ids, as_phrases(rows[name]), is_usable)
+        if "title" in rows:
+            found["title"] = TitleCounts.of_rows(ids, rows["title"], is_usable)
+        if level_col:
+            values = read_ids(rows["level"], "--item-level", origin).texts()
+            pairs = pa.table({"key": ids.texts(), "value": values}).filter(is_usable)
+            found["levels"], found["kinds"] = Groups.of(pairs), {rows["level"].type}
+        return found
 
-    chunks, tally = read_items(source, "items", settings, counts)
-    titles, texts, pieces, keys = chunks.reduce(
-        lambda *both: _CatalogueRows._make(map(operator.add, *both))
-    )
-    levels = None
+    chunks, tally = read_items(source, "items", settings, of_chunk)
+    found, levels = chunks.reduce(added), None
     if level_col:
-        tables, kinds = zip(*pieces, strict=True)
-        levels = levels_of(pa.concat_tables(tables), kinds, level_col, origin)
-    by_column = [sum(each, TitleCounts()) for each in zip(*texts, strict=True)]
+        levels = levels_of(found["levels"].table, found["kinds"], level_col, origin)
     spelt, is_given = [source.columns[each] for each in for_names], bool(settings.topics.name_cols)
-    title_column = source.columns.get("title")
+    by_column, title_column = [found[each] for each in for_names], source.columns.get("title")
     others = (each for name, each in zip(spelt, by_column, strict=True) if name != title_column)
     return ItemTitles(
-        titles.commonest(),
+        found["title"].commonest() if title_column else None,
         title_column,
         tally,
-        sum(by_column, TitleCounts()).all_texts() if is_given else None,
-        [*filter(None, map(TitleCounts.all_texts, others))],
+        functools.reduce(added, by_column).all_texts() if is_given else None,
+        [each.all_texts() for each in others],
         not is_given or title_column in spelt,
         None if is_given else spelt,
         levels,
-        pa.concat_arrays(keys),
+        found["keys"],
+        described,
     )
 
 
@@ -208,8 +191,8 @@ def read_user_keys(engine: Engine, table: Table, role: str, settings: Settings) 
 
 
 def _keys(source: Source, role: str, settings: Settings) -> pa.Array:
-    chunks, _ = read_items(source, role, settings, lambda _, *own: _usable_keys(*own))
-    return chunks.reduce(lambda *both: pa.concat_arrays(both).unique())
+    chunks, _ = read_items(source, role, settings, lambda _, ids, some: ids.distinct(some))
+    return chunks.reduce(added)
 
 
 def read_item_values(
@@ -223,22 +206,16 @@ def read_item_values(
     source = open_items(engine, table, "items", settings, **wanted)
     origin = source.origin
 
-    def values(cells: pa.Array, keys: pa.Array, name: str) -> pa.Table:
+    def values(cells: pa.Array, keys: pa.Array, name: str) -> Groups:
+        listed = pa.table({"key": keys, "value": pa.nulls(len(keys), TEXT)})
         if is_list(cells.type):
             keys, cells = keys.take(pc.list_parent_indices(cells)), pc.list_flatten(cells)
-        found = read_ids(cells, f"column '{name}'", origin)
-        texts = found.keys.take(pa.array(found.codes, mask=found.codes < 0))
-        return pa.table({"key": keys, "value": texts})
+        texts = read_ids(cells, f"column '{name}'", origin).texts()
+        return Groups.of(pa.concat_tables([listed, pa.table({"key": keys, "value": texts})]))
 
-    def of_chunk(rows: Rows, ids: Ids, is_usable: BoolArray) -> list[pa.Table]:
-        some = np.flatnonzero(is_usable)
-        keys = ids.keys.take(ids.codes[some])
-        listed = pa.table({"key": keys, "value": pa.nulls(len(keys), TEXT)})
-        return [
-            pa.concat_tables([listed, values(rows[ours].take(some), keys, name)])
-            for ours, name in zip(wanted, columns, strict=True)
-        ]
+    def of_chunk(rows: Rows, ids: Ids, is_usable: BoolArray) -> dict[str, Groups]:
+        keys, names = ids.texts().filter(is_usable), zip(wanted, columns, strict=True)
+        return {ours: values(rows[ours].filter(is_usable), keys, name) for ours, name in names}
 
     chunks, _ = read_items(source, "items", settings, of_chunk)
-    joined = chunks.reduce(lambda *both: list(map(pa.concat_tables, zip(*both, strict=True))))
-    return [each.group_by(["key", "value"], use_threads=False).aggregate([]) for each in joined]
+    return [each.table for each in chunks.reduce(added).values()]

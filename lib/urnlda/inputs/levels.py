@@ -3,15 +3,13 @@
 import itertools
 from collections.abc import Collection, Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from urnlda.dataflow.frames import plain
 from urnlda.errors import InputError
-from urnlda.inputs.faults import Ids, Origin, read_ids
+from urnlda.inputs.faults import Ids, Origin
 from urnlda.inputs.titles import Titles, titles_of
-from urnlda.kernels.arrays import BoolArray
 from urnlda.model.item_levels import ItemLevels
 from urnlda.values.ids import TEXT, common_type, typed_ids
 
@@ -19,23 +17,12 @@ _WORDS_ALONE = r"^[\pL\pM][\pL\pM\s&/,'’-]*$"
 _EDGE_MARKS = " -–—/,:;|("
 
 
-def level_rows(items: Ids, column: pa.Array, is_usable: BoolArray, origin: Origin) -> pa.Table:
-    """Return the items of one chunk that have a value, each with that value's text."""
-    levels = read_ids(column, "--item-level", origin)
-    some = np.flatnonzero(is_usable & (levels.codes >= 0))
-    return pa.table(
-        {"key": items.keys.take(items.codes[some]), "value": levels.keys.take(levels.codes[some])}
-    )
-
-
 def levels_of(
     rows: pa.Table, kinds: Collection[pa.DataType], name: str, origin: Origin
 ) -> ItemLevels:
-    """Join what `level_rows` gave. `kinds` are the types that the column `name` had."""
-    distinct = rows.group_by(["key", "value"], use_threads=False).aggregate([])
-    keys, values = map(
-        plain, distinct.sort_by([("key", "ascending"), ("value", "ascending")]).columns
-    )
+    """Check the distinct rows of `key` and `value`. `kinds` are the types of the column `name`."""
+    ordered = rows.drop_null().sort_by([("key", "ascending"), ("value", "ascending")])
+    keys, values = map(plain, ordered.columns)
     if not len(keys):
         raise InputError(f"In {origin.name}, no item has a '{name}'. Check --item-level.")
     if (at := pc.index(pc.equal(keys[1:], keys[:-1]), True).as_py()) >= 0:
@@ -60,13 +47,11 @@ def at_level(ids: Ids, levels: ItemLevels | None) -> Ids:
 
 def _by_value(levels: ItemLevels, sources: Sequence[Titles]) -> dict[str, list[str]]:
     """List the different texts of each value's items."""
-    found: dict[str, dict[str, None]] = {each: {} for each in levels.values.unique().to_pylist()}
-    for value, text in zip(
-        levels.values.to_pylist(), titles_of(levels.keys, sources).to_pylist(), strict=True
-    ):
-        if text:
-            found[value][text] = None
-    return {value: list(texts) for value, texts in found.items()}
+    found: dict[str, dict[str, None]] = {}
+    texts = titles_of(levels.keys, sources).to_pylist()
+    for value, text in zip(levels.values.to_pylist(), texts, strict=True):
+        found.setdefault(value, {})[text] = None
+    return {value: list(filter(None, own)) for value, own in found.items()}
 
 
 def _shared_words(titles: Sequence[str]) -> str:
@@ -97,7 +82,5 @@ def level_titles(levels: ItemLevels, sources: Sequence[Titles]) -> Titles:
 def level_texts(levels: ItemLevels, texts: Titles) -> Titles:
     """Give each value the `--name-col` texts of all its items, a line for each."""
     found = _by_value(levels, [texts])
-    return Titles(
-        pa.array(list(found), TEXT),
-        pa.array(["\n".join(each) or None for each in found.values()], TEXT),
-    )
+    joined = ["\n".join(each) or None for each in found.values()]
+    return Titles(pa.array(list(found), TEXT), pa.array(joined, TEXT))

@@ -6,22 +6,22 @@ Each refusal names the setting that cures it. That setting's value `none` reads 
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from urnlda.dataflow.frames import plain
 from urnlda.errors import InputError
 from urnlda.inputs.baskets import likely_separator
 from urnlda.inputs.columns import WantedColumn, without_emails
 from urnlda.inputs.faults import LEAST_ROWS, ROUNDED_FLOATS, Ids, Origin, Rows, Tally
 from urnlda.inputs.sources import Source
-from urnlda.kernels.arrays import BoolArray, Float64Array
+from urnlda.kernels.arrays import BoolArray
 from urnlda.notices import warn
 from urnlda.settings import OFF, EventSettings, type_name
 from urnlda.values.ids import TEXT, IdSample, id_texts
+from urnlda.values.totals import Groups
 from urnlda.values.words import near_miss
 
 Sampler = Callable[[dict[str, WantedColumn]], Source]
@@ -32,6 +32,7 @@ _NOTABLE_SHARE, _LARGE_SHARE = 0.02, 0.1  # of the rows
 _ORDER_NAME = re.compile(r"order|invoice|transaction|receipt|basket|checkout|^name$|^id$", re.I)
 _COLUMNS_TRIED, _ROWS_TRIED = 8, 50_000
 _MOST_TYPES, _TYPES_SHOWN = 100, 10  # A column with more values holds something else.
+_NO_TYPES = "TOO MANY"  # A type's name has no capitals.
 _LEAST_ROWS_OF_ITEM = 5
 _WORDS_OF_INTEREST = re.compile(
     r"((view|click|add|order|play|listen|stream|watch|read|open|launch|install|download|search"
@@ -42,46 +43,31 @@ _WORDS_OF_INTEREST = re.compile(
 """A type of these words alone says that the user wanted the item. Any other may say otherwise."""
 
 
-@dataclass
-class Signs:
-    """What some rows show of columns that were found by their names, and not given."""
-
-    types: Counter[str] | None = field(default_factory=Counter)  # None if there are too many
-    weighed: pa.Table | None = None  # for a sample of items: key, rows, rows with a weight
+class ItemRanges(Groups):
+    """For a sample of the items, their `rows`, and the `least` and `most` of some column."""
 
     @classmethod
-    def of(
-        cls, types: pa.Array | None, items: Ids, weights: Float64Array | None, is_wanted: BoolArray
-    ) -> "Signs":
-        signs, size = cls(), len(items.keys)
-        if types is not None and not pa.types.is_nested(types.type):
-            is_taken = is_wanted if weights is None else is_wanted & (weights > 0)
-            names, rows = pc.value_counts(types.filter(is_taken)).flatten()
-            found = zip(id_texts(names).to_pylist(), rows.to_pylist(), strict=True)
-            counts = (Counter({type_name(name or ""): count}) for name, count in found)
-            signs.types = sum(counts, Counter()) if len(names) <= _MOST_TYPES else None
-        if weights is not None:
-            codes, has_weight = items.codes[is_wanted], abs(weights[is_wanted]) > 0
-            rows, weighed = (
-                np.bincount(each, minlength=size) for each in (codes, codes[has_weight])
-            )
-            table = pa.table({"key": items.keys, "rows": rows, "weighed": weighed})
-            signs.weighed = of_sampled_items(table.filter(rows > 0))
-        return signs
+    def of(cls, rows: pa.Table, /, **ways: str) -> Self:
+        sample = IdSample.of(rows["key"].unique()).keys
+        return super().of(rows.filter(pc.is_in(rows["key"], sample)), **ways)
 
-    def __add__(self, other: "Signs") -> "Signs":
-        types = None if self.types is None or other.types is None else self.types + other.types
-        signs = Signs(None if len(types or ()) > _MOST_TYPES else types)
-        if tables := [each for each in (self.weighed, other.weighed) if each is not None]:
-            items = pa.concat_tables(tables).group_by("key", use_threads=False)
-            summed = items.aggregate([("rows", "sum"), ("weighed", "sum")])
-            signs.weighed = of_sampled_items(summed.rename_columns(tables[0].column_names))
-        return signs
+    @classmethod
+    def of_rows(cls, items: Ids, column: np.ndarray, is_wanted: BoolArray) -> Self:
+        own, ways = column[is_wanted], {"rows": "sum", "least": "min", "most": "max"}
+        rows = [items.codes[is_wanted], np.ones(len(own), np.int64), own, own]
+        table = Groups.of(pa.table(rows, ["key", *ways]), **ways).table
+        return cls.of(table.set_column(0, "key", items.keys.take(table["key"])), **ways)
 
 
-def of_sampled_items(table: pa.Table) -> pa.Table:
-    keys = plain(table["key"])
-    return table.filter(pc.is_in(keys, IdSample.of(keys).keys)).combine_chunks()
+def count_types(types: pa.Array | None, is_taken: BoolArray) -> Counter[str]:
+    """Count the rows of each type of event, in a column that may hold those."""
+    if types is None or pa.types.is_nested(types.type):
+        return Counter()
+    names, rows = pc.value_counts(types.filter(is_taken)).flatten()
+    if len(names) > _MOST_TYPES:
+        return Counter([_NO_TYPES])
+    found = zip(id_texts(names).to_pylist(), rows.to_pylist(), strict=True)
+    return sum((Counter({type_name(name or ""): count}) for name, count in found), Counter())
 
 
 def require_exact_ids(source: Source, tally: Tally) -> None:
@@ -92,13 +78,10 @@ def require_exact_ids(source: Source, tally: Tally) -> None:
             raise InputError(f"{parts[0]} {ROUNDED_FLOATS}.{others}")
 
 
-def require_types(source: Source, signs: Signs) -> None:
+def require_types(source: Source, types: Counter[str]) -> None:
     """Refuse a log with several types of event, some of which may be refunds or dislikes."""
-    types = signs.types or Counter()
-    wanted = [
-        name for name, _ in types.most_common() if not name or _WORDS_OF_INTEREST.fullmatch(name)
-    ]
-    if len(types) < 2 or len(wanted) == len(types):
+    wanted = [name for name in types if not name or _WORDS_OF_INTEREST.fullmatch(name)]
+    if _NO_TYPES in types or not 1 < len(types) <= _MOST_TYPES or len(wanted) == len(types):
         return
     ordered = sorted(types.items(), key=lambda each: (-each[1], each[0]))[:_TYPES_SHOWN]
     counts = ", ".join(f"{rows:,} {without_emails(name)[:40]!r}" for name, rows in ordered)
@@ -111,12 +94,10 @@ def require_types(source: Source, signs: Signs) -> None:
     )
 
 
-def require_weights_of_events(source: Source, signs: Signs) -> None:
+def require_weights_of_events(source: Source, weighed: ItemRanges) -> None:
     """Refuse a column that is only called `weight`, if some items never have one."""
-    if signs.weighed is None:
-        return
-    rows, weighed = (signs.weighed[name].to_numpy() for name in ("rows", "weighed"))
-    lost = rows[(weighed == 0) & (rows >= _LEAST_ROWS_OF_ITEM)].sum()
+    rows = weighed["rows"]
+    lost = rows[~weighed["most"] & (rows >= _LEAST_ROWS_OF_ITEM)].sum()
     if lost >= max(LEAST_ROWS, _NOTABLE_SHARE * rows.sum()):
         name = source.columns["weight"]
         raise InputError(
@@ -139,9 +120,7 @@ def require_whole_orders(source: Source, sample: Sampler, tally: Tally) -> None:
     rows = tally.reasons.total() - tally.reasons["empty_row"]
     least = max(LEAST_ROWS, _NOTABLE_SHARE * rows)
     counts = {name: tally.counts[f"blank {name}"] for name in _FIELDS}
-    gaps = sorted(
-        (name for name in _FIELDS if least <= counts[name] < rows), key=counts.__getitem__
-    )
+    gaps = [name for name in sorted(counts, key=counts.__getitem__) if least <= counts[name] < rows]
     if not gaps or not source.unused:
         return
     for name in reversed(gaps):
@@ -215,17 +194,16 @@ def require_listed_types(origin: Origin, tally: Tally, settings: EventSettings) 
     absent = [name for name in settings.types if not tally.counts[f"type {type_name(name)}"]]
     if not absent:
         return
-    seen = [
-        name.removeprefix("other type ") for name in tally.counts if name.startswith("other type ")
-    ]
+    mark = "other type "
+    seen = sorted(name.removeprefix(mark) for name in tally.counts if name.startswith(mark))
     for name in absent:
-        if alike := near_miss(type_name(name), sorted(seen)):
+        if alike := near_miss(type_name(name), seen):
             raise InputError(
                 f"{origin.name} has no events of the type {name!r}, and those of the type "
                 f"{without_emails(alike)[:40]!r} would be dropped. Correct events.types, or take "
                 "that type out of it."
             )
-    others = ", ".join(repr(without_emails(name)[:40]) for name in sorted(seen)[:3])
+    others = ", ".join(repr(without_emails(name)[:40]) for name in seen[:3])
     warn(
         f"{origin.name} has no events of the type {' or '.join(map(repr, absent))}."
         + f" Among those that events.types does not list: {others}." * bool(others)
@@ -242,12 +220,9 @@ _UNREAD_TIMES = {
 def require_readable_times(origin: Origin, tally: Tally, settings: EventSettings) -> None:
     """Refuse a log in which many times are there and were not read, and warn of a few."""
     rows = tally.reasons.total() - tally.reasons["empty_row"] - tally.reasons["outside_window"]
-    is_many = sum(tally.counts[name] for name in _UNREAD_TIMES) >= max(
-        _LARGE_SHARE * rows, LEAST_ROWS
-    )
-    for name in sorted(_UNREAD_TIMES, key=lambda name: -tally.counts[name]):
-        if not (count := tally.counts[name]):
-            return
+    unread = +Counter({name: tally.counts[name] for name in _UNREAD_TIMES})
+    is_many = unread.total() >= max(_LARGE_SHARE * rows, LEAST_ROWS)
+    for name, count in unread.most_common():
         fault, cure = _UNREAD_TIMES[name]
         said = f"{origin.name} has {count:,} rows whose time {fault}. {cure}"
         found = tally.examples.get("unread times") if name == "unread_times" else None

@@ -14,7 +14,7 @@ from urnlda.inputs.baskets import lists_as_rows
 from urnlda.inputs.faults import FAULT, Origin, Rows, as_mask, read_ids
 from urnlda.inputs.sources import Source
 from urnlda.kernels.arrays import BoolArray, Int64Array
-from urnlda.kernels.keys import grouped, starts_of
+from urnlda.kernels.keys import grouped
 from urnlda.settings import EventSettings
 from urnlda.values.ids import TEXT, common_type, hashes, id_texts, typed_ids
 from urnlda.values.times import NO_TIME, is_blank, read_times
@@ -51,11 +51,10 @@ def _keyed(rows: Rows, origin: Origin) -> pa.Table:
     """Put each order's id as text. A row with a fault belongs to no order."""
     for name in rows.keys() & {"user_id", "type"}:  # This refuses a struct.
         read_ids(rows[name][:0], name, origin)
-    orders = read_ids(rows["order"], "order", origin)
-    has_none = orders.codes < 0
+    orders = read_ids(rows["order"], "order", origin).texts()
     if FAULT in rows:
-        has_none = has_none | as_mask(rows[FAULT].is_valid())
-    return pa.table(rows | {"order": orders.keys.take(pa.array(orders.codes, mask=has_none))})
+        orders = pc.if_else(rows[FAULT].is_valid(), None, orders)
+    return pa.table(rows | {"order": orders})
 
 
 def _by_order(chunk: pa.Table, count: int) -> Iterator[tuple[int, pa.Table]]:
@@ -88,13 +87,12 @@ def _filled(pieces: Iterable[pa.Table], settings: EventSettings) -> list[pa.Tabl
         conflicts |= disagrees
     in_conflict[np.unique(orders, return_index=True)[1][conflicts[: orders.max() + 1]]] = True
     shared |= {FILLED: pa.array(is_filled), IN_CONFLICT: pa.array(in_conflict)}
-    return [
-        pa.table(
-            dict(zip(table.column_names, table.columns, strict=True))
-            | {name: cells.slice(start, len(table)) for name, cells in shared.items()}
-        )
-        for table, start in zip(tables, starts_of(np.array(list(map(len, tables)))), strict=False)
-    ]
+    filled, start = [], 0
+    for table in tables:
+        own = {name: cells.slice(start, len(table)) for name, cells in shared.items()}
+        filled.append(pa.table({name: table[name] for name in table.column_names} | own))
+        start += len(table)
+    return filled
 
 
 def _joined(tables: list[pa.Table], name: str) -> pa.Array:

@@ -1,18 +1,16 @@
 """Ratings, and the place on their scale from which a user likes an item."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
-from urnlda.dataflow.frames import plain
 from urnlda.errors import InputError
-from urnlda.inputs.faults import LEAST_ROWS, DropReasons, Ids, Origin
-from urnlda.inputs.misreads import of_sampled_items
+from urnlda.inputs.faults import LEAST_ROWS, DropReasons, Origin
+from urnlda.inputs.misreads import ItemRanges
 from urnlda.inputs.sources import Source
 from urnlda.inputs.weights import read_weights
-from urnlda.kernels.arrays import BoolArray, Float64Array
+from urnlda.kernels.arrays import Float64Array
 from urnlda.settings import OFF, Settings, resolve
 from urnlda.values.ids import TEXT
 from urnlda.values.times import is_blank
@@ -36,51 +34,15 @@ def read_ratings(
     return ratings, reasons
 
 
-@dataclass
-class RatingTotals:
-    """What some rows show of a column of ratings. They add up in any order."""
-
-    counts: Counter[float] = field(default_factory=Counter)  # as `count_ratings` gives them
-    items: pa.Table | None = None  # for a sample of the items: key, least, most, rows
-
-    @classmethod
-    def of(cls, ratings: Float64Array | None, items: Ids, is_wanted: BoolArray) -> "RatingTotals":
-        if ratings is None:
-            return cls()
-        is_wanted = is_wanted & ~np.isnan(ratings)
-        own, codes = ratings[is_wanted], items.codes[is_wanted]
-        rows = {"key": codes, "least": own, "most": own, "rows": np.ones(len(own), np.int64)}
-        table = _by_item(pa.table(rows))
-        table = table.set_column(0, "key", items.keys.take(plain(table["key"])))
-        return cls(count_ratings(own), of_sampled_items(table))
-
-    def __add__(self, other: "RatingTotals") -> "RatingTotals":
-        tables = [each for each in (self.items, other.items) if each is not None]
-        items = of_sampled_items(_by_item(pa.concat_tables(tables))) if tables else None
-        return RatingTotals(self.counts + other.counts, items)
-
-    def require_users_own(self, liked_from: float, column: str, origin: Origin) -> None:
-        """Refuse a column that makes some items dislikes for all, since each has just one value."""
-        if self.items is None:
-            return
-        least, most, rows = (self.items[name].to_numpy() for name in ("least", "most", "rows"))
-        is_told = rows >= LEAST_ROWS
-        if (
-            (least == most)[is_told].all()
-            and is_told.sum() >= LEAST_ROWS
-            and (most[is_told] < liked_from).any()
-        ):
-            raise InputError(
-                f"The column '{column}' of {origin.name} has one value for each item. If it is the "
-                "item's average, give --rating-col none. If users gave it, give --rating-col "
-                f"{column}."
-            )
-
-
-def _by_item(table: pa.Table) -> pa.Table:
-    sums = [("least", "min"), ("most", "max"), ("rows", "sum")]
-    grouped = table.group_by("key", use_threads=False).aggregate(sums)
-    return grouped.rename_columns(table.column_names)
+def require_users_own(items: ItemRanges, liked_from: float, column: str, origin: Origin) -> None:
+    """Refuse a column that makes some items dislikes for all, since each has just one value."""
+    least, most = (items[name][items["rows"] >= LEAST_ROWS] for name in ("least", "most"))
+    if len(most) >= LEAST_ROWS and (least == most).all() and (most < liked_from).any():
+        raise InputError(
+            f"The column '{column}' of {origin.name} has one value for each item. If it is the "
+            "item's average, give --rating-col none. If users gave it, give --rating-col "
+            f"{column}."
+        )
 
 
 def count_ratings(ratings: Float64Array) -> Counter[float]:

@@ -3,7 +3,6 @@
 import unicodedata
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from urnlda.contracts import MAX_AUDIENCES
@@ -12,21 +11,14 @@ from urnlda.dataflow.frames import plain
 from urnlda.dataflow.records import fold
 from urnlda.errors import InputError
 from urnlda.inputs.columns import WantedColumn
-from urnlda.inputs.faults import (
-    KEPT,
-    Rows,
-    Tally,
-    describe,
-    judge_rows,
-    read_ids,
-    stop_if_unreadable,
-)
-from urnlda.inputs.items import open_items
+from urnlda.inputs.faults import Ids, Rows, Tally, describe
+from urnlda.inputs.items import open_items, read_items
 from urnlda.inputs.sources import Table
+from urnlda.kernels.arrays import BoolArray
 from urnlda.notices import warn
 from urnlda.settings import Settings
-
-_PAIR = ["audience", "item"]
+from urnlda.values.ids import id_texts
+from urnlda.values.totals import Groups
 
 
 class TargetList(NamedTuple):
@@ -45,34 +37,27 @@ def read_targets(engine: Engine, table: Table, settings: Settings) -> TargetList
     source = open_items(engine, table, "targets", settings, audience_id=audience)
     origin = source.origin
 
-    def distinct(pairs: pa.Table) -> pa.Table:
-        if (count := len(pairs["audience"].unique())) > MAX_AUDIENCES:
+    def limited(pairs: Groups) -> Groups:
+        if (count := len(pairs.table["audience"].unique())) > MAX_AUDIENCES:
             raise InputError(
                 f"{origin.name} has at least {count:,} audiences in '{id_col}', and a run takes "
                 f"{MAX_AUDIENCES:,}. Check audience.id_col, or split the table between runs."
             )
-        return pairs.group_by(_PAIR, use_threads=False).aggregate([])
+        return pairs
 
-    def check(rows: Rows) -> tuple[pa.Table, Tally]:
-        ids = {name: read_ids(rows[name], name, origin) for name in ("audience_id", "item_id")}
-        audiences, items = ids.values()
-        reasons = [("no_item", items.codes < 0), ("no_audience", audiences.codes < 0)]
-        verdicts = judge_rows(rows, ids, reasons, origin, settings.csv)
-        kept = np.flatnonzero(verdicts.is_one_of(KEPT))
-        columns = [each.keys.take(each.codes[kept]) for each in ids.values()]
-        return distinct(pa.table(columns, _PAIR)), verdicts.tally
+    def of_chunk(rows: Rows, items: Ids, is_usable: BoolArray) -> Groups:
+        pairs = pa.table({"audience": id_texts(rows["audience_id"]), "item": items.texts()})
+        return limited(Groups.of(pairs.filter(is_usable)))
 
-    pairs, tally = source.scan(check).reduce(
-        lambda one, other: (distinct(pa.concat_tables([one[0], other[0]])), one[1] + other[1])
-    )
-    stop_if_unreadable(origin, tally, settings.csv)
+    chunks, tally = read_items(source, "targets", settings, of_chunk)
+    pairs = chunks.reduce(lambda one, other: limited(one + other)).table
     if not len(pairs):
         why = f" Rows dropped: {describe(tally.dropped)}." if tally.dropped else ""
         raise InputError(
             f"{origin.name} has no row with both an item and a value of '{id_col}'.{why} "
             "Give --targets a row for each item of each audience."
         )
-    pairs = pairs.sort_by([(name, "ascending") for name in _PAIR])
+    pairs = pairs.sort_by([(name, "ascending") for name in pairs.column_names])
     _warn_of_alike_ids(pairs["audience"].unique().to_pylist(), origin.name)
     return TargetList(origin.name, plain(pairs["audience"]), plain(pairs["item"]), tally)
 

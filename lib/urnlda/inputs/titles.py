@@ -7,18 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from urnlda.dataflow.frames import is_list
+from urnlda.dataflow.frames import is_list, plain
 from urnlda.inputs.faults import Ids, as_mask
 from urnlda.kernels.arrays import BoolArray
 from urnlda.kernels.keys import mixed
 from urnlda.values.ids import TEXT, hashes, places
+from urnlda.values.totals import Groups
 from urnlda.values.words import CONTROL, ENTITY, without_controls, without_entities
-
-
-def _summed(rows: pa.Table) -> pa.Table:
-    sums = [("rows", "sum"), ("first_user", "min"), ("last_user", "max")]
-    summed = rows.group_by(["key", "title"], use_threads=False).aggregate(sums)
-    return summed.rename_columns(rows.column_names).combine_chunks()
 
 
 def _as_text(column: pa.Array) -> pa.Array:
@@ -50,14 +45,11 @@ def as_phrases(column: pa.Array) -> pa.Array:
     return column
 
 
-@dataclass
-class TitleCounts:
-    table: pa.Table | None = (
-        None  # key, title, rows, and the least and greatest of its users' hashes
-    )
+class TitleCounts(Groups):
+    """For each item and title, its rows, and the least and greatest of its users' hashes."""
 
     @classmethod
-    def of(
+    def of_rows(
         cls, items: Ids, titles: pa.Array, is_counted: BoolArray, users: Ids | None = None
     ) -> "TitleCounts":
         titles = pc.utf8_trim(_changed(_as_text(titles), f"{ENTITY}|{CONTROL}", _clean), " ")
@@ -65,37 +57,25 @@ class TitleCounts:
         columns = {"key": items.keys.take(items.codes[some]), "title": titles.take(some)}
         columns["rows"] = np.ones(len(some), np.int64)
         user = users.hashes()[some] if users else np.zeros(len(some), np.uint64)
-        return cls(_summed(pa.table({**columns, "first_user": user, "last_user": user})))
+        rows = pa.table({**columns, "first_user": user, "last_user": user})
+        return cls.of(rows, rows="sum", first_user="min", last_user="max")
 
     def of_several_users(self) -> "TitleCounts":
         """Leave out each title that only one user's rows give, since it may be personal."""
-        if self.table is None:
-            return self
-        return TitleCounts(self.table.filter(pc.field("first_user") != pc.field("last_user")))
+        return TitleCounts(self.table.filter(self["first_user"] != self["last_user"]), self.ways)
 
-    def __add__(self, other: "TitleCounts") -> "TitleCounts":
-        if self.table is None or other.table is None:
-            return other if self.table is None else self
-        return TitleCounts(_summed(pa.concat_tables([self.table, other.table])))
-
-    def commonest(self) -> "Titles | None":
+    def commonest(self) -> "Titles":
         """Return the title on most of an item's rows, and the first by text among equals."""
-        if self.table is None:
-            return None
         ordered = self.table.sort_by([("rows", "descending"), ("title", "ascending")])
         best = ordered.group_by("key", use_threads=False).aggregate([("title", "first")])
-        keys, titles = (column.combine_chunks().cast(TEXT) for column in best.columns)
+        keys, titles = map(plain, best.columns)
         return Titles(keys, _changed(titles, "\n", without_controls))
 
-    def all_texts(self) -> "Titles | None":
+    def all_texts(self) -> "Titles":
         """Return each item's different texts, a line for each."""
-        if self.table is None:
-            return None
         ordered = self.table.sort_by("title").group_by("key", use_threads=False)
-        keys, texts = (
-            each.combine_chunks() for each in ordered.aggregate([("title", "list")]).columns
-        )
-        return Titles(keys.cast(TEXT), pc.binary_join(texts, pa.scalar("\n", TEXT)).cast(TEXT))
+        keys, texts = map(plain, ordered.aggregate([("title", "list")]).columns)
+        return Titles(keys, pc.binary_join(texts, pa.scalar("\n", TEXT)))
 
 
 @dataclass

@@ -84,13 +84,8 @@ def partition_pairs(
     """Sum the events into `count` blocks of users, or into as many as suit the log."""
     tokens, items = events.totals.tally.counts["most_tokens"], events.totals.item_sample.distinct()
     home = engine.driver if settings.training.engine == "local" else engine
-    events = events._replace(chunks=events.chunks.on(home))
-    return sum_pairs(
-        events,
-        events.as_read,
-        decay,
-        count or count_user_blocks(settings.training, tokens, items, engine),
-    )
+    count = count or count_user_blocks(settings.training, tokens, items, engine)
+    return sum_pairs(events._replace(chunks=events.chunks.on(home)), decay, count)
 
 
 def read_candidates(
@@ -119,10 +114,8 @@ def read_inputs(
     `withhold` is the share kept for the gate. The `previous` run has the columns to keep to.
     """
     stage, previous = stage or Stages(engine.driver, engine), previous or {}
-    for flag, columns in (
-        ("--name-col", settings.topics.name_cols),
-        ("--item-level", settings.items.level_col),
-    ):
+    of_items = {"--name-col": settings.topics.name_cols, "--item-level": settings.items.level_col}
+    for flag, columns in of_items.items():
         if columns and sources.items is None:
             raise SettingsError(f"{flag} names a column of --items. Give --items too.")
     # Every table is opened before the log is read through, so that a wrong name fails at once.
@@ -130,11 +123,9 @@ def read_inputs(
         event_log = open_events(engine, sources.events, settings)
         settings = with_earlier_scale(settings, earlier_liked_from, event_log.source)
         edges = [open_edges(engine, table, settings) for table in sources.edges]
-        listed = (
-            None
-            if sources.items is None
-            else read_titles(engine, sources.items, settings, previous.get("items"))
-        )
+        listed = None
+        if sources.items is not None:
+            listed = read_titles(engine, sources.items, settings, previous.get("items"))
         levels = listed.levels if listed else None
         candidates = read_candidates(engine, settings, levels)
         rule_file = read_rules(engine, sources.items, settings)
@@ -153,30 +144,22 @@ def read_inputs(
     check_leading_items(corpus.catalogue, public, settings.events)
     input_accounts.say_titles(listed and listed.column, of_events["title_column"])
     with stage("scan_edges"):
-        if listed and not edges and "edges" not in sources.off:
+        graph, trained, excluded = None, corpus.catalogue, event_log.excluded
+        if edges:
+            graph = read_graph(edges, trained, excluded, levels, settings)
+        elif listed and "edges" not in sources.off:
             before = previous["edges"]["made_from"] if "edges" in previous else []
             graph = catalogue_graph(
-                engine,
-                sources.items,
-                listed,
-                corpus.catalogue,
-                event_log.excluded,
-                before,
-                settings,
-            )
-        else:
-            graph = (
-                read_graph(edges, corpus.catalogue, event_log.excluded, levels, settings)
-                if edges
-                else None
+                engine, sources.items, listed, trained, excluded, before, settings
             )
         if graph and settings.events.min_users_per_item != 1:
             graph = without_personal_items(graph, corpus, events.totals.of_excluded_users, public)
 
     catalogue = with_cold_items(corpus.catalogue, graph)
     in_log = events.totals.titles
-    in_log = in_log if settings.events.min_users_per_item == 1 else in_log.of_several_users()
-    titles = [each for each in (listed and listed.titles, in_log.commonest()) if each]
+    if in_log and settings.events.min_users_per_item != 1:
+        in_log = in_log.of_several_users()
+    titles = [each for each in (listed and listed.titles, in_log and in_log.commonest()) if each]
     naming = [[each] for each in listed.name_columns] if listed else []
     if levels:
         titles = [level_titles(levels, titles), *titles]
@@ -188,8 +171,7 @@ def read_inputs(
     if listed and len(corpus.personal):  # The catalogue has had a say in which items are kept.
         others.append(corpus.personal)
     given = {
-        "exclude-users": event_log.excluded_users,
-        "exclude-items": event_log.excluded,
+        **event_log.exclusions,
         "rules": (rule_file.columns if rule_file else {}) if settings.recommend.rules else None,
         "candidates": candidates,
         "items": listed and listed.keys,
@@ -254,11 +236,7 @@ def checked_inputs(
     run: Attempt, stored: StoredRun, event_log: EventLog, **others: pa.Array | None
 ) -> Manifest:
     """Return the manifest's part on the job's lists, unless it lacks one that it needs."""
-    lists = {
-        "exclude-users": event_log.excluded_users,
-        "exclude-items": event_log.excluded,
-        **others,
-    }
+    lists = event_log.exclusions | others
     given = given_inputs(lists)
     if not run.must_build:
         return {"inputs": given}
