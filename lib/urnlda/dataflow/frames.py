@@ -157,17 +157,14 @@ class MemoryFrame(Frame):
             return field_names(self._column(inside[0]).type, inside[1:])
         return []
 
-    def selected(self, columns: Mapping[str, ColumnPath]) -> pa.Table:
+    def scan(self, columns: Mapping[str, ColumnPath]) -> Blocks[pa.Table]:
         try:
-            return pa.table({name: self._values(path) for name, path in columns.items()})
+            rows = pa.table({name: self._values(path) for name, path in columns.items()})
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise InputError(
                 f"{self._name} has a column that cannot be read: {first_line(error)}. "
                 "Cast it to numbers, strings or timestamps."
             ) from None
-
-    def scan(self, columns: Mapping[str, ColumnPath]) -> Blocks[pa.Table]:
-        rows = self.selected(columns)
         firsts = range(0, max(len(rows), 1), ROWS_PER_CHUNK)
         chunks = [rows.slice(first, ROWS_PER_CHUNK) for first in firsts]
         if len(chunks) > 1 and not self._runner.is_driver:  # A slice is pickled with all the rest.

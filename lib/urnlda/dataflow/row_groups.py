@@ -30,11 +30,8 @@ _REQUESTS_AT_ONCE = 16
 _SPARKS_TYPES = {pa.timestamp("ns"): pa.timestamp("ns", "UTC"), **SIGNED}
 
 
-class _Groups(NamedTuple):
-    """Some row groups of one file."""
-
-    part: Part
-    numbers: list[int]
+_Groups = tuple[Part, list[int]]
+"""Some row groups of one file."""
 
 
 class _StoredColumns(NamedTuple):
@@ -62,10 +59,9 @@ def float_parts(files: Files, listing: Listing, column: str) -> list[str]:
 
     def has_floats(part: Part) -> bool:
         with reading(part.path), files.open(part.path) as stream:
-            leaves = (
-                each for each in parquet_reader(stream).schema if fold(each.path) == fold(column)
-            )
-            return any(each.physical_type in ("FLOAT", "DOUBLE") for each in leaves)
+            stored = parquet_reader(stream).schema
+        leaves = (each for each in stored if fold(each.path) == fold(column))
+        return any(each.physical_type in ("FLOAT", "DOUBLE") for each in leaves)
 
     return [part.path for part in listing.parts if has_floats(part)]
 
@@ -77,10 +73,8 @@ def _stored_ranges(
 
     Spark's INT96 times have none.
     """
-    if (
-        name not in layout.places
-        or layout.stored.column(layout.places[name]).physical_type == "INT96"
-    ):
+    place = layout.places.get(name)
+    if place is None or layout.stored.column(place).physical_type == "INT96":
         return ()
     kind = layout.kind.field(name).type
 
@@ -116,9 +110,8 @@ class ParquetFrame(Frame):
             return found
         with reading(part.path):
             places = {leaf.path: at for at, leaf in enumerate(stored)}
-            self._layouts.append(
-                _StoredColumns(stored, pa.struct(stored.to_arrow_schema()), places)
-            )
+            kind = pa.struct(stored.to_arrow_schema())
+        self._layouts.append(_StoredColumns(stored, kind, places))
         return self._layouts[-1]
 
     def by_schema(self) -> Iterator[tuple[Listing, pa.StructType]]:
@@ -144,9 +137,8 @@ class ParquetFrame(Frame):
             others = [layout.places[path] for path in map(".".join, ids) if path in layout.places]
             for number in wanted.copy():
                 group = footer.row_group(number)
-                if (
-                    count := _nulls_if_outside(group, layout.places[name], own, others)
-                ) is not None:
+                count = _nulls_if_outside(group, layout.places[name], own, others)
+                if count is not None:
                     wanted.remove(number)
                     rows, nulls = rows + group.num_rows, nulls + count
             files += not wanted
@@ -165,12 +157,16 @@ class ParquetFrame(Frame):
         before = 0
         for part, number, rows in sizes:
             task = tasks.setdefault(before // per_task, {})
-            task.setdefault(part.path, _Groups(part, [])).numbers.append(number)
+            task.setdefault(part.path, (part, []))[1].append(number)
             before += rows
-        shares = [list(each.values()) for each in tasks.values()] or [[_Groups(self._parts[0], [])]]
-        return self._runner.blocks(shares).flat_map(
-            lambda share: _joined((t for g in share for t in _read(files, *g, columns, most)), most)
-        )
+
+        def read(share: list[_Groups]) -> Iterator[pa.Table]:
+            for part, numbers in share:
+                with reading(part.path), files.open(part.path) as stream:
+                    yield from read_groups(stream, part, numbers, columns, most)
+
+        shares = [list(each.values()) for each in tasks.values()] or [[(self._parts[0], [])]]
+        return self._runner.blocks(shares).flat_map(lambda share: _joined(read(share), most))
 
 
 def _nulls_if_outside(
@@ -202,41 +198,16 @@ def _joined(tables: Iterator[pa.Table], most: int) -> Iterator[pa.Table]:
             yield pa.concat_tables(held)
 
 
-def _selected(rows: pa.Table, size: int, columns: Mapping[str, ColumnPath]) -> pa.Table:
-    return pa.table(
-        {
-            name: field_at(plain(rows[top]), tuple(rest))
-            if top in rows.column_names
-            else pa.nulls(size)
-            for name, (top, *rest) in columns.items()
-        }
-    )
-
-
-def _leaves(file: pq.ParquetFile, columns: Mapping[str, ColumnPath]) -> list[Any]:
-    """Return the stored columns under these paths.
-
-    Parquet puts levels of its own inside each list.
-    """
-    paths = (r"(\.[^.]+)*\.".join(map(re.escape, path)) for path in columns.values())
-    is_wanted = re.compile(rf"({'|'.join(paths)})(\.|$)").match
-    return [leaf for leaf in file.schema if is_wanted(leaf.path)]
-
-
-def _read(
-    files: Files, part: Part, groups: list[int], columns: Mapping[str, ColumnPath], most: int
-) -> Iterator[pa.Table]:
-    with reading(part.path), files.open(part.path) as stream:
-        yield from read_groups(stream, part, groups, columns, most)
-
-
 def read_groups(
     stream: IO[bytes], part: Part, groups: list[int], columns: Mapping[str, ColumnPath], most: int
 ) -> Iterator[pa.Table]:
     """Read some row groups of a file, as chunks of up to twice `most` rows."""
     file = parquet_reader(stream)
     columns = own_paths(pa.struct(file.schema_arrow), columns)
-    leaves, types = _leaves(file, columns), _SPARKS_TYPES
+    # Parquet puts levels of its own inside each list.
+    patterns = (r"(\.[^.]+)*\.".join(map(re.escape, path)) for path in columns.values())
+    is_wanted = re.compile(rf"({'|'.join(patterns)})(\.|$)").match
+    leaves, types = [leaf for leaf in file.schema if is_wanted(leaf.path)], _SPARKS_TYPES
     if any(leaf.physical_type == "INT96" for leaf in leaves):
         types = types | {pa.timestamp("us"): pa.timestamp("us", "UTC")}
     paths = [leaf.path for leaf in leaves]
@@ -247,12 +218,12 @@ def read_groups(
         rows, size = dict(zip(batch.schema.names, batch.columns, strict=True)), batch.num_rows
         for name, value in part.partitions.items():
             rows.setdefault(name, pa.repeat(pa.scalar(value, pa.string()), size))
-        chosen = _selected(pa.table(rows), size, columns)
+        chosen = {}
+        for name, (top, *rest) in columns.items():
+            column = field_at(plain(rows[top]), tuple(rest)) if top in rows else pa.nulls(size)
+            chosen[name] = column.cast(types[column.type]) if column.type in types else column
         found += size
-        cast = [
-            each.cast(types[each.type]) if each.type in types else each for each in chosen.columns
-        ]
-        yield pa.table(cast, chosen.column_names)
+        yield pa.table(chosen)
     expected = sum(file.metadata.row_group(at).num_rows for at in groups)
     if found != expected:
         raise OSError(f"it gave {found:,} of its {expected:,} rows")

@@ -106,30 +106,23 @@ class _ThreadBlocks(Blocks[Block]):
     def totals(
         self, split: Split[Block, Piece], count: int, add: Callable[[Piece, Piece], Piece]
     ) -> list[Piece]:
-        pieces = _by_number((each for block in self._all() for each in split(block)), count)
+        # Every block is computed on this thread, which is quicker for blocks that are cached.
+        blocks = itertools.chain.from_iterable(task() for task in self._tasks)
+        pieces = _by_number((each for block in blocks for each in split(block)), count)
         return list(self.runner.map(lambda same: functools.reduce(add, same), pieces))
 
-    def _all(self) -> Iterator[Block]:
-        """Compute every block on this thread, which is quicker for blocks that are cached."""
-        return itertools.chain.from_iterable(task() for task in self._tasks)
-
-    def _computed(self) -> Iterator[Block]:
-        return itertools.chain.from_iterable(
-            self.runner.map(lambda task: list(task()), self._tasks)
-        )
+    def _by_task(self) -> Iterator[list[Block]]:
+        return self.runner.map(lambda task: list(task()), self._tasks)
 
     def reduce(self, add: Callable[[Block, Block], Block]) -> Block:
-        return functools.reduce(add, self._computed())
+        return functools.reduce(add, itertools.chain.from_iterable(self._by_task()))
 
     def collect(self) -> list[Block]:
-        return list(self._computed())
+        return list(itertools.chain.from_iterable(self._by_task()))
 
     def cached(self) -> Blocks[Block]:
-        tasks = [
-            functools.partial(iter, own)
-            for own in self.runner.map(lambda task: list(task()), self._tasks)
-        ]
-        return _ThreadBlocks(self.runner, [*tasks], is_cached=True)
+        tasks: list[Task[Block]] = [functools.partial(iter, own) for own in self._by_task()]
+        return _ThreadBlocks(self.runner, tasks, is_cached=True)
 
     def release(self) -> None:
         if self._is_cached:
@@ -142,9 +135,8 @@ class _ThreadBlocks(Blocks[Block]):
         return write_tables(self, self.runner.files(folder), folder, work)
 
     def save(self: Blocks[bytes], folder: str) -> None:
-        self.enumerated().map(
-            functools.partial(write_block, self.runner.files(folder), folder)
-        ).collect()
+        write = functools.partial(write_block, self.runner.files(folder), folder)
+        self.enumerated().map(write).collect()
 
 
 def _by_number(numbered: Iterable[tuple[int, Piece]], count: int) -> list[list[Piece]]:

@@ -1,7 +1,7 @@
 """Finding the columns that a job wants among those that a table has."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from urnlda.dataflow.engine import ColumnPath
@@ -19,6 +19,10 @@ class WantedColumn(NamedTuple):
     names: Sequence[str]  # the first that is there is taken
     option: str  # how a user names another
     required: bool = True
+
+
+WantedColumns = Mapping[str, WantedColumn]
+"""By our names for them."""
 
 
 def optional(given: str | None, usual: Sequence[str | None], option: str) -> WantedColumn:
@@ -55,7 +59,7 @@ def outer_names(name: str) -> list[str]:
 def find(table: str, names: Names, wanted: WantedColumn) -> ColumnPath | None:
     """Return the path of the wanted column, or None if the table lacks it.
 
-    A path that was asked for may end early, at a column that may hold JSON: see `inner_name`.
+    A path that was asked for may end early, at a column that may hold JSON: see `leads_into_text`.
     """
     whole = (find_name(table, names, name) for name in wanted.names)
     outer = (
@@ -67,12 +71,9 @@ def find(table: str, names: Names, wanted: WantedColumn) -> ColumnPath | None:
     return next(filter(None, whole), None) or next(outer, None)
 
 
-def inner_name(wanted: WantedColumn, found: str) -> str | None:
-    """Return the rest of a wanted path, if `find` followed it only as far as the column `found`."""
-    if fold(found) in map(fold, wanted.names):
-        return None
-    paths = ((name, top) for name in wanted.names for top in outer_names(name))
-    return next((name[len(top) + 1 :] for name, top in paths if fold(top) == fold(found)), None)
+def leads_into_text(wanted: WantedColumn, found: str) -> bool:
+    """Tell whether `find` followed a wanted path only as far as the column `found`."""
+    return fold(found) not in map(fold, wanted.names)
 
 
 def with_fields(names: Names) -> list[str]:
@@ -81,7 +82,7 @@ def with_fields(names: Names) -> list[str]:
     return [*tops, *(f"{top}.{field}" for top in tops[:30] for field in names((top,)))]
 
 
-def find_all(table: str, names: Names, wanted: dict[str, WantedColumn]) -> dict[str, ColumnPath]:
+def find_all(table: str, names: Names, wanted: WantedColumns) -> dict[str, ColumnPath]:
     found = {ours: find(table, names, column) for ours, column in wanted.items()}
     for ours, column in wanted.items():
         if column.required and not found[ours]:
@@ -106,10 +107,8 @@ def no_column(
 
     Names that `may_be_a_row` are printed and not stored. With an email address they surely are one.
     """
-    lack, cure = (
-        f"{table} has no column '{wanted.names[0]}'.",
-        f"Name one with {wanted.option}.{more}",
-    )
+    lack = f"{table} has no column '{wanted.names[0]}'."
+    cure = f"Name one with {wanted.option}.{more}"
     if any(map(_EMAIL.search, columns)):
         return InputError(f"{lack} Its columns' names seem to be data, and are not shown. {cure}")
     shown = ", ".join(name[:40].replace("\n", "\\n") for name in columns[:30]) or "no columns"

@@ -1,7 +1,7 @@
 """CSV and its kin, as people and spreadsheets save them.
 
 Arrow splits the rows. It neither tells a quoted field from a bare one nor objects to a stray quote,
-so the rows for which that matters are split here: see `_Dialect`.
+so the rows for which that matters are split here: see `_Splitter`.
 """
 
 import codecs
@@ -46,10 +46,14 @@ class _Row(NamedTuple):
     inner_lines: list[str]  # those that begin inside quotes, up to the closing one
 
 
-class _Dialect:
+class _Splitter:
     """A row splitter, for text whose separator is one character and whose last line is ended."""
 
-    def __init__(self, layout: Layout, settings: CsvSettings) -> None:
+    def __init__(
+        self, name: str, layout: Layout, places: Mapping[str, int], settings: CsvSettings
+    ) -> None:
+        self._name, self._layout, self._places = name, layout, places
+        self._trusts_quotes = settings.trust_quotes
         self.separator, self.width = layout.separator, len(layout.header)
         self.has_quotes = settings.quote != "none"
         self._has_backslashes = settings.escape == "backslash"
@@ -135,12 +139,91 @@ class _Dialect:
         # The last line may end its row after the quote, if the first line was a row too.
         return max(rows_among(row.inner_lines), rows_among([first]) and rows_among(later))
 
+    def unclosed(self, text: str) -> InputError:
+        text = text.replace(self.separator, self._layout.delimiter)
+        shown = without_emails(text[: 2 * _CHARACTERS_SHOWN])[:_CHARACTERS_SHOWN]
+        return InputError(f"{self._name} {UNCLOSED_QUOTE}. It begins:\n  {shown!r}")
+
+    def sorted_out(self, chunk: str) -> tuple[str, list[_Row], str]:
+        """Sort rows into those for Arrow, the others, and a last one with an open quote."""
+        others: list[_Row] = []
+        if not self.has_quotes or '"' not in chunk:
+            return self.without_escaped_rows(chunk, others), others, ""
+        simple, at = [], 0
+        while found := self.simple_rows.match(chunk, at):
+            simple.append(self.without_escaped_rows(found[0], others))
+            at = found.end()
+            if not (row := self.row_at(chunk, at)):
+                break
+            others.append(row)
+            at += len(row.text)
+        return "".join(simple), others, chunk[at:]
+
+    def by_arrow(self, text: str, width: int) -> Iterator[pa.Table]:
+        """Return the rows that have `width` fields, and then those of each other width."""
+        uneven: dict[int, list[str]] = {}
+
+        def set_aside(row: Any) -> str:
+            uneven.setdefault(row.actual_columns, []).append(row.text)
+            return "skip"
+
+        content, names = f"\n{text}\n".encode(), list(map(str, range(width)))
+        used = [names[at] for at in {0, *self._places.values()} if at < width]
+        rows = pa.csv.read_csv(
+            pa.BufferReader(content),
+            pa.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
+            pa.csv.ParseOptions(
+                delimiter=self.separator,
+                quote_char=self.has_quotes and '"',
+                invalid_row_handler=set_aside,
+            ),
+            pa.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, TEXT),
+                include_columns=names if width > self.width else used,
+                check_utf8=False,
+            ),
+        )
+        columns = {
+            name: pc.utf8_trim(rows[names[at]], " \t") if at < width else pa.nulls(len(rows), TEXT)
+            for name, at in self._places.items()
+        }
+        if spare := rows.columns[self.width :]:
+            excess = pc.binary_join_element_wise(*spare, pa.scalar("", TEXT))
+            is_long = pc.not_equal(pc.utf8_trim(excess, " \t"), "")
+            whole = pc.binary_join_element_wise(*rows.columns, pa.scalar(self.separator, TEXT))
+            columns[RAW] = pc.if_else(is_long, whole, None)
+            columns[FAULT] = pc.if_else(is_long, pa.scalar("malformed", TEXT), None)
+        yield pa.table(columns)
+        for other, lines in uneven.items():
+            yield from self.by_arrow("\n".join(lines), other)
+
+    def from_rows(self, rows: list[_Row]) -> pa.Table:
+        """Make a table of rows that were split here.
+
+        A short row is filled up. Each line that trusted quotes swallow is a row with a fault.
+        """
+        faults, swallowed = [], 0
+        for row in rows:
+            lines = self.swallowed_lines(row)
+            if lines and (row.has_stray_quote or not self._trusts_quotes):
+                raise self.unclosed(row.text)
+            faults.append("malformed" if self.is_long(row) else None)
+            swallowed += lines
+        columns: dict[str, list[str | None]] = {
+            ours: [row.cells[at] if at < len(row.cells) else None for row in rows]
+            for ours, at in self._places.items()
+        }
+        columns[RAW] = [fault and row.text[:-1] for row, fault in zip(rows, faults, strict=True)]
+        filled = {ours: [*cells, *[None] * swallowed] for ours, cells in columns.items()}
+        filled[FAULT] = [*faults, *["inside_quotes"] * swallowed]
+        return pa.table({ours: pa.array(cells, TEXT) for ours, cells in filled.items()})
+
 
 def read_delimited(
     stream: IO[bytes], name: str, layout: Layout, places: Mapping[str, int], settings: CsvSettings
 ) -> Iterator[pa.Table]:
     """Read the columns at `places`, all as text, and FAULT and RAW. The rows' order is not kept."""
-    text, dialect = text_of(stream, settings), _Dialect(layout, settings)
+    text, splitter = text_of(stream, settings), _Splitter(name, layout, places, settings)
 
     def lines(size: int) -> str:
         found = text.read(size) + text.readline()
@@ -154,109 +237,15 @@ def read_delimited(
             text.readline()
         chunk = lines(_CHARACTERS_PER_CHUNK) or "\n"
         while chunk:
-            simple, others, rest = _sorted_out(chunk, dialect)
+            simple, others, rest = splitter.sorted_out(chunk)
             more = lines(_CHARACTERS_PER_CHUNK)
             if rest and (not more or len(rest) > _LONGEST_ROW):
-                raise _unclosed(name, rest.replace(layout.separator, layout.delimiter))
-            tables = [
-                *_split_by_arrow(simple, dialect.width, dialect, places),
-                _from_rows(others, name, layout, dialect, places, settings),
-            ]
+                raise splitter.unclosed(rest)
+            tables = [*splitter.by_arrow(simple, splitter.width), splitter.from_rows(others)]
             yield _finished(pa.concat_tables(tables, promote_options="default"), layout, places)
             chunk = rest + more
     except UnicodeError:
         raise wrong_encoding(name, settings.encoding) from None
-
-
-def _unclosed(name: str, text: str) -> InputError:
-    shown = without_emails(text[: 2 * _CHARACTERS_SHOWN])[:_CHARACTERS_SHOWN]
-    return InputError(f"{name} {UNCLOSED_QUOTE}. It begins:\n  {shown!r}")
-
-
-def _sorted_out(chunk: str, dialect: _Dialect) -> tuple[str, list[_Row], str]:
-    """Sort rows into those that Arrow can split, the others, and a last one with an open quote."""
-    others: list[_Row] = []
-    if not dialect.has_quotes or '"' not in chunk:
-        return dialect.without_escaped_rows(chunk, others), others, ""
-    simple, at = [], 0
-    while found := dialect.simple_rows.match(chunk, at):
-        simple.append(dialect.without_escaped_rows(found[0], others))
-        at = found.end()
-        if not (row := dialect.row_at(chunk, at)):
-            break
-        others.append(row)
-        at += len(row.text)
-    return "".join(simple), others, chunk[at:]
-
-
-def _split_by_arrow(
-    text: str, width: int, dialect: _Dialect, places: Mapping[str, int]
-) -> Iterator[pa.Table]:
-    """Return the rows that have `width` fields, and then those of each other width."""
-    uneven: dict[int, list[str]] = {}
-
-    def set_aside(row: Any) -> str:
-        uneven.setdefault(row.actual_columns, []).append(row.text)
-        return "skip"
-
-    content, names = f"\n{text}\n".encode(), list(map(str, range(width)))
-    used = [names[at] for at in {0, *places.values()} if at < width]
-    rows = pa.csv.read_csv(
-        pa.BufferReader(content),
-        pa.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
-        pa.csv.ParseOptions(
-            delimiter=dialect.separator,
-            quote_char=dialect.has_quotes and '"',
-            invalid_row_handler=set_aside,
-        ),
-        pa.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, TEXT),
-            include_columns=names if width > dialect.width else used,
-            check_utf8=False,
-        ),
-    )
-    columns = {
-        name: pc.utf8_trim(rows[names[at]], " \t") if at < width else pa.nulls(len(rows), TEXT)
-        for name, at in places.items()
-    }
-    if spare := rows.columns[dialect.width :]:
-        excess = pc.binary_join_element_wise(*spare, pa.scalar("", TEXT))
-        is_long = pc.not_equal(pc.utf8_trim(excess, " \t"), "")
-        whole = pc.binary_join_element_wise(*rows.columns, pa.scalar(dialect.separator, TEXT))
-        columns[RAW] = pc.if_else(is_long, whole, None)
-        columns[FAULT] = pc.if_else(is_long, pa.scalar("malformed", TEXT), None)
-    yield pa.table(columns)
-    for other, lines in uneven.items():
-        yield from _split_by_arrow("\n".join(lines), other, dialect, places)
-
-
-def _from_rows(
-    rows: list[_Row],
-    name: str,
-    layout: Layout,
-    dialect: _Dialect,
-    places: Mapping[str, int],
-    settings: CsvSettings,
-) -> pa.Table:
-    """Make a table of rows that were split here.
-
-    A short row is filled up. Each line that trusted quotes swallow is a row with a fault.
-    """
-    faults, swallowed = [], 0
-    for row in rows:
-        lines = dialect.swallowed_lines(row)
-        if lines and (row.has_stray_quote or not settings.trust_quotes):
-            raise _unclosed(name, row.text.replace(layout.separator, layout.delimiter))
-        faults.append("malformed" if dialect.is_long(row) else None)
-        swallowed += lines
-    columns: dict[str, list[str | None]] = {
-        ours: [row.cells[at] if at < len(row.cells) else None for row in rows]
-        for ours, at in places.items()
-    }
-    columns[RAW] = [fault and row.text[:-1] for row, fault in zip(rows, faults, strict=True)]
-    filled = {ours: [*cells, *[None] * swallowed] for ours, cells in columns.items()}
-    filled[FAULT] = [*faults, *["inside_quotes"] * swallowed]
-    return pa.table({ours: pa.array(cells, TEXT) for ours, cells in filled.items()})
 
 
 def _finished(rows: pa.Table, layout: Layout, places: Mapping[str, int]) -> pa.Table:

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -138,7 +139,8 @@ def open_events(
     if own.order_col:
         is_inherited = trained is not None and trained.order_col == own.order_col
         wanted["order"] = WantedColumn([own.order_col], "--set events.order_col", not is_inherited)
-    source = open_source(engine, table, "events", wanted, settings.csv, pruner)
+    opened = partial(open_source, engine, table, "events")
+    source = opened(wanted, settings.csv, pruner)
     if _needs_times(own) and "time" not in source.columns:
         raise InputError(
             f"A window or decay needs times, and {source.origin.name} has no column 'timestamp'. "
@@ -152,11 +154,9 @@ def open_events(
 
     def sample(columns: dict[str, WantedColumn]) -> Source:
         ids = {name: wanted[name] for name in ("user_id", "item_id")}  # They show the header.
-        return open_source(
-            engine, table, "events", ids | columns, settings.csv, Pruner(own), is_sample=True
-        )
+        return opened(ids | columns, settings.csv, Pruner(own), is_sample=True)
 
-    return EventLog(source, sample, excluded, users, len(pruner.skipped))
+    return EventLog(source, sample, excluded, users, pruner.skipped)
 
 
 def read_events(events: EventLog, settings: Settings) -> Events:

@@ -5,7 +5,7 @@ wanted, and the columns are chosen afterwards.
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -14,8 +14,8 @@ import pyarrow as pa
 from urnlda.dataflow.blocks import Blocks
 from urnlda.dataflow.frames import plain
 from urnlda.dataflow.records import as_column, merged_names, names_at, opened, values_at
-from urnlda.inputs.columns import WantedColumn, find_name, no_column, with_fields
-from urnlda.inputs.faults import FAULT, RAW
+from urnlda.inputs.columns import WantedColumns, find_name, no_column, with_fields
+from urnlda.inputs.faults import FAULT, RAW, Rows
 from urnlda.values.ids import TEXT
 
 _RECORDS_HELD = 500
@@ -35,17 +35,18 @@ class Fields(NamedTuple):
 
 
 class Extract(NamedTuple):
-    """A chunk's columns, by the names that were looked for."""
+    """What has been taken from a chunk of records."""
 
-    columns: pa.Table
+    columns: Rows  # by the names that were looked for
+    others: Rows  # the columns that the chunk has in any case
     fields: Fields
 
 
 def extract(
-    records: Iterable[Any], table: str, names: Sequence[str], defaults: Mapping[str, str | None]
+    records: Iterable[Any], table: str, wanted: WantedColumns, defaults: Mapping[str, str | None]
 ) -> Extract:
-    """Take from records the fields of these names, and FAULT and RAW for what is no record."""
-    values: dict[str, list[Any]] = {name: [] for name in names}
+    """Take from records each field that may be wanted, and FAULT and RAW for what is no record."""
+    values: dict[str, list[Any]] = {name: [] for each in wanted.values() for name in each.names}
     broken: list[str | None] = []
     found, seen, left = {}, list[str](), iter(records)
     while some := list(itertools.islice(left, _RECORDS_HELD)):
@@ -54,26 +55,33 @@ def extract(
         whole = [{**defaults, **each} for each in whole] if defaults else whole
         fields = cache(partial(names_at, whole))
         seen = seen or with_fields(fields)
-        for name in names:
+        for name in values:
             if path := find_name(table, fields, name):
                 found[name] = ".".join(path)
             values[name] += values_at(whole, path) if path else [None] * len(whole)
     columns = {name: _compact(as_column(values[name])) for name in found}
     faults = pa.array([None if each is None else "malformed" for each in broken], TEXT)
-    columns |= {FAULT: _compact(faults), RAW: _compact(as_column(broken).cast(TEXT))}
-    return Extract(pa.table(columns), Fields(found, seen))
+    others = {FAULT: _compact(faults), RAW: _compact(as_column(broken).cast(TEXT))}
+    return Extract(columns, others, Fields(found, seen))
+
+
+def extract_from_cells(
+    chunk: pa.Table, table: str, wanted: WantedColumns, holders: Mapping[str, str]
+) -> Extract:
+    """Take the wanted fields from columns of JSON text. `holders` has those, by our names."""
+    cells = {top: plain(chunk[ours]) for ours, top in holders.items()}
+    rows = zip(*(map(opened, each.to_pylist()) for each in cells.values()), strict=True)
+    found = extract((dict(zip(cells, row, strict=True)) for row in rows), table, wanted, {})
+    others = {name: chunk[name] for name in chunk.column_names}
+    return found._replace(others=others | dict.fromkeys(holders, pa.nulls(len(chunk))))
 
 
 def _compact(column: pa.Array) -> pa.Array:
     return column.dictionary_encode() if column.type in (TEXT, pa.string()) else column
 
 
-def _column(chunk: pa.Table, name: str) -> pa.Array:
-    return plain(chunk[name]) if name in chunk.column_names else pa.nulls(len(chunk))
-
-
 def chosen(
-    extracts: Blocks[Extract], table: str, wanted: Mapping[str, WantedColumn]
+    extracts: Blocks[Extract], table: str, wanted: WantedColumns
 ) -> tuple[Blocks[pa.Table], dict[str, str], list[str]]:
     """Return the wanted columns' chunks, their spellings, and the names of the records' fields."""
     fields = extracts.map(lambda each: each.fields).reduce(Fields.merged)
@@ -83,41 +91,11 @@ def chosen(
             names[ours] = name
         elif column.required:
             raise no_column(table, column, fields.names)
-    kept = names | {FAULT: FAULT, RAW: RAW}
-    chunks = extracts.map(
-        lambda each: pa.table({ours: _column(each.columns, name) for ours, name in kept.items()})
-    )
+
+    def as_chunk(each: Extract) -> pa.Table:
+        absent = pa.nulls(len(next(iter(each.others.values()))))
+        own = {ours: plain(each.columns.get(name, absent)) for ours, name in names.items()}
+        return pa.table(each.others | own)
+
     spelt = {ours: fields.found[name] for ours, name in names.items()}
-    return chunks, spelt, [name for name in fields.names if "." not in name]
-
-
-def from_cells(
-    chunks: Blocks[pa.Table],
-    table: str,
-    inner: Mapping[str, tuple[str, str]],
-    wanted: Mapping[str, WantedColumn],
-) -> tuple[Blocks[pa.Table], Callable[[], None]]:
-    """Replace columns of JSON text by a field of each cell, and say how to free the result.
-
-    `inner` has, by our name for a column, the table's name for it and the field's.
-    """
-
-    def replaced(chunk: pa.Table) -> Extract:
-        fields = Fields({}, [])
-        for top in sorted({top for top, _ in inner.values()}):
-            names = {ours: f"{top}.{rest}" for ours, (own, rest) in inner.items() if own == top}
-            cells = plain(chunk[next(iter(names))]).to_pylist()
-            records = ({top: opened(cell)} for cell in cells)
-            found = extract(records, table, sorted(set(names.values())), {})
-            fields = fields.merged(found.fields)
-            for ours, name in names.items():
-                place = chunk.column_names.index(ours)
-                chunk = chunk.set_column(place, ours, _column(found.columns, name))
-        return Extract(chunk, fields)
-
-    extracts = chunks.map(replaced).cached()
-    fields = extracts.map(lambda each: each.fields).reduce(Fields.merged)
-    for ours, path in inner.items():
-        if ".".join(path) not in fields.found:
-            raise no_column(table, wanted[ours], fields.names)
-    return extracts.map(lambda each: each.columns), extracts.release
+    return extracts.map(as_chunk), spelt, [name for name in fields.names if "." not in name]

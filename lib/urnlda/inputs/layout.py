@@ -6,11 +6,12 @@ import io
 import itertools
 import re
 import statistics
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from urnlda.dataflow.records import fold
 from urnlda.errors import InputError
-from urnlda.inputs.columns import WantedColumn, no_column, outer_names
+from urnlda.inputs.columns import WantedColumn, WantedColumns, no_column, outer_names
 from urnlda.settings import CsvSettings
 
 _DELIMITERS = (",", ";", "\t", "|", "::")
@@ -39,6 +40,10 @@ def wrong_encoding(name: str, encoding: str, more: str = "") -> InputError:
     )
 
 
+def no_rows(name: str) -> InputError:
+    return InputError(f"{name} is empty. Give a file with a header and at least one row.")
+
+
 def _first_rows(text: str, delimiter: str, settings: CsvSettings) -> list[Layout]:
     """Return a layout for each of the first rows, as if it were the header."""
     separator, found = Layout(delimiter, (), 0).separator, []
@@ -55,19 +60,12 @@ def _first_rows(text: str, delimiter: str, settings: CsvSettings) -> list[Layout
     return found
 
 
-def _missing(
-    header: tuple[str, ...], wanted: list[WantedColumn], partitions: list[str]
-) -> list[WantedColumn]:
-    there = set(map(fold, (*header, *partitions)))
-    return [each for each in wanted if each.required and not there & _headings(each)]
-
-
 def _headings(column: WantedColumn) -> set[str]:
     return {fold(each) for name in column.names for each in (name, *outer_names(name))}
 
 
 def find_layout(
-    text: str, name: str, wanted: list[WantedColumn], partitions: list[str], settings: CsvSettings
+    text: str, name: str, wanted: WantedColumns, partitions: Collection[str], settings: CsvSettings
 ) -> Layout:
     """Find a file's separator and header.
 
@@ -78,22 +76,26 @@ def find_layout(
     delimiters = dict.fromkeys(filter(None, (settings.delimiter, *_DELIMITERS)))
     rows = {each: found for each in delimiters if (found := _first_rows(text, each, settings))}
     if not rows:
-        raise InputError(f"{name} is empty. Give a file with a header and at least one row.")
+        raise no_rows(name)
+    required = [(each, _headings(each)) for each in wanted.values() if each.required]
+
+    def missing(header: Sequence[str]) -> list[WantedColumn]:
+        there = set(map(fold, (*header, *partitions)))
+        return [each for each, headings in required if not there & headings]
 
     def misfit(layout: Layout) -> tuple[int, bool, int, int]:
-        absent = len(_missing(layout.header, wanted, partitions))
         is_guessed = layout.delimiter != settings.delimiter
-        return absent, is_guessed, -len(layout.header), layout.skipped_lines
+        return len(missing(layout.header)), is_guessed, -len(layout.header), layout.skipped_lines
 
     tops = (found[:_ROWS_ABOVE_HEADER] for found in rows.values())
     best = min(itertools.chain(*tops), key=misfit)
-    absent = _missing(best.header, wanted, partitions)
+    absent = missing(best.header)
     if absent and ("\0" in text or ("\ufffd" in "".join(best.header) and not settings.columns)):
         raise wrong_encoding(name, settings.encoding)
-    asked = {each for column in wanted if column.required for each in _headings(column)}
+    asked = {each for _, headings in required for each in headings}
     if not absent and not _holds_values(best, rows[best.delimiter], asked - _USUAL_NAMES):
         return best
-    if settings.columns and not _missing(tuple(settings.columns), wanted, partitions):
+    if settings.columns and not missing(settings.columns):
         return _named_layout(rows, name, asked, settings)
     first = max((found[0] for found in rows.values()), key=lambda each: len(each.header))
     setting = settings.columns_setting
@@ -102,7 +104,7 @@ def find_layout(
     has_no_name = not asked & set(map(fold, best.header))
     if not absent or (has_no_name and _holds_values(first, rows[first.delimiter], None)):
         if settings.columns:
-            lacking = _missing(tuple(settings.columns), wanted, partitions)[0]
+            lacking = missing(settings.columns)[0]
             raise no_column(name, lacking, settings.columns, f" Those are from {setting}.")
         raise InputError(
             f"{name} has no header: its first row holds values, not the names of columns. "

@@ -7,7 +7,7 @@ import math
 import re
 from datetime import UTC, date, datetime, timedelta
 from typing import IO
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -147,34 +147,27 @@ class Pruner:
     """A filter that passes over folders whose date is outside the window, without listing them."""
 
     def __init__(self, settings: EventSettings | None = None) -> None:
+        settings = settings or EventSettings()
         # The events' own format is not that of the folders' names.
-        self._settings = settings and settings.model_copy(update={"time_format": None})
-        self.outside = outside_window(settings) if settings else None
-        self.column = None
-        if settings and (settings.since or settings.until):
-            self.column = settings.partition_col
-        self.skipped: list[str] = []
+        self._settings = settings.model_copy(update={"time_format": None})
+        self.outside = outside_window(settings)
+        self.column = settings.partition_col if settings.since or settings.until else None
+        self.skipped = 0
         self.has_column = False
 
-    def _day(self, folder: Entry) -> int:
-        name, _, value = folder.name.partition("=")
-        if not (self._settings and self.column and fold(name) == fold(self.column)):
-            return NO_TIME
-        self.has_column = True
+    def _day(self, value: str) -> int:
         if re.fullmatch(r"\d{9,}|\d{4}-?W\d\d", value):  # 2024063018 is an hour, and no epoch time.
             return NO_TIME
-        return int(read_times(pa.array([unquote(value)], TEXT), self._settings).micros[0])
+        return int(read_times(pa.array([value], TEXT), self._settings).micros[0])
 
-    def kept(self, siblings: list[Entry]) -> list[Entry]:
-        """Return the entries that may hold times in the window.
+    def unwanted(self, values: list[str]) -> list[str]:
+        """Return and count the values of the partition column that are outside the window.
 
-        A folder reaches as far as the next, so that one of a week or a month is not lost. Nothing
-        says where the last one ends.
+        A partition reaches as far as the next, so that one of a week or a month is not lost.
+        Nothing says where the last one ends.
         """
-        days = {each: self._day(each) for each in siblings if each.is_folder}
+        days = {each: self._day(each) for each in values}
         starts = sorted(set(days.values()) - {NO_TIME})
-        if not (starts and self._settings):
-            return siblings
         window = self._settings.since, self._settings.until
         since, until = (at and to_micros(self._settings.instant(at)) for at in window)
         # A day to spare on each side, since the folders may go by another time zone.
@@ -184,13 +177,19 @@ class Pruner:
             if (since and end + MICROS_PER_DAY <= since)
             or (until and start - MICROS_PER_DAY >= until)
         }
-        self.skipped += [each.path for each, day in days.items() if day in outside]
-        return [each for each in siblings if days.get(each) not in outside]
+        found = sorted(each for each in values if days[each] in outside)
+        self.skipped += len(found)
+        return found
 
-    def unwanted(self, values: list[str]) -> list[str]:
-        """Return the values of a table's partition column that are outside the window."""
-        folders = [Entry(each, f"{self.column}={quote(each)}", True, 0, 0) for each in values]
-        return sorted({*values} - {each.path for each in self.kept(folders)})
+    def kept(self, siblings: list[Entry]) -> list[Entry]:
+        """Return the entries that may hold times in the window."""
+        values = {}
+        for each in siblings if self.column else ():
+            name, _, value = each.name.partition("=")
+            if each.is_folder and fold(name) == fold(self.column):
+                values[each], self.has_column = unquote(value), True
+        unwanted = set(self.unwanted(list(values.values())))
+        return [each for each in siblings if values.get(each) not in unwanted]
 
 
 def _walk(folders: Folders, entry: Entry, pruner: Pruner) -> list[Entry]:

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from urnlda.dataflow.blocks import Blocks, Result
 from urnlda.dataflow.engine import (
-    ColumnPath,
     Engine,
     Frame,
     Listing,
@@ -23,10 +22,10 @@ from urnlda.dataflow.frames import first_line, plain, reading
 from urnlda.dataflow.row_groups import float_parts
 from urnlda.errors import InputError
 from urnlda.inputs import json_fields, json_lines
-from urnlda.inputs.columns import WantedColumn, find, find_all, inner_name
+from urnlda.inputs.columns import WantedColumn, WantedColumns, find, find_all, leads_into_text
 from urnlda.inputs.delimited import read_delimited
 from urnlda.inputs.faults import Origin, Rows
-from urnlda.inputs.layout import Layout, find_layout, wrong_encoding
+from urnlda.inputs.layout import Layout, find_layout, no_rows, wrong_encoding
 from urnlda.inputs.listing import (
     Pruner,
     decompressed,
@@ -77,7 +76,7 @@ def open_source(
     engine: Engine,
     table: Table,
     role: str,
-    wanted: dict[str, WantedColumn],
+    wanted: WantedColumns,
     settings: CsvSettings,
     pruner: Pruner | None = None,
     *,
@@ -88,31 +87,10 @@ def open_source(
     `role` is what the table is for. Nothing is read through until the chunks are. A sample
     leaves out what is easily left out: every file but the first, and most of a CSV file.
     """
-    source = _opened(engine, table, role, wanted, settings, pruner or Pruner(), is_sample)
-    inner = {
-        ours: (spelt, rest)
-        for ours, spelt in source.columns.items()
-        if (rest := inner_name(wanted[ours], spelt))
-    }
-    if not inner:
-        return source
-    chunks, release = json_fields.from_cells(source.chunks, source.origin.name, inner, wanted)
-    columns = source.columns | {ours: ".".join(path) for ours, path in inner.items()}
-    return source._replace(columns=columns, chunks=chunks, release=release)
-
-
-def _opened(
-    engine: Engine,
-    table: Table,
-    role: str,
-    wanted: dict[str, WantedColumn],
-    settings: CsvSettings,
-    pruner: Pruner,
-    is_sample: bool,
-) -> Source:
+    pruner = pruner or Pruner()
     if not isinstance(table, str | os.PathLike):
-        name = f"The {role} DataFrame"
-        return _from_frame(engine.open_frame(table, f"The table of {role}"), name, wanted, None)
+        frame = engine.open_frame(table, f"The table of {role}")
+        return _from_frame(frame, f"The {role} DataFrame", wanted, None)
     path = os.fspath(table)
     if path.startswith("table:"):
         return _from_table(engine.open_table(path.removeprefix("table:")), path, wanted, pruner)
@@ -134,8 +112,16 @@ def _opened(
     return _from_text(engine, listing, wanted, settings, is_sample)
 
 
-def _spelt(columns: dict[str, ColumnPath]) -> dict[str, str]:
-    return {ours: ".".join(path) for ours, path in columns.items()}
+def _with_inner_fields(source: Source, wanted: WantedColumns) -> Source:
+    """Replace each column of JSON text that a wanted path leads into by that field of its cells."""
+    tops = {ours: top for ours, top in source.columns.items() if leads_into_text(wanted[ours], top)}
+    if not tops:
+        return source
+    name, inner = source.origin.name, {ours: wanted[ours] for ours in tops}
+    extract = partial(json_fields.extract_from_cells, table=name, wanted=inner, holders=tops)
+    extracts = source.chunks.map(extract).cached()
+    chunks, spelt, _ = json_fields.chosen(extracts, name, inner)
+    return source._replace(columns=source.columns | spelt, chunks=chunks, release=extracts.release)
 
 
 def _unused(names: Iterable[str], columns: dict[str, str]) -> list[str]:
@@ -143,7 +129,7 @@ def _unused(names: Iterable[str], columns: dict[str, str]) -> list[str]:
     return [name for name in names if name and name not in used]
 
 
-def _from_table(frame: Frame, name: str, wanted: dict[str, WantedColumn], pruner: Pruner) -> Source:
+def _from_table(frame: Frame, name: str, wanted: WantedColumns, pruner: Pruner) -> Source:
     if pruner.column:
         dates = {"dates": WantedColumn([pruner.column], "--set events.partition_col")}
         frame.skip_partitions(find_all(name, frame.names, dates)["dates"][0], pruner.unwanted)
@@ -151,16 +137,16 @@ def _from_table(frame: Frame, name: str, wanted: dict[str, WantedColumn], pruner
 
 
 def _from_frame(
-    frame: Frame, name: str, wanted: dict[str, WantedColumn], outside: UnwantedTimes | None
+    frame: Frame, name: str, wanted: WantedColumns, outside: UnwantedTimes | None
 ) -> Source:
     columns, skipped = find_all(name, frame.names, wanted), SkippedRows()
     time = columns.get("time", ())
-    if outside and len(time) == 1 and not inner_name(wanted["time"], time[0]):
+    if outside and len(time) == 1 and not leads_into_text(wanted["time"], time[0]):
         skipped = frame.skip(time[0], outside, [columns["user_id"], columns["item_id"]])
-    spelt = _spelt(columns)
-    return Source(
-        Origin(name), spelt, frame.scan(columns), skipped, _unused(frame.names(()), spelt)
-    )
+    spelt = {ours: ".".join(path) for ours, path in columns.items()}
+    unused = _unused(frame.names(()), spelt)
+    source = Source(Origin(name), spelt, frame.scan(columns), skipped, unused)
+    return _with_inner_fields(source, wanted)
 
 
 def _head(files: Files, part: Part, settings: CsvSettings) -> str:
@@ -171,16 +157,8 @@ def _head(files: Files, part: Part, settings: CsvSettings) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _first_lines(stream: IO[bytes]) -> IO[bytes]:
-    return io.BytesIO(b"".join(decompressed(stream).readlines(_SAMPLE_BYTES)))
-
-
 def _from_text(
-    engine: Engine,
-    listing: Listing,
-    wanted: dict[str, WantedColumn],
-    settings: CsvSettings,
-    is_sample: bool,
+    engine: Engine, listing: Listing, wanted: WantedColumns, settings: CsvSettings, is_sample: bool
 ) -> Source:
     files = engine.files(listing.tops[0])
     layouts: dict[str, Layout] = {}
@@ -193,9 +171,7 @@ def _from_text(
         elif "\0" in head and json_lines.is_json(head.replace("\0", "").lstrip("\ufffd")):
             raise wrong_encoding(name, settings.encoding)
         elif head.strip() and not json_parts:  # Gzip has a size even with no rows.
-            layouts[part.path] = find_layout(
-                head, name, list(wanted.values()), list(part.partitions), settings
-            )
+            layouts[part.path] = find_layout(head, name, wanted, part.partitions, settings)
     if json_parts and layouts:
         raise InputError(
             f"{json_parts[0].path} is JSON, and {next(iter(layouts))} is CSV. Give one kind."
@@ -203,9 +179,7 @@ def _from_text(
     if json_parts:
         return _from_json(engine, listing, wanted, settings)
     if not layouts:
-        raise InputError(
-            f"{listing.name} is empty. Give a file with a header and at least one row."
-        )
+        raise no_rows(listing.name)
     listing = listing._replace(parts=[part for part in listing.parts if part.path in layouts])
     found = {
         part.path: _flat_columns(listing.name, layouts[part.path].header, part, wanted)
@@ -218,21 +192,22 @@ def _from_text(
         places = {
             ours: layout.header.index(name) for ours, name in own.items() if name in layout.header
         }
-        stream = _first_lines(stream) if is_sample else stream
-        chunks = read_delimited(stream, part.path, layout, places, settings)
-        rest = {ours: part.partitions.get(own.get(ours, "")) for ours in columns.keys() - places}
-        return _with_constants(chunks, rest)
+        if is_sample:
+            stream = io.BytesIO(b"".join(decompressed(stream).readlines(_SAMPLE_BYTES)))
+        for chunk in read_delimited(stream, part.path, layout, places, settings):
+            for ours in columns.keys() - places:
+                value = pa.scalar(part.partitions.get(own.get(ours, "")), TEXT)
+                chunk = chunk.append_column(ours, pa.repeat(value, len(chunk)))
+            yield chunk
 
-    delimiters = "".join({each.delimiter for each in layouts.values()})
-    origin, unused = (
-        Origin(listing.name, True, delimiters),
-        _unused(layouts[listing.parts[0].path].header, columns),
-    )
-    return Source(origin, columns, engine.scan_files(listing, read), unused=unused)
+    origin = Origin(listing.name, True, "".join({each.delimiter for each in layouts.values()}))
+    unused = _unused(layouts[listing.parts[0].path].header, columns)
+    source = Source(origin, columns, engine.scan_files(listing, read), unused=unused)
+    return _with_inner_fields(source, wanted)
 
 
 def _flat_columns(
-    table: str, header: tuple[str, ...], part: Part, wanted: dict[str, WantedColumn]
+    table: str, header: tuple[str, ...], part: Part, wanted: WantedColumns
 ) -> dict[str, str]:
     names = [*header, *(each for each in part.partitions if each not in header)]
     found = {
@@ -242,23 +217,12 @@ def _flat_columns(
     return {ours: path[0] for ours, path in found.items() if path}
 
 
-def _with_constants(
-    chunks: Iterable[pa.Table], values: dict[str, str | None]
-) -> Iterator[pa.Table]:
-    for chunk in chunks:
-        for name, value in values.items():
-            chunk = chunk.append_column(name, pa.repeat(pa.scalar(value, TEXT), len(chunk)))
-        yield chunk
-
-
 def _from_json(
-    engine: Engine, listing: Listing, wanted: dict[str, WantedColumn], settings: CsvSettings
+    engine: Engine, listing: Listing, wanted: WantedColumns, settings: CsvSettings
 ) -> Source:
-    names = list(dict.fromkeys(name for each in wanted.values() for name in each.names))
-
     def read(part: Part, stream: IO[bytes]) -> Iterator[json_fields.Extract]:
         for records in json_lines.read_records(stream, part.path, settings):
-            yield json_fields.extract(records, part.path, names, part.partitions)
+            yield json_fields.extract(records, part.path, wanted, part.partitions)
 
     extracts = engine.scan_files(listing, read).cached()
     chunks, columns, others = json_fields.chosen(extracts, listing.name, wanted)

@@ -11,18 +11,17 @@ from urnlda.kernels.arrays import BoolArray, Float64Array, Int32Array, Int64Arra
 from urnlda.kernels.keys import group_sums, narrow, owners, starts_of
 from urnlda.kernels.recent import NO_DAY
 from urnlda.values.item_lists import cells_of
-from urnlda.values.times import MICROS_PER_DAY, NO_TIME, from_micros
+from urnlda.values.times import MICROS_PER_DAY, NO_TIME, per_quarter_hour
 
-_QUARTER_HOUR = 900_000_000  # Clocks change only on one.
 _FURTHEST_PAST_THE_MODEL = 366  # days
 _OLDEST = 10_000  # days
 
 
 def local_days(micros: Int64Array, zone: str) -> Int32Array:
     if zone != "UTC":
-        quarters, at = np.unique(micros // _QUARTER_HOUR * _QUARTER_HOUR, return_inverse=True)
-        offsets = (from_micros(each).astimezone(ZoneInfo(zone)).utcoffset() for each in quarters)
-        micros = micros + np.array(list(offsets), "m8[us]").astype(np.int64)[at]
+        micros = micros + per_quarter_hour(
+            micros, lambda at: at.astimezone(ZoneInfo(zone)).utcoffset()
+        )
     return (micros // MICROS_PER_DAY).astype(np.int32)
 
 

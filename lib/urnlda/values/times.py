@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections import Counter
+from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from urnlda.values.ids import TEXT, id_texts, is_numeric, without_point
 
 NO_TIME = np.iinfo(np.int64).min
 MICROS_PER_DAY = 86_400_000_000
+_QUARTER_HOUR = 900_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEARS = -6e16, 2.5e17  # about those that Python's datetime holds
 
@@ -48,6 +50,11 @@ class Times(NamedTuple):
     is_serial: BoolArray  # a spreadsheet's count of days
     orders: Counter[str]  # the rows that can only be "day-first", and only "month-first"
 
+    @classmethod
+    def of(cls, micros: Int64Array) -> "Times":
+        """Return times of which none is in doubt."""
+        return cls(micros, np.zeros(len(micros), bool), np.zeros(len(micros), bool), Counter())
+
 
 def to_micros(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1)
@@ -57,24 +64,23 @@ def from_micros(micros: int) -> datetime:
     return _EPOCH + timedelta(microseconds=int(micros))
 
 
-def _filled(values: pa.Array) -> Int64Array:
-    return values.cast(pa.int64()).fill_null(NO_TIME).to_numpy().copy()
+def per_quarter_hour(micros: Int64Array, offset: Callable[[datetime], object]) -> Int64Array:
+    """Return each time's offset in microseconds. Clocks change only on a quarter of an hour."""
+    quarters, at = np.unique(micros // _QUARTER_HOUR * _QUARTER_HOUR, return_inverse=True)
+    return np.array([offset(from_micros(each)) for each in quarters], "m8[us]").astype(np.int64)[at]
 
 
 def _from_wall_clock(micros: Int64Array, zone: str) -> Int64Array:
-    is_known = (micros > _YEARS[0]) & (micros < _YEARS[1])
-    if zone == "UTC" or not is_known.any():
-        return micros
-    quarter = 900_000_000  # Clocks change only on a quarter of an hour.
-    quarters, at = np.unique(micros[is_known] // quarter * quarter, return_inverse=True)
-    zoned = [to_micros(from_micros(each).replace(tzinfo=ZoneInfo(zone))) for each in quarters]
-    micros[is_known] += (zoned - quarters)[at]
+    if zone != "UTC":
+        is_known = (micros > _YEARS[0]) & (micros < _YEARS[1])
+        micros[is_known] -= per_quarter_hour(micros[is_known], ZoneInfo(zone).utcoffset)
     return micros
 
 
 def _from_timestamps(values: pa.Array, zone: str) -> Int64Array:
     own_zone = getattr(values.type, "tz", None)
-    micros = _filled(values.cast(pa.timestamp("us", own_zone), safe=False))
+    values = values.cast(pa.timestamp("us", own_zone), safe=False)
+    micros = values.cast(pa.int64()).fill_null(NO_TIME).to_numpy().copy()
     return micros if own_zone else _from_wall_clock(micros, zone)
 
 
@@ -91,24 +97,20 @@ def is_blank(column: pa.Array) -> BoolArray:
 
 
 def read_times(column: pa.Array, settings: EventSettings) -> Times:
-    nowhere, kind = np.zeros(len(column), bool), column.type
-    found = Times(np.full(len(column), NO_TIME), nowhere, nowhere, Counter())
+    kind, zone = column.type, settings.timezone
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        found = found._replace(micros=_from_timestamps(column, settings.timezone))
-    elif settings.time_format and (is_numeric(kind) or kind in (TEXT, pa.string())):
-        found = found._replace(micros=_from_format(column, settings.time_format, settings))
-    elif (epochs := _all_epochs(column)) is not None:
-        found = found._replace(micros=epochs)
-    elif kind == TEXT and (isos := _all_isos(column, settings.timezone)) is not None:
-        found = found._replace(micros=isos)
-    elif is_numeric(kind) or kind in (TEXT, pa.string(), pa.large_binary()):
+        found = Times.of(_from_timestamps(column, zone))
+    elif not (is_numeric(kind) or kind in (TEXT, pa.string(), pa.large_binary())):
+        found = Times.of(np.full(len(column), NO_TIME))
+    elif settings.time_format and kind != pa.large_binary():
+        found = Times.of(_from_format(column, settings.time_format, settings))
+    elif (micros := _all_isos(column, zone) if kind == TEXT else _all_epochs(column)) is not None:
+        found = Times.of(micros)
+    else:
         distinct = column.dictionary_encode(null_encoding="encode")
-        texts = (
-            id_texts(distinct.dictionary) if is_numeric(kind) else distinct.dictionary.cast(TEXT)
-        )
-        at = distinct.indices.to_numpy()
-        micros, is_ambiguous, is_serial, orders = _from_texts(texts, settings)
-        found = Times(micros[at], is_ambiguous[at], is_serial[at], orders)
+        values, at = distinct.dictionary, distinct.indices.to_numpy()
+        each = _from_texts(id_texts(values) if is_numeric(kind) else values.cast(TEXT), settings)
+        found = Times(each.micros[at], each.is_ambiguous[at], each.is_serial[at], each.orders)
     found.micros[(found.micros < _YEARS[0]) | (found.micros > _YEARS[1])] = NO_TIME
     return found
 
@@ -153,10 +155,10 @@ def _all_isos(texts: pa.Array, zone: str) -> Int64Array | None:
 
 
 def _from_texts(texts: pa.Array, settings: EventSettings) -> Times:
-    texts, nowhere = pc.utf8_trim_whitespace(texts), np.zeros(len(texts), bool)
+    texts = pc.utf8_trim_whitespace(texts)
     texts = pc.if_else(pc.equal(texts, ""), None, texts)
     if (isos := _all_isos(texts, settings.timezone)) is not None:
-        return Times(isos, nowhere, nowhere, Counter())
+        return Times.of(isos)
     # ICU writes a narrow space before AM and PM.
     texts = pc.replace_substring_regex(texts.fill_null(""), r"[\x{a0}\x{2009}\x{202f}]", " ")
     texts = without_point(pc.utf8_upper(texts))
@@ -231,19 +233,16 @@ def _read_day(text: str, order: str | None) -> _Day:
         return _Day(_midnight(*map(int, year_first.groups())))
     with contextlib.suppress(ValueError):
         moment = datetime.fromisoformat(text)
-        return _Day(
-            to_micros(moment.replace(tzinfo=moment.tzinfo or UTC)), "instant" * bool(moment.tzinfo)
-        )
+        micros = to_micros(moment.replace(tzinfo=moment.tzinfo or UTC))
+        return _Day(micros, "instant" * bool(moment.tzinfo))
     if re.fullmatch(r"[\d ,./-]*[A-Z][\w ,./-]{3,40}", text):  # The month has a name.
         with contextlib.suppress(ValueError, OverflowError):
             # It is whole only if no part of it comes from the default.
             defaults = datetime(2000, 1, 1), datetime(2004, 3, 3)
             one, other = (parser.parse(text, default=each, ignoretz=True) for each in defaults)
-            has_century = re.search(r"\d{4}", text)
+            year = one.year if re.search(r"\d{4}", text) else one.year % 100
             if one == other and one.time() == datetime.min.time():
-                return _Day(
-                    _midnight(one.year if has_century else one.year % 100, one.month, one.day)
-                )
+                return _Day(_midnight(year, one.month, one.day))
     return _Day()
 
 
