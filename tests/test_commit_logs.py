@@ -1,6 +1,9 @@
 """Folders that hold more than a table's rows: commit logs, stale parts, markers and manifests."""
 
 import json
+import re
+import shutil
+from urllib.parse import quote
 
 import pandas as pd
 import pytest
@@ -107,13 +110,83 @@ def test_only_the_parts_that_databricks_committed_are_read(tmp_path, path):
     assert users(tmp_path / path) == ["ann", "vacuumed"]
 
 
+@pytest.mark.parametrize("path", ["", "*.parquet"])
 @pytest.mark.parametrize("prefix", ["", "events_"])
-def test_an_unload_is_read_by_its_manifest(tmp_path, prefix):
+def test_an_unload_is_read_by_its_manifest(tmp_path, prefix, path):
     for number, user in enumerate(["ann", "bo", "stale"]):
         part(tmp_path / f"{prefix}000{number}_part_00.parquet", user)
     entries = [{"url": f"s3://shop/{prefix}000{number}_part_00.parquet"} for number in (0, 1)]
     saved(tmp_path, json.dumps({"entries": entries}, indent=2), f"{prefix}manifest")
-    assert users(tmp_path) == ["ann", "bo"]
+    assert users(tmp_path / path) == ["ann", "bo"]
+
+
+def committed_table(root, writer, folders):
+    """Write a part in each of `folders` with a writer's log, and return the parts' paths."""
+    name = "000{}_part_00.parquet" if writer == "redshift" else "part-{}-tid-7-c000.parquet"
+    names = [folder + name.format(at) for at, folder in enumerate(folders)]
+    for at, each in enumerate(names):
+        part(root / each, f"user {at}")
+    if writer == "sink":
+        saved(root, batch(*map(quote, names)), "_spark_metadata/0")
+    elif writer == "redshift":
+        entries = [{"url": f"s3://shop/source=app/{each}"} for each in names]
+        saved(root, json.dumps({"entries": entries}), "manifest")
+    else:
+        for folder in set(folders):
+            added = [each.removeprefix(folder) for each in names if each.startswith(folder)]
+            saved(root, json.dumps({"added": added, "removed": []}), f"{folder}_committed_7")
+    return [root / each for each in names]
+
+
+WRITERS = ["sink", "redshift", "databricks"]
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize(
+    ("folders", "path"),
+    [
+        (["", ""], ""),
+        (["", ""], "*.parquet"),
+        (["at=9%3A00/", "at=10%3A00/"], ""),
+        (["at=9/", "at=10/"], "at=*"),
+        (["at=9/", "at=9/"], "at=9"),
+    ],
+)
+def test_a_committed_file_that_is_missing_is_refused(tmp_path, writer, folders, path):
+    root = tmp_path / "source=web"
+    _, lost = committed_table(root, writer, folders)
+    assert users(root / path) == ["user 0", "user 1"]
+    lost.unlink()
+    with pytest.raises(InputError, match=re.escape(f"{lost} is missing")):
+        read_log(root / path)
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_missing_file_that_was_not_asked_for_stops_nothing(tmp_path, writer):
+    first, beside, elsewhere = committed_table(tmp_path, writer, ["at=9/", "at=9/", "at=10/"])
+    elsewhere.unlink()
+    assert users(first.parent) == ["user 0", "user 1"]
+    beside.unlink()
+    assert users(first) == ["user 0"]
+
+
+@pytest.mark.parametrize("writer", ["sink", "redshift"])
+def test_a_deleted_partition_is_refused_only_inside_the_window(tmp_path, writer):
+    old, _, _ = committed_table(tmp_path, writer, [f"dt=2024-0{month}-01/" for month in (1, 2, 6)])
+    shutil.rmtree(old.parent)
+    window = {"partition_col": "dt", "time_col": "dt"}
+    assert read_log(tmp_path, since="2024-05-01", **window).rows == [("user 2", "mug", 1)]
+    with pytest.raises(InputError, match="is missing"):
+        read_log(tmp_path, since="2024-01-01", **window)
+
+
+def test_a_file_that_a_stream_commits_after_the_listing_is_not_missing(tmp_path, monkeypatch):
+    def entries(files, path):
+        return [each for each in real(files, path) if each.name != late.name]
+
+    real, (_, late) = LocalFiles.entries, committed_table(tmp_path, "sink", ["", ""])
+    monkeypatch.setattr(LocalFiles, "entries", entries)
+    assert users(tmp_path) == ["user 0"]
 
 
 @pytest.mark.parametrize("ending", ["parquet", "json"])

@@ -5,6 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
+from urllib.parse import unquote
 
 from urnlda.dataflow.files import Entry, Files
 from urnlda.dataflow.outages import is_passing
@@ -22,6 +24,7 @@ _TABLE_LOGS = {
 }
 """By the log's folder: the format, a file that it must hold to be a log, and the way on."""
 _TRANSACTION = re.compile(r"-tid-(\d+)-")
+_UNLOADED = re.compile(r"(.*)\d{4}_part_\d+(\..*)?")
 
 
 class Folders:
@@ -51,6 +54,10 @@ def _parent(path: str) -> str:
     return path.rpartition("/")[0]
 
 
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
 def _above(path: str) -> Iterator[str]:
     """Yield the folders that hold a path, from the nearest up to its bucket or its top folder."""
     while (path := _parent(path)) and not path.endswith((":", ":/", "://")):
@@ -72,23 +79,32 @@ def refuse_tables(folders: Folders, path: str, entries: list[Entry]) -> None:
                 )
 
 
-def committed(folders: Folders, path: str, entries: list[Entry]) -> list[Entry]:
-    """Leave out the files that failed, unfinished or overwritten writes have left."""
-    by_folder = defaultdict(list)
+class _Commits(NamedTuple):
+    """What one log says of the files at and under its folder, by their paths."""
+
+    log: str  # as messages name it
+    left: set[str]  # those that were found, and do not count
+    listed: set[str]  # those that count, whether or not they were found
+
+
+def committed(
+    folders: Folders, path: str, entries: list[Entry]
+) -> tuple[list[Entry], dict[str, str]]:
+    """Leave out the files that failed, unfinished or overwritten writes have left.
+
+    Also returns the path of each file that is committed, with its log.
+    """
+    held: dict[str, list[str]] = defaultdict(list, {folder: [] for folder in folders.listed})
     for entry in entries:
-        by_folder[_parent(entry.path)].append(entry.name)
-    sinks: dict[str, set[str]] = {}
-    left: dict[str, str] = {}  # each file's log
-    for folder, names in by_folder.items():
-        found = _left_by_databricks(folders, folder, names)
-        found |= _left_by_redshift(folders.files, folder, names)
-        if log := _sink_log(folders, folder):
-            if log not in sinks:
-                sinks[log] = _added_by_sink(folders, log)
-            found |= dict.fromkeys(set(names) - sinks[log], _SINK_LOG)
-        left |= {f"{folder}/{name}": log for name, log in found.items()}
+        for root in _above(entry.path):
+            held[root].append(entry.path)
+            if "=" not in _name(root):  # A log speaks for its folder's partitions too.
+                break
+    readers = _by_sink, _by_databricks, _by_redshift
+    found = [each for own in held.items() for read in readers for each in read(folders, *own)]
+    left = set[str]().union(*(each.left for each in found))
     kept = [each for each in entries if each.path not in left]
-    logs = " and ".join(sorted(set(left.values())))
+    logs = " and ".join(sorted({each.log for each in found if each.left}))
     if left and not kept:
         raise InputError(
             f"No file of {path} is committed, going by {logs}. Wait for its writer to finish, or "
@@ -96,7 +112,7 @@ def committed(folders: Folders, path: str, entries: list[Entry]) -> list[Entry]:
         )
     if left:
         warn(f"Left out {len(left):,} files of {path} that are not committed, going by {logs}.")
-    return kept
+    return kept, {file: each.log for each in found for file in each.listed}
 
 
 @contextmanager
@@ -110,61 +126,60 @@ def _parsing(log: str) -> Iterator[None]:
         ) from None
 
 
-def _sink_log(folders: Folders, folder: str) -> str | None:
-    """Find the log of the streaming sink that this folder is, or is a partition of."""
-    for root in _above(f"{folder}/"):
-        if folders.has(root, _SINK_LOG):
-            return f"{root}/{_SINK_LOG}"
-        if "=" not in root.rpartition("/")[2]:
-            break
-    return None
+def _by_addresses(log: str, root: str, paths: list[str], addresses: list[str]) -> _Commits:
+    """Hold files against the addresses that they had when written. They may since have moved."""
+    names = set(map(_name, addresses))
+    depths = (each.removeprefix(root).count("/") for each in paths if _name(each) in names)
+    depth = min(depths, default=1)
+    listed = {"/".join([root, *each.split("/")[-depth:]]) for each in addresses}
+    return _Commits(log, {each for each in paths if _name(each) not in names}, listed)
 
 
-def _added_by_sink(folders: Folders, log: str) -> set[str]:
-    """Return the names of a sink's files. They are unique, and hold where it has been moved to.
-
-    A compacted batch repeats all that came before it.
-    """
+def _by_sink(folders: Folders, root: str, paths: list[str]) -> Iterator[_Commits]:
+    """Read a streaming sink's log. A compacted batch repeats all that came before it."""
+    if not (paths and folders.has(root, _SINK_LOG)):
+        return
     batches = {
         int(found[1]): each
-        for each in folders.entries(log)
+        for each in folders.entries(f"{root}/{_SINK_LOG}")
         if (found := re.fullmatch(r"(\d+)(\.compact)?", each.name))
     }
     first = max((at for at, each in batches.items() if each.name.endswith("compact")), default=0)
-    actions = {}
-    with _parsing(log):
+    actions: dict[str, str] = {}
+    with _parsing(f"{root}/{_SINK_LOG}"):
         for number in range(first, max(batches, default=-1) + 1):
             _version, *lines = (folders.files.read(batches[number].path) or b"").splitlines()
-            for file in map(json.loads, lines):
-                actions[file["path"].rpartition("/")[2]] = file["action"]
-    return {name for name, action in actions.items() if action == "add"}
+            actions |= {unquote(file["path"]): file["action"] for file in map(json.loads, lines)}
+    added = [address for address, action in actions.items() if action == "add"]
+    yield _by_addresses(_SINK_LOG, root, paths, added)
 
 
-def _left_by_databricks(folders: Folders, folder: str, names: list[str]) -> dict[str, str]:
-    """Find the files that a commit removed, or that their own transaction did not commit."""
-    transactions = {name: found[1] for name in names if (found := _TRANSACTION.search(name))}
-    known, added, removed = set(), set(), set()
-    for marker in folders.entries(folder) if transactions else folders.listed.get(folder, ()):
+def _by_databricks(folders: Folders, root: str, paths: list[str]) -> Iterator[_Commits]:
+    """Leave out the files that a commit removed, or that their own transaction did not commit."""
+    own = [each for each in paths if _parent(each) == root]
+    transactions = {each: found[1] for each in own if (found := _TRANSACTION.search(_name(each)))}
+    known, added, removed = set(), set[str](), set[str]()
+    for marker in folders.entries(root) if transactions else folders.listed.get(root, ()):
         if found := re.fullmatch(r"_(started|committed)_(\w+)", marker.name):
             known.add(found[2])
             if found[1] == "committed" and (content := folders.files.read(marker.path)):
                 with _parsing(marker.path):
                     commit = json.loads(content)
-                    added.update(commit["added"])
-                    removed.update(commit["removed"])
-    failed = {name for name, number in transactions.items() if number in known} - added
-    return dict.fromkeys(failed | removed.intersection(names), "the _committed_ files")
+                    added.update(f"{root}/{name}" for name in commit["added"])
+                    removed.update(f"{root}/{name}" for name in commit["removed"])
+    failed = {file for file, number in transactions.items() if number in known} - added
+    yield _Commits("the _committed_ files", failed | removed.intersection(own), added - removed)
 
 
-def _left_by_redshift(files: Files, folder: str, names: list[str]) -> dict[str, str]:
-    """Find the parts of an earlier UNLOAD to the same prefix, which the manifest does not list."""
-    left: dict[str, str] = {}
-    for manifest in (name for name in names if name.endswith("manifest")):
-        prefix = re.escape(manifest.removesuffix("manifest"))
-        parts = {name for name in names if re.fullmatch(rf"{prefix}\d+_part_\d+(\..*)?", name)}
-        if parts:
-            with _parsing(f"{folder}/{manifest}"):
-                listed = json.loads(files.read(f"{folder}/{manifest}") or b"")["entries"]
-                stale = parts - {each["url"].rpartition("/")[2] for each in listed}
-            left |= dict.fromkeys(stale, "the manifest")
-    return left
+def _by_redshift(folders: Folders, root: str, paths: list[str]) -> Iterator[_Commits]:
+    """Leave out the parts beside a manifest that an earlier UNLOAD to the same prefix wrote."""
+    by_manifest = defaultdict(list)
+    for each in paths:
+        if found := _UNLOADED.fullmatch(_name(each)):
+            by_manifest[f"{found[1]}manifest"].append(each)
+    for name, parts in by_manifest.items():
+        if folders.has(root, name):
+            with _parsing(f"{root}/{name}"):
+                listed = json.loads(folders.files.read(f"{root}/{name}") or b"")["entries"]
+                said = _by_addresses("the manifest", root, parts, [each["url"] for each in listed])
+            yield said._replace(left={each for each in said.left if _parent(each) == root})

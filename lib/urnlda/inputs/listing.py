@@ -1,18 +1,21 @@
 """The files that a path stands for, and the bytes that they hold."""
 
+import glob
 import io
 import itertools
 import logging
 import math
 import re
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
+from pathlib import PurePosixPath
 from typing import IO
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from urnlda.dataflow.engine import LakeFormat, Listing, Part, UnwantedTimes
-from urnlda.dataflow.files import Entry, Files
+from urnlda.dataflow.files import Entry, Files, alternatives
 from urnlda.dataflow.parquet import SUCCESS
 from urnlda.dataflow.records import fold
 from urnlda.errors import InputError
@@ -160,8 +163,8 @@ class Pruner:
             return NO_TIME
         return int(read_times(pa.array([value], TEXT), self._settings).micros[0])
 
-    def unwanted(self, values: list[str]) -> list[str]:
-        """Return and count the values of the partition column that are outside the window.
+    def _outside(self, values: Iterable[str]) -> set[str]:
+        """Return the values of the partition column that are outside the window.
 
         A partition reaches as far as the next, so that one of a week or a month is not lost.
         Nothing says where the last one ends.
@@ -177,19 +180,32 @@ class Pruner:
             if (since and end + MICROS_PER_DAY <= since)
             or (until and start - MICROS_PER_DAY >= until)
         }
-        found = sorted(each for each in values if days[each] in outside)
-        self.skipped += len(found)
-        return found
+        return {each for each, day in days.items() if day in outside}
+
+    def _values(self, folders: Iterable[str]) -> dict[str, str]:
+        """Return the value in each name like `dt=2024-06-30` that is of the partition column."""
+        parts = ((each, *each.partition("=")) for each in folders if self.column)
+        own = fold(self.column or "")
+        return {each: unquote(value) for each, name, _, value in parts if fold(name) == own}
+
+    def folders_outside(self, names: Iterable[str]) -> set[str]:
+        values = self._values(names)
+        outside = self._outside(values.values())
+        return {name for name, value in values.items() if value in outside}
 
     def kept(self, siblings: list[Entry]) -> list[Entry]:
-        """Return the entries that may hold times in the window."""
-        values = {}
-        for each in siblings if self.column else ():
-            name, _, value = each.name.partition("=")
-            if each.is_folder and fold(name) == fold(self.column):
-                values[each], self.has_column = unquote(value), True
-        unwanted = set(self.unwanted(list(values.values())))
-        return [each for each in siblings if values.get(each) not in unwanted]
+        """Return the entries that may hold times in the window, and count the others."""
+        names = [each.name for each in siblings if each.is_folder]
+        self.has_column |= bool(self._values(names))
+        outside = self.folders_outside(names)
+        self.skipped += sum(name in outside for name in names)
+        return [each for each in siblings if each.name not in outside]
+
+    def unwanted(self, values: list[str]) -> list[str]:
+        """Return the values of a table's partition column that are outside the window."""
+        found = sorted(self._outside(values))
+        self.skipped += len(found)
+        return found
 
 
 def _walk(folders: Folders, entry: Entry, pruner: Pruner) -> list[Entry]:
@@ -199,23 +215,41 @@ def _walk(folders: Folders, entry: Entry, pruner: Pruner) -> list[Entry]:
     return [file for each in inside for file in _walk(folders, each, pruner)]
 
 
-def _data_files(folders: Folders, path: str, entries: list[Entry]) -> list[Entry]:
+def _without_notes(entries: list[Entry]) -> list[Entry]:
     """Return the files that hold a table's rows. A lone file does, whatever its name is."""
-    refuse_tables(folders, path, entries)
-    entries = committed(folders, path, entries)
     others = {each for each in entries if len(entries) > 1 and _NO_DATA.fullmatch(each.name)}
     if others:
-        log.info(
-            "Files passed over as holding no rows: %d, like %s.", len(others), min(others).path
-        )
+        log.info(f"Files passed over as holding no rows: {len(others)}, like {min(others).path}.")
     return [each for each in entries if each not in others]
+
+
+def _refuse_missing(
+    files: Files, path: str, entries: list[Entry], listed: dict[str, str], pruner: Pruner
+) -> None:
+    """Refuse a table that lacks a file which its log has `listed`, and which would be read."""
+    if not (unseen := listed.keys() - {each.path for each in entries}):
+        return
+    whole = files.absolute(path)
+    patterns = [glob.escape(whole)] if files.exists(path) else alternatives(whole)
+    outside = pruner.folders_outside({name for file in listed for name in file.split("/")[:-1]})
+    for file in sorted(each for each in unseen if outside.isdisjoint(each.split("/"))):
+        steps = PurePosixPath(file), *PurePosixPath(file).parents
+        is_asked = any(step.match(each) for step in steps for each in patterns)
+        if is_asked and not files.exists(file):  # A stream may have added it since the listing.
+            raise InputError(
+                f"{file} is missing, and is committed, going by {listed[file]}. Restore it, or "
+                "export the table again. If old partitions are deleted on purpose, pass over them "
+                "with --since and events.partition_col."
+            )
 
 
 def list_parts(files: Files, path: str, tops: list[Entry], pruner: Pruner) -> Listing:
     kept, tree = set(pruner.kept(tops)), Folders(files)
     found = {top.path: _walk(tree, top, pruner) if top in kept else [] for top in tops}
     top_of = {entry: top for top, each in found.items() for entry in each}
-    entries = _data_files(tree, path, list(top_of))
+    refuse_tables(tree, path, list(top_of))
+    entries, listed = committed(tree, path, list(top_of))
+    entries = _without_notes(entries)
     if pruner.column and not pruner.has_column:
         raise InputError(
             f"{path} has no folders like {pruner.column}=2024-06-30. Check events.partition_col."
@@ -227,6 +261,7 @@ def list_parts(files: Files, path: str, tops: list[Entry], pruner: Pruner) -> Li
     if hidden := [entry.name for entry in entries if entry.name[0] in "._"]:
         raise InputError(f"Spark skips {hidden[0]}, as it starts with '{hidden[0][0]}'. Rename it.")
     _refuse_empty_parts(files, entries)
+    _refuse_missing(files, path, entries, listed, pruner)
     folders = {
         entry: (top_of[entry], *entry.path.removeprefix(top_of[entry]).split("/")[1:-1])
         for entry in entries
