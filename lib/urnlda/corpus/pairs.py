@@ -112,21 +112,10 @@ def _summed(pieces: Iterable[_EventPiece], settings: EventSettings, decay: Decay
         None if each[0] is None else np.concatenate(each)[order]
         for each in zip(*parts, strict=True)
     )
-    sums = sum_events(starts, item[order], events, settings, decay)
-    amount_parts = narrow(sums.amounts >> AMOUNT_BITS), narrow(sums.amounts & AMOUNT_UNIT - 1)
-    return Pairs(
-        user_keys,
-        user_hashes,
-        item_keys,
-        sums.starts,
-        sums.items,
-        narrow(sums.rows),
-        amount_parts,
-        sums.days,
-        sums.earlier,
-        sums.values,
-        sums.is_disliked,
-    )
+    sums = sum_events(starts, item[order], events, settings, decay)._asdict()
+    amounts, sums["rows"] = sums.pop("amounts"), narrow(sums["rows"])
+    amount_parts = narrow(amounts >> AMOUNT_BITS), narrow(amounts & AMOUNT_UNIT - 1)
+    return Pairs(user_keys, user_hashes, item_keys, amount_parts=amount_parts, **sums)
 
 
 def decay_of(events: Events, settings: Settings, model: Summary | None = None) -> Decay:

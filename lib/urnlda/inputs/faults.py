@@ -140,12 +140,14 @@ def as_mask(values: pa.Array) -> BoolArray:
     return values.fill_null(False).to_numpy(zero_copy_only=False)
 
 
-def read_ids(column: pa.Array, name: str, origin: Origin) -> Ids:
+def require_flat(column: pa.Array, what: str, origin: Origin, cure: str) -> None:
     if pa.types.is_nested(column.type):
-        raise InputError(
-            f"In {origin.name}, the {name.replace('_', ' ')} is a list or a struct. Give one "
-            "number or string in each row, or name a field inside it, as in items.item_id."
-        )
+        raise InputError(f"In {origin.name}, {what} is a list or a struct. {cure}")
+
+
+def read_ids(column: pa.Array, name: str, origin: Origin) -> Ids:
+    cure = "Give one number or string in each row, or name a field inside it, as in items.item_id."
+    require_flat(column, f"the {name.replace('_', ' ')}", origin, cure)
     distinct = (column.cast(TEXT) if column.type == pa.null() else column).dictionary_encode()
     keys, codes = id_texts(distinct.dictionary), distinct.indices.fill_null(-1).to_numpy()
     if keys.null_count:

@@ -14,6 +14,7 @@ from urnlda.kernels.arrays import Float64Array
 from urnlda.settings import OFF, Settings, resolve
 from urnlda.values.ids import TEXT
 from urnlda.values.times import is_blank
+from urnlda.inputs.faults import require_flat
 
 _BULK = 0.99  # of the ratings. One that is over twice as far from 0 as all of these is a stray.
 _MOST_DISLIKES = 0.75  # of the ratings, on a scale that was not given
@@ -23,11 +24,8 @@ def read_ratings(
     column: pa.Array, origin: Origin, decimal: str | None
 ) -> tuple[Float64Array, DropReasons]:
     """Read a column of ratings, with NaN where there is none. Such a row is a plain event."""
-    if pa.types.is_nested(column.type):
-        raise InputError(
-            f"In {origin.name}, the rating is a list or a struct. Name a field inside it, as in "
-            "--rating-col rating.value, or give --rating-col none."
-        )
+    cure = "Name a field inside it, as in --rating-col rating.value, or give --rating-col none."
+    require_flat(column, "the rating", origin, cure)
     ratings, (*reasons, (_, is_unread)) = read_weights(column, origin, decimal)
     if column.type == TEXT:
         reasons.append(("unreadable_rating", is_unread & ~np.asarray(is_blank(column))))

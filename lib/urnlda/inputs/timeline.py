@@ -13,21 +13,19 @@ _LEAST_PACE = 0.02  # of the usual rows a day
 _TWO_DAYS, _YEAR = 2 * MICROS_PER_DAY, 366 * MICROS_PER_DAY
 
 
-def _none() -> Int64Array:
-    return np.empty(0, np.int64)
 
 
 @dataclass
 class Timeline:
     """One entry for each day that has events, from the first."""
 
-    newest: Int64Array = field(default_factory=_none)  # microseconds
-    rows: Int64Array = field(default_factory=_none)
+    newest: Int64Array  # microseconds
+    rows: Int64Array
 
     @classmethod
     def of(cls, micros: Int64Array | None, rows: Int64Array | None = None) -> "Timeline":
         if micros is None or not len(known := micros[micros != NO_TIME]):
-            return cls()
+            return cls(np.empty(0, np.int64), np.empty(0, np.int64))
         days = known // MICROS_PER_DAY
         days -= days.min()
         counts = np.bincount(days, rows).astype(np.int64)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from urnlda.errors import InputError
-from urnlda.inputs.faults import DropReasons, Origin, as_mask
+from urnlda.inputs.faults import DropReasons, Origin, as_mask, require_flat
 from urnlda.kernels.arrays import Float64Array
 from urnlda.values.durations import seconds_of
 from urnlda.values.ids import TEXT, is_numeric
@@ -22,10 +22,7 @@ def read_weights(
 ) -> tuple[Float64Array, DropReasons]:
     """Read a column of weights, with NaN where there is none."""
     reasons: DropReasons = []
-    if pa.types.is_nested(column.type):
-        raise InputError(
-            f"In {origin.name}, a weight or a value is a list or a struct. Give one number."
-        )
+    require_flat(column, "a weight or a value", origin, "Give one number.")
     if pa.types.is_duration(column.type):
         micros = column.cast(pa.duration("us"), safe=False).cast(pa.int64())
         numbers = np.array(micros.cast(pa.float64(), safe=False).fill_null(np.nan)) / 1e6
@@ -43,9 +40,8 @@ def read_weights(
         if not decimal:  # 1,234 may be a thousand or one. So may 1.234, beside semicolons.
             marks = ",." if ";" in origin.delimiters else ","
             pattern = rf"^\s*[-+\x{{2212}}(]? ?[1-9]\d{{0,2}}[{marks}]\d{{3}}[-)]?\s*$"
-            reasons.append(
-                ("ambiguous_number", as_mask(pc.match_substring_regex(texts, pattern))[at])
-            )
+            is_ambiguous = as_mask(pc.match_substring_regex(texts, pattern))
+            reasons.append(("ambiguous_number", is_ambiguous[at]))
     numbers[~(abs(numbers) < MAX_WEIGHT)] = np.nan
     return numbers, [*reasons, ("unreadable_weight", np.isnan(numbers))]
 

@@ -40,6 +40,22 @@ def decays(ages: np.ndarray, half_life: float) -> Float64Array:
     return _halvings(half_life)[ages.clip(0, _OLDEST)]
 
 
+def ages_by_user(moments: np.ndarray, starts: Int64Array, end: int, day: int = 1) -> np.ndarray:
+    """Return ages for scoring: from the model's `end`, or from a user's newest moment if later.
+
+    A moment over a year past the end is taken for a wrong date, unless all of the user's are. One
+    that is NO_TIME has no say. `day` is the length of a day, in the moments' unit.
+    """
+    if moments.max(initial=end) <= end:
+        return end - moments
+    user = owners(starts)
+    is_near = (moments != NO_TIME) & (moments <= end + _FURTHEST_PAST_THE_MODEL * day)
+    is_trusted = is_near | (np.bincount(user, is_near) == 0)[user]
+    newest = np.full(len(starts) - 1, end, moments.dtype)
+    np.maximum.at(newest, user[is_trusted], moments[is_trusted])
+    return (newest[user] - moments).clip(0)
+
+
 class PairDays(NamedTuple):
     counts: np.ndarray  # (pairs,) which are 0 for a pair with no time
     days: Int32Array  # rising within a pair
@@ -82,15 +98,5 @@ class PairDays(NamedTuple):
         return PairDays(group_sums(is_kept, self.starts), self.days[is_kept])
 
     def ages(self, user_starts: Int64Array, last_day: int) -> Int32Array:
-        """Return each day's age from `last_day`, or from a user's newest day if that is later.
-
-        A day over a year past it is taken for a wrong date, unless all of the user's are.
-        """
-        if self.days.max(initial=last_day) <= last_day:
-            return np.int32(last_day) - self.days
-        user = owners(self.starts[user_starts])
-        is_near = self.days <= last_day + _FURTHEST_PAST_THE_MODEL
-        is_trusted = is_near | (np.bincount(user, is_near) == 0)[user]
-        newest = np.full(len(user_starts) - 1, last_day, np.int32)
-        np.maximum.at(newest, user[is_trusted], self.days[is_trusted])
-        return (newest[user] - self.days).clip(0)
+        """Return each day's age, as `ages_by_user` counts it from `last_day`."""
+        return ages_by_user(self.days, self.starts[user_starts], int(last_day))

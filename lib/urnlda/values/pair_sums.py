@@ -7,7 +7,7 @@ import numpy as np
 from urnlda.kernels.arrays import BoolArray, Float32Array, Float64Array, Int64Array
 from urnlda.kernels.keys import group_sums, owners, starts_of
 from urnlda.settings import EventSettings
-from urnlda.values.days import PairDays, local_days
+from urnlda.values.days import PairDays, ages_by_user, local_days
 from urnlda.values.times import MICROS_PER_DAY, NO_TIME
 
 AMOUNT_BITS = 20
@@ -16,7 +16,6 @@ AMOUNT_UNIT = 1 << AMOUNT_BITS
 MAX_WEIGHT = 1e18
 MAX_PAIR_TOKENS = 10_000_000
 _WEIGHT_UNIT = 1e9
-_FURTHEST_PAST_THE_MODEL = 366 * MICROS_PER_DAY
 
 
 class PairRows(NamedTuple):
@@ -61,20 +60,6 @@ def pair_amounts(rows: PairRows, settings: EventSettings) -> Int64Array:
     return amounts.clip(1) * (net > 0)
 
 
-def ages_by_user(
-    micros: Int64Array, is_counted: BoolArray, starts: Int64Array, model_end: int
-) -> Int64Array:
-    """Return ages for scoring: from the model's end, or from a user's newest event if later.
-
-    An event over a year past the model's end is taken for a wrong date, unless all are.
-    """
-    if not len(micros):
-        return micros
-    user, firsts = owners(starts), starts[:-1]
-    is_near = is_counted & (micros <= model_end + _FURTHEST_PAST_THE_MODEL)
-    is_trusted = is_near | (is_counted & ~np.logical_or.reduceat(is_near, firsts)[user])
-    newest = np.maximum.reduceat(np.where(is_trusted, micros, model_end), firsts)
-    return np.maximum(newest, model_end)[user] - micros
 
 
 class Decay(NamedTuple):
@@ -128,7 +113,8 @@ def sum_events(
     if micros is not None and decay.end is not None and settings.half_life_days:
         ages = decay.end - micros
         if decay.is_by_user:
-            ages = ages_by_user(micros, is_counted, starts, decay.end)
+            counted = np.where(is_counted, micros, NO_TIME)
+            ages = ages_by_user(counted, starts, decay.end, MICROS_PER_DAY)
     is_first = np.ones(len(items) + 1, bool)
     is_first[1:-1] = items[1:] != items[:-1]
     is_first[starts] = True
