@@ -11,6 +11,7 @@ import pytest
 import urnlda
 from feedback_logs import EACH, KINDS, rated
 from helpers import assert_same_tables, homes_of, manifest_of
+from reading import read_log
 from urnlda.errors import InputError, SettingsError
 from urnlda.inputs.faults import Origin
 from urnlda.inputs.ratings import count_ratings, middle_of_scale
@@ -145,6 +146,12 @@ def test_an_empty_rating_is_a_plain_event_and_a_word_is_dropped(tmp_path):
     assert dropped == {"disliked": len(HATED), "unreadable_rating": 1}
     with pytest.raises(InputError, match="--rating-col none"):
         train(EVENTS.assign(rating="PG-13"), tmp_path / "other")
+
+
+def test_a_row_whose_rating_cannot_be_read_gives_no_token():
+    items, ratings = ["mug"] * 9 + ["mug", "pot"], ["5"] * 9 + ["one star"] * 2
+    events = pd.DataFrame({"user_id": "ann", "item_id": items, "rating": ratings})
+    assert read_log(events, liked_from=3, repeats="count").tokens == {("ann", "mug"): 9}
 
 
 def test_each_items_average_is_refused_unless_the_column_is_named(tmp_path):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from urnlda.kernels.arrays import BoolArray, Float32Array, Float64Array, Int64Array
-from urnlda.kernels.keys import group_sums, owners, starts_of
+from urnlda.kernels.keys import group_sums, starts_of
 from urnlda.settings import EventSettings
 from urnlda.values.days import PairDays, ages_by_user, local_days
 from urnlda.values.times import MICROS_PER_DAY, NO_TIME
@@ -60,8 +60,6 @@ def pair_amounts(rows: PairRows, settings: EventSettings) -> Int64Array:
     return amounts.clip(1) * (net > 0)
 
 
-
-
 class Decay(NamedTuple):
     """The moment that ages count from, in microseconds."""
 
@@ -109,6 +107,8 @@ def sum_events(
     A row whose item is -1 makes no pair, but still tells when its user was last active.
     """
     is_counted, weights, micros, type_weights, values, _ = events
+    if weights is None and not is_counted[items >= 0].all():  # A dropped row weighs nothing.
+        weights = is_counted.astype(float)
     ages = None
     if micros is not None and decay.end is not None and settings.half_life_days:
         ages = decay.end - micros
