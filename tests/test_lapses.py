@@ -84,6 +84,8 @@ def test_a_list_that_has_become_empty_or_is_given_twice_is_refused(capsys):
     [
         ([each.upper() for each in OPTED_OUT], "another letter case"),
         ([*OPTED_OUT[1:], "Member0"], "another letter case"),
+        ([*OPTED_OUT[1:], f"{OPTED_OUT[0]}\0"], "spacing"),
+        ([*OPTED_OUT[1:], f"\u200b{OPTED_OUT[0]}"], "spacing"),
         ([f"cust_{n}" for n in range(40)], "of another kind"),
         (list(range(40)), "of another kind"),
         ([f"{each}@example.invalid" for each in OPTED_OUT], "of another kind"),

@@ -14,11 +14,13 @@ from urnlda.inputs.faults import LEAST_ROWS, ROUNDED_ID
 from urnlda.values.ids import UUID_TEXT, IdSample, exact_places, is_listed, places, readable
 from urnlda.values.totals import Totals
 
+_UNSEEN = r"[\p{Cc}\p{Cf}]"  # such as a NUL, a zero-width space or a mark of direction
 _FEW_WORDS = 10  # A shorter list of plain words, like guest or POST, may name what is absent.
 
 
 def _loosened(keys: pa.Array) -> pa.Array:
-    """Return ids without what exports change: case, spaces, quotes, zeros and a UUID's dashes."""
+    """Return ids without what exports change: case, padding, quotes, zeros and a UUID's dashes."""
+    keys = pc.replace_substring_regex(keys, _UNSEEN, "")
     keys = pc.utf8_trim(pc.utf8_lower(pc.utf8_trim_whitespace(keys)), "\"'")
     keys = pc.replace_substring_regex(keys, UUID_TEXT, r"\1\2\3\4\5")
     return pc.replace_substring_regex(keys, r"^0*(\d+)(?:\.0*)?$", r"\1")

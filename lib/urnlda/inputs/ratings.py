@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from urnlda.errors import InputError
-from urnlda.inputs.faults import LEAST_ROWS, DropReasons, Origin
+from urnlda.inputs.faults import LEAST_ROWS, DropReasons, Origin, require_flat
 from urnlda.inputs.misreads import ItemRanges
 from urnlda.inputs.sources import Source
 from urnlda.inputs.weights import read_weights
@@ -14,7 +14,6 @@ from urnlda.kernels.arrays import Float64Array
 from urnlda.settings import OFF, Settings, resolve
 from urnlda.values.ids import TEXT
 from urnlda.values.times import is_blank
-from urnlda.inputs.faults import require_flat
 
 _BULK = 0.99  # of the ratings. One that is over twice as far from 0 as all of these is a stray.
 _MOST_DISLIKES = 0.75  # of the ratings, on a scale that was not given

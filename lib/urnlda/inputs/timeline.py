@@ -1,6 +1,6 @@
 """When a log's events happened, told so that a handful of wrong dates has no say."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,8 +11,6 @@ _HANDFUL, _HANDFUL_SHARE = 10, 0.002
 _MOST_STRAY_SHARE = 0.1
 _LEAST_PACE = 0.02  # of the usual rows a day
 _TWO_DAYS, _YEAR = 2 * MICROS_PER_DAY, 366 * MICROS_PER_DAY
-
-
 
 
 @dataclass

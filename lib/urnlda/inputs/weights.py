@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from urnlda.errors import InputError
 from urnlda.inputs.faults import DropReasons, Origin, as_mask, require_flat
 from urnlda.kernels.arrays import Float64Array
 from urnlda.values.durations import seconds_of
