@@ -9,14 +9,7 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from urnlda.dataflow.blocks import Blocks, Result
-from urnlda.dataflow.engine import (
-    Engine,
-    Frame,
-    Listing,
-    Part,
-    SkippedRows,
-    UnwantedTimes,
-)
+from urnlda.dataflow.engine import Engine, Frame, Listing, Part, SkippedRows, UnwantedTimes
 from urnlda.dataflow.files import Files
 from urnlda.dataflow.frames import first_line, plain, reading
 from urnlda.dataflow.row_groups import float_parts
