@@ -18,13 +18,18 @@ MAX_PAIR_TOKENS = 10_000_000
 _WEIGHT_UNIT = 1e9
 
 
-class PairRows(NamedTuple):
-    """Events, pair after pair. A column that the log lacks is None."""
+class EventColumns(NamedTuple):
+    """Some events. Each array is of (rows,), and a column that the log lacks is None."""
 
-    starts: Int64Array  # (pairs + 1,)
-    weights: Float64Array | None  # (rows,)
-    ages: Int64Array | None  # (rows,) in microseconds
-    type_weights: Float64Array | None  # (rows,)
+    is_counted: BoolArray
+    weights: Float64Array | None
+    micros: Int64Array | None
+    type_weights: Float64Array | None
+    values: Float64Array | None = None  # revenue
+    ratings: Float64Array | None = None  # NaN where a row has none
+
+    def take(self, chosen: np.ndarray | slice) -> "EventColumns":
+        return EventColumns._make(None if each is None else each[chosen] for each in self)
 
 
 def exact_sums(values: Float64Array, firsts: Int64Array) -> Float64Array:
@@ -35,23 +40,25 @@ def exact_sums(values: Float64Array, firsts: Int64Array) -> Float64Array:
     return np.add.reduceat(whole, firsts) + carried + rest / _WEIGHT_UNIT
 
 
-def pair_amounts(rows: PairRows, settings: EventSettings) -> Int64Array:
+def _amounts(
+    starts: Int64Array, rows: EventColumns, ages: Int64Array | None, settings: EventSettings
+) -> Int64Array:
     """Return each pair's amount in AMOUNT_UNIT, or 0 if its weights sum to zero or less."""
-    firsts, weights = rows.starts[:-1], rows.weights
+    firsts, weights = starts[:-1], rows.weights
     if not len(firsts):
         return np.zeros(0, np.int64)
-    net = np.diff(rows.starts).astype(float) if weights is None else exact_sums(weights, firsts)
+    net = np.diff(starts).astype(float) if weights is None else exact_sums(weights, firsts)
     if settings.repeats == "binary":
         tokens = np.ones(len(net))
     elif settings.repeats == "log":
         tokens = np.frexp(net.clip(1))[1].astype(float)
     else:
         tokens = np.floor(net + 0.5).clip(1, MAX_PAIR_TOKENS)
-    bought = np.ones(rows.starts[-1]) if weights is None else weights.clip(0)
+    bought = np.ones(starts[-1]) if weights is None else weights.clip(0)
     if rows.type_weights is not None:
         tokens *= np.maximum.reduceat(rows.type_weights * (bought > 0), firsts)
-    if rows.ages is not None and settings.half_life_days:
-        decay = np.exp2(-rows.ages.clip(0) / (settings.half_life_days * MICROS_PER_DAY))
+    if ages is not None and settings.half_life_days:
+        decay = np.exp2(-ages.clip(0) / (settings.half_life_days * MICROS_PER_DAY))
         if settings.repeats == "count":
             tokens *= exact_sums(bought * decay, firsts) / exact_sums(bought, firsts).clip(1e-9)
         else:
@@ -66,20 +73,6 @@ class Decay(NamedTuple):
     end: int | None
     is_by_user: bool = False  # for a user with a later event, it is that
     cut: int | None = None  # the last day before those that the ranking is learnt on
-
-
-class EventColumns(NamedTuple):
-    """Some events. Each array is of (rows,), and a column that the log lacks is None."""
-
-    is_counted: BoolArray
-    weights: Float64Array | None
-    micros: Int64Array | None
-    type_weights: Float64Array | None
-    values: Float64Array | None = None  # revenue
-    ratings: Float64Array | None = None  # NaN where a row has none
-
-    def take(self, chosen: np.ndarray | slice) -> "EventColumns":
-        return EventColumns._make(None if each is None else each[chosen] for each in self)
 
 
 class PairSums(NamedTuple):
@@ -106,7 +99,7 @@ def sum_events(
 
     A row whose item is -1 makes no pair, but still tells when its user was last active.
     """
-    is_counted, weights, micros, type_weights, values, _ = events
+    is_counted, weights, micros, _, values, _ = events
     if weights is None and not is_counted[items >= 0].all():  # A dropped row weighs nothing.
         weights = is_counted.astype(float)
     ages = None
@@ -119,15 +112,15 @@ def sum_events(
     is_first[1:-1] = items[1:] != items[:-1]
     is_first[starts] = True
     firsts = np.flatnonzero(is_first)
-    rows, has_item = PairRows(firsts, weights, ages, type_weights), items[firsts[:-1]] >= 0
+    events, has_item = events._replace(weights=weights), items[firsts[:-1]] >= 0
     is_taken = is_counted if weights is None else weights > 0
-    earlier = _earlier_amounts(rows, micros, settings, decay)
+    earlier = _earlier_amounts(firsts, events, settings, decay)
     is_disliked = _dislikes(firsts, events, settings.liked_from)
     return PairSums(
         starts_of(has_item)[np.searchsorted(firsts, starts)],
         items[firsts[:-1]][has_item],
         group_sums(is_counted, firsts)[has_item],
-        (pair_amounts(rows, settings) * ~is_disliked)[has_item],
+        (_amounts(firsts, events, ages, settings) * ~is_disliked)[has_item],
         PairDays.of(firsts, micros, is_taken, settings.timezone).take(np.flatnonzero(has_item)),
         None if earlier is None else earlier[has_item],
         None if values is None else exact_sums(values, firsts[:-1])[has_item],
@@ -152,17 +145,17 @@ def _dislikes(starts: Int64Array, events: EventColumns, liked_from: float | None
 
 
 def _earlier_amounts(
-    rows: PairRows, micros: Int64Array | None, settings: EventSettings, decay: Decay
+    starts: Int64Array, rows: EventColumns, settings: EventSettings, decay: Decay
 ) -> Float32Array | None:
     """Return the amounts as they were at the cut.
 
     What came after the cut must not show in an amount, or the ranking would learn to read it.
     """
     is_plain = settings.repeats == "binary" and not (settings.half_life_days or settings.types)
-    if micros is None or decay.cut is None or is_plain:
+    if (micros := rows.micros) is None or decay.cut is None or is_plain:
         return None
     days = local_days(np.where(micros == NO_TIME, 0, micros), settings.timezone)
     weights = np.where(days <= decay.cut, 1.0 if rows.weights is None else rows.weights, 0.0)
-    ages = None if rows.ages is None else (decay.cut + 1) * MICROS_PER_DAY - micros
-    amounts = pair_amounts(rows._replace(weights=weights, ages=ages), settings)
+    ages = None if decay.end is None else (decay.cut + 1) * MICROS_PER_DAY - micros
+    amounts = _amounts(starts, rows._replace(weights=weights), ages, settings)
     return (amounts / AMOUNT_UNIT).astype(np.float32)
