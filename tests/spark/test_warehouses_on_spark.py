@@ -28,17 +28,24 @@ def test_a_real_streaming_sink_is_read_by_its_log(spark, lines, tmp_path, engine
     source, sink = tmp_path / "source", tmp_path / "sink"
     source.mkdir()
     for at in range(3):
-        lines[at::3].to_parquet(source / f"{at}.parquet", index=False)
+        lines[at::3].assign(at=f"1 May {at}:00").to_parquet(source / f"{at}.parquet", index=False)
     reader = spark.readStream.schema(spark.read.parquet(str(source)).schema)
-    writer = reader.option("maxFilesPerTrigger", 1).parquet(str(source)).writeStream
+    writer = (
+        reader.option("maxFilesPerTrigger", 1).parquet(str(source)).writeStream.partitionBy("at")
+    )
     spark.conf.set("spark.sql.streaming.fileSink.log.compactInterval", 2)
     options = {"checkpointLocation": str(tmp_path / "checkpoint")}
     writer.trigger(availableNow=True).start(str(sink), "parquet", **options).awaitTermination()
     spark.conf.unset("spark.sql.streaming.fileSink.log.compactInterval")
     assert (sink / "_spark_metadata/1.compact").exists()
-    lines.assign(user_id="failed").to_parquet(sink / "part-00000-failed.parquet", index=False)
+    part = min(sink.glob("at=*/*.parquet"))
+    lines.assign(user_id="failed").to_parquet(part.with_name("part-failed.parquet"), index=False)
     train(sink, tmp_path / "out", engine)
     assert_same_tables(train(lines, tmp_path / "clean", "local"), tmp_path / "out/r")
+    part.unlink()
+    for path in (sink, f"file://{sink}/*/*.parquet"):
+        with pytest.raises(urnlda.InputError, match=f"{part.name} is missing"):
+            train(path, tmp_path / "other", engine)
 
 
 def test_joined_json_gives_the_clean_logs_tables(spark, lines, tmp_path):
