@@ -34,7 +34,7 @@ def catalogue_graph(
 
     The columns that the previous run took, `before`, are kept to while the catalogue has any.
     """
-    title, categories, texts = listed.described
+    title, categories, texts = listed.describing
     kept = [each for each in before if each in (title, *categories, *texts)]
     if not (names := kept or [*categories, *texts] or ([title] if title else [])):
         return None

@@ -115,7 +115,7 @@ class ItemTitles(NamedTuple):
     categories: list[str] | None  # the columns taken for those, unless `topics.name_cols` is set
     levels: ItemLevels | None
     keys: pa.Array  # every id that is listed
-    described: DescribingColumns
+    describing: DescribingColumns
 
 
 def _columns_for_names(
@@ -136,8 +136,8 @@ def read_titles(
     engine: Engine, table: Table, settings: Settings, before: ItemsAccount | None = None
 ) -> ItemTitles:
     """Read the catalogue. `before` is the previous run's account of it, whose columns are kept."""
-    described = _describing_columns(engine, table, settings)
-    title, named = _columns_for_names(described, settings, before)
+    describing = _describing_columns(engine, table, settings)
+    title, named = _columns_for_names(describing, settings, before)
     for_names = {f"name {at}": each for at, each in enumerate(named)}
     level_col = settings.items.level_col
     level = optional(level_col, [], "--item-level")
@@ -173,7 +173,7 @@ def read_titles(
         None if is_given else spelt,
         levels,
         found["keys"],
-        described,
+        describing,
     )
 
 
