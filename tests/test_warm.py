@@ -120,8 +120,8 @@ def test_every_topic_of_both_runs_has_a_link_and_no_id_is_used_twice(now, before
     ("tokens", "growth", "given", "sweeps"),
     [
         (1e6, 1.01, {}, 80),
-        (8e6, 1.0, {}, 40),
-        (1e8, 1.01, {}, 24),
+        (4e6, 1.0, {}, 40),
+        (1e8, 1.01, {}, 16),
         (1e8, 1.08, {}, 59),
         (1e8, 0.5, {}, 80),
         (1e8, 1.01, {"model.topics": 5}, 80),

@@ -18,7 +18,7 @@ from urnlda.kernels.fold_in import (
 )
 from urnlda.kernels.forest import Forest, no_forest, sum_trees
 from urnlda.kernels.jit import hot_kernel, inlined
-from urnlda.kernels.lanes import LANES
+from urnlda.kernels.lanes import WIDE
 from urnlda.kernels.profile_details import ProfileDetails, fill_details, no_details
 from urnlda.kernels.reasons import POPULAR, ReasonBuffers, Reasons, fill_reasons, reason_buffers
 from urnlda.kernels.recent import fill_recent
@@ -100,7 +100,7 @@ def best_items(
     leading, best = (count, min(asked.leading, asked.is_shown.sum())), (count, mix.length)
     ranked = max(mix.length, mix.depth)
     new, own = max(mix.shortlist, ranked), max(mix.shortlist, ranked) * mix.allow_repeats
-    room, kept = new + own + _BEST_SELLERS + 2 * LANES, count if asked.features else 1
+    room, kept = new + own + _BEST_SELLERS + 2 * WIDE, count if asked.features else 1
     found = Recommendations(
         np.empty(leading, np.int64),
         np.empty(leading),

@@ -1,4 +1,4 @@
-"""Boosted trees of depth 4, as flat arrays, walked for eight candidates at a time."""
+"""Boosted trees of depth 4, as flat arrays, walked for sixteen candidates at a time."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from urnlda.kernels import lanes
 from urnlda.kernels.arrays import Float32Array, Int32Array
 from urnlda.kernels.jit import hot_kernel, inlined
-from urnlda.kernels.lanes import LANES
+from urnlda.kernels.lanes import WIDE
 
 DEPTH = 4
 SPLITS, LEAVES = 2**DEPTH - 1, 2**DEPTH
@@ -41,7 +41,7 @@ def _split(
     low: object,
     high: object,
 ) -> object:
-    values = lanes.load(rows, forest.features[tree, node] * at[0] + at[1])
+    values = lanes.load_wide(rows, forest.features[tree, node] * at[0] + at[1])
     return lanes.pick(values, forest.thresholds[tree, node], low, high)
 
 
@@ -50,7 +50,10 @@ def _two_leaves(
     forest: Forest, tree: int, node: int, rows: Float32Array, at: tuple[int, int]
 ) -> object:
     first = 2 * node + 1 - SPLITS
-    low, high = lanes.full(forest.leaves[tree, first]), lanes.full(forest.leaves[tree, first + 1])
+    low, high = (
+        lanes.full_wide(forest.leaves[tree, first]),
+        lanes.full_wide(forest.leaves[tree, first + 1]),
+    )
     return _split(forest, tree, node, rows, at, low, high)
 
 
@@ -76,14 +79,14 @@ def _eight_leaves(
 
 @hot_kernel
 def sum_trees(forest: Forest, rows: Float32Array, first: int, end: int, sums: Float32Array) -> None:
-    """Sum the trees for the candidates from `first` up to `end`, or up to LANES past it.
+    """Sum the trees for the candidates from `first` up to `end`, or up to WIDE past it.
 
     `rows` has one row of `len(sums)` values for each feature, end to end.
     """
-    for place in range(first, end, LANES):
-        lanes.store(sums, place, lanes.zeros())
+    for place in range(first, end, WIDE):
+        lanes.store(sums, place, lanes.full_wide(0))
     for tree in range(len(forest.leaves)):
-        for place in range(first, end, LANES):
+        for place in range(first, end, WIDE):
             at = len(sums), place
             low, high = (
                 _eight_leaves(forest, tree, 1, rows, at),
@@ -91,5 +94,7 @@ def sum_trees(forest: Forest, rows: Float32Array, first: int, end: int, sums: Fl
             )
             leaf = _split(forest, tree, 0, rows, at, low, high)
             lanes.store(
-                sums, place, lanes.add_product(lanes.load(sums, place), leaf, lanes.full(1))
+                sums,
+                place,
+                lanes.add_product(lanes.load_wide(sums, place), leaf, lanes.full_wide(1)),
             )

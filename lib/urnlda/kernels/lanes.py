@@ -14,21 +14,23 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 8
+WIDE = 16
+"""Work that never adds across lanes gives the same bits at any width, and may use this one."""
 _INT32 = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 
 class _Lanes(types.Type):
-    def __init__(self, dtype: types.Type) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: types.Type, count: int = LANES) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: _Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
 _float_lanes = _Lanes(types.float32)
@@ -44,12 +46,12 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, s
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, LANES)(order))
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(order))(order))
 
 
-def _splat(builder: Any, value: Any) -> Any:
-    vector = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT32(0))
-    return _shuffle(builder, vector, vector, [0] * LANES)
+def _splat(builder: Any, value: Any, count: int = LANES) -> Any:
+    vector = builder.insert_element(ir.VectorType(value.type, count)(None), value, _INT32(0))
+    return _shuffle(builder, vector, vector, [0] * count)
 
 
 @intrinsic
@@ -58,34 +60,52 @@ def zeros(typing: Any) -> Lowering:
     return _float_lanes(), lambda *_: _FLOATS(None)
 
 
+def _filled(count: int) -> Lowering:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _splat(builder, args[0], count)
+
+    return _Lanes(types.float32, count)(types.float32), lower
+
+
 @intrinsic
 def full(typing: Any, value: Any) -> Lowering:
     """Return eight floats of one value."""
+    return _filled(LANES)
 
+
+@intrinsic
+def full_wide(typing: Any, value: Any) -> Lowering:
+    """Return sixteen floats of one value."""
+    return _filled(WIDE)
+
+
+def _loaded(array: Any, count: int) -> Lowering:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _splat(builder, args[0])
+        vector = context.get_value_type(signature.return_type)
+        address = _address(context, builder, array, args[0], args[1], count)
+        return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
 
-    return _float_lanes(types.float32), lower
+    return _Lanes(array.dtype, count)(array, types.intp), lower
 
 
 @intrinsic
 def load(typing: Any, array: Any, at: Any) -> Lowering:
     """Return array[at : at + 8]."""
+    return _loaded(array, LANES)
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(signature.return_type)
-        address = _address(context, builder, array, args[0], args[1], LANES)
-        return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
 
-    return _Lanes(array.dtype)(array, types.intp), lower
+@intrinsic
+def load_wide(typing: Any, array: Any, at: Any) -> Lowering:
+    """Return array[at : at + 16]."""
+    return _loaded(array, WIDE)
 
 
 @intrinsic
 def store(typing: Any, array: Any, at: Any, values: Any) -> Lowering:
-    """Set array[at : at + 8] = values."""
+    """Put the values in the array, from `at`."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, array, args[0], args[1], LANES)
+        address = _address(context, builder, array, args[0], args[1], values.count)
         builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()), align=1)
 
     return types.void(array, types.intp, values), lower
@@ -98,7 +118,7 @@ def add_product(typing: Any, total: Any, left: Any, right: Any) -> Lowering:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.fadd(args[0], builder.fmul(args[1], args[2]))
 
-    return _float_lanes(total, left, right), lower
+    return total(total, left, right), lower
 
 
 @intrinsic
@@ -159,10 +179,10 @@ def pick(typing: Any, values: Any, bound: Any, low: Any, high: Any) -> Lowering:
     """Return where(values <= bound, low, high)."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        below = builder.fcmp_ordered("<=", args[0], _splat(builder, args[1]))
+        below = builder.fcmp_ordered("<=", args[0], _splat(builder, args[1], values.count))
         return builder.select(below, args[2], args[3])
 
-    return _float_lanes(values, types.float32, low, high), lower
+    return values(values, types.float32, low, high), lower
 
 
 @intrinsic

@@ -26,7 +26,7 @@ from urnlda.topics.curation import Curation, TopicEntry
 from urnlda.training import warm
 from urnlda.training.cold_start import cold_start, cold_sweeps, sampled_counts
 from urnlda.training.sampled_log import SampledLog, Samples
-from urnlda.training.sweep_settings import LEAST_SWEEPS, SweepSettings
+from urnlda.training.sweep_settings import SweepSettings
 from urnlda.training.warm import EarlierCounts, InitialState
 from urnlda.values.ids import TEXT
 
@@ -39,7 +39,8 @@ an unrelated niche takes the topic over."""
 
 _LEAST_SEED_BALLS = 5
 
-_SMALL_LOG = 2_000_000  # tokens, up to which the sweeps are cheap and all are run
+_LEAST_WARM_SWEEPS = 16
+_SMALL_LOG = 1_000_000  # tokens, up to which the sweeps are cheap and all are run
 _MUCH_CHANGE = 0.1  # of the tokens, from which all the sweeps are run
 _USUAL_CHANGE = 0.02  # of the tokens, from which a model moves as far as `warm_blend` lets it
 _LEAST_MOVE = 0.1  # of that distance
@@ -234,7 +235,7 @@ def count_warm_sweeps(settings: Settings, tokens: Int64Array, start: EarlierMode
     if settings.model.topics not in ("auto", len(trained.topic_ids) - seeded):
         return usual
     share = max(math.sqrt(_SMALL_LOG / tokens.sum()), _change(tokens, start) / _MUCH_CHANGE)
-    return int(np.clip(round(usual * share), LEAST_SWEEPS, usual))
+    return int(np.clip(round(usual * share), _LEAST_WARM_SWEEPS, usual))
 
 
 def warm_blend(settings: Settings, tokens: Int64Array, start: EarlierModel) -> float:

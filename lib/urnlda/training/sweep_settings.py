@@ -11,7 +11,7 @@ from urnlda.settings import (
     Settings,
 )
 
-LEAST_SWEEPS = 24
+_LEAST_SWEEPS = 24
 _TOKENS_TO_SWEEP = 40_000_000
 
 
@@ -65,4 +65,4 @@ def sweeps_to_average(tokens: int, most: int) -> int:
 
     They average out the sampler's noise. A small log has more of that, and cheaper sweeps.
     """
-    return min(max(_TOKENS_TO_SWEEP // max(tokens, 1), LEAST_SWEEPS), most)
+    return min(max(_TOKENS_TO_SWEEP // max(tokens, 1), _LEAST_SWEEPS), most)
