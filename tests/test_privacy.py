@@ -153,3 +153,10 @@ def test_scratch_files_never_go_where_another_user_could_write(fault, tmp_path, 
         folder.chmod(0o777)
     with pytest.raises(urnlda.PlatformError, match="only this user"):
         own_temporary_folder()
+
+
+def test_a_list_of_exclusions_with_a_malformed_row_is_refused(tmp_path):
+    listed = tmp_path / "left.csv"
+    listed.write_text("user_id,why\n" + "".join(f"{n},asked\n" for n in range(30)) + "31,a,b\n")
+    with pytest.raises(urnlda.InputError, match="cannot be split into its columns"):
+        urnlda.train(searches(), output=tmp_path, settings=QUICK | {"events.exclude_users": listed})

@@ -154,13 +154,12 @@ def test_a_row_whose_rating_cannot_be_read_gives_no_token():
     assert read_log(events, liked_from=3, repeats="count").tokens == {("ann", "mug"): 9}
 
 
-@pytest.mark.parametrize("name", ["dislike", "thumbs_down"])
-def test_a_dislike_that_the_types_leave_out_draws_a_warning(caplog, name):
-    events = pd.DataFrame({"user_id": 1, "item_id": [1, 2, 3], "event": ["like", "view", name]})
-    read_log(events, types={"like": 1, name: -1})
-    assert "may be offered" not in caplog.text
-    read_log(events, types={"like": 1})
-    assert f"--set events.types.{name}=-1" in caplog.text
+@pytest.mark.parametrize("name", ["dislike", "Thumbs_Down"])
+def test_a_dislike_that_the_types_leave_out_is_not_offered_back(tmp_path, name):
+    events = EVENTS.drop(columns="rating").assign(event=np.where(EVENTS.rating < 3, name, "like"))
+    run = train(events, tmp_path, {"events.types.like": 1})
+    assert manifest_of(run)["events"]["rows_dropped"] == {"disliked": len(HATED)}
+    assert run.recommendations.merge(events[events.event == name], on=["user_id", "item_id"]).empty
 
 
 def test_each_items_average_is_refused_unless_the_column_is_named(tmp_path):

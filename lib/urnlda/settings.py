@@ -32,6 +32,7 @@ MIN_WARM_SWEEPS = 8
 USUAL_TOPICS, USUAL_STRENGTH = 50, 1.0
 USUAL_ALPHA_SUM, USUAL_BETA, USUAL_MIN_COUNT = 5.0, 0.01, 0.05
 USUAL_SWEEPS, USUAL_WARM_BLEND, USUAL_CHECKPOINT_EVERY = 400, 0.8, 40
+_WORDS_OF_DISLIKE = re.compile(r"dislike[ds]?|thumbs?[\W_]?down|down[\W_]?vote|not[\W_]?interested")
 _MOST_LEARNT_EDGES = 20_000_000
 _LARGE_LOG = 5_000_000  # tokens, past which more neighbours cost more than they gain
 
@@ -212,6 +213,10 @@ class EventSettings(_Section):
     def type_weights(self) -> dict[str, float]:
         """The weights of the event types, by each type's name as `type_name` gives it."""
         return {type_name(name): weight for name, weight in self.types.items()}
+
+    def weight_of_type(self, name: str) -> float:
+        """Return a type's weight. One that is not listed has none, unless it is named a dislike."""
+        return self.type_weights.get(name, -1.0 if _WORDS_OF_DISLIKE.fullmatch(name) else 0.0)
 
     def instant(self, moment: datetime) -> datetime:
         """Return `moment` in UTC."""

@@ -248,7 +248,7 @@ def _times(
 def _type_weights(
     rows: Rows, origin: Origin, settings: EventSettings
 ) -> tuple[Float64Array | None, Tally]:
-    """Return each row's weight by its type, or 0 for a type that is not listed.
+    """Return each row's weight by its type, or 0 for a type that is left out.
 
     The tally has the types that were seen.
     """
@@ -260,7 +260,8 @@ def _type_weights(
     seen = Tally(counts=Counter(f"type {name}" for name in names if name in known))
     seen.counts.update(f"other type {name}" for name in others)
     seen.counts["blank type"] = int((types.codes < 0).sum())
-    return types.per_row(np.array([known.get(name, 0.0) for name in names]), 0), seen
+    weights = [settings.weight_of_type(name or "") for name in names]
+    return types.per_row(np.array(weights), 0), seen
 
 
 def _checked(

@@ -13,6 +13,7 @@ from urnlda.dataflow.blocks import Blocks, Result
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.frames import is_list
 from urnlda.dataflow.records import fold
+from urnlda.errors import InputError
 from urnlda.inputs.columns import WantedColumn, optional
 from urnlda.inputs.faults import (
     KEPT,
@@ -191,7 +192,12 @@ def read_user_keys(engine: Engine, table: Table, role: str, settings: Settings) 
 
 
 def _keys(source: Source, role: str, settings: Settings) -> pa.Array:
-    chunks, _ = read_items(source, role, settings, lambda _, ids, some: ids.distinct(some))
+    chunks, tally = read_items(source, role, settings, lambda _, ids, some: ids.distinct(some))
+    if role != "candidates" and (rows := tally.reasons["malformed"]):
+        raise InputError(
+            f"{source.origin.name} has rows that cannot be split into its columns ({rows:,} in "
+            "all), so the ids that they hold would be left in. Give each id a row of its own."
+        )
     return chunks.reduce(added)
 
 

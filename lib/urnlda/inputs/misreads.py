@@ -41,7 +41,6 @@ _WORDS_OF_INTEREST = re.compile(
     r"(e?d|s)?[\W_]*)+"
 )
 """A type of these words alone says that the user wanted the item. Any other may say otherwise."""
-_WORDS_OF_DISLIKE = re.compile(r"dislike[ds]?|thumbs?[\W_]?down|down[\W_]?vote|not[\W_]?interested")
 
 
 class ItemRanges(Groups):
@@ -191,18 +190,10 @@ def require_single_items(origin: Origin, some_items: pa.Array) -> None:
 
 
 def require_listed_types(origin: Origin, tally: Tally, settings: EventSettings) -> None:
-    """Refuse a listed type that the log spells in another way, and warn of one that it lacks.
-
-    Also warn of a dislike that is not listed, since a dropped row keeps no item off a list.
-    """
+    """Refuse a listed type that the log spells in another way, and warn of one that it lacks."""
     absent = [name for name in settings.types if not tally.counts[f"type {type_name(name)}"]]
     mark = "other type "
     seen = sorted(name.removeprefix(mark) for name in tally.counts if name.startswith(mark))
-    for name in filter(_WORDS_OF_DISLIKE.fullmatch, seen):
-        warn(
-            f"The events of the type {name!r} are dropped, so their items may be offered to those "
-            f"users. To make them dislikes, --set {_for_a_shell(f'events.types.{name}')}=-1."
-        )
     if not absent:
         return
     for name in absent:

@@ -168,7 +168,7 @@ class ArgumentReader:
         """Return each event's weight by its type, or 0 for a type that the model leaves out."""
         if event_types is None:
             return None
-        if not (known := self._summary.events.type_weights):
+        if not (events := self._summary.events).types:
             raise InputError("This model was trained without events.types. Leave out event_types.")
         names = (type_name(id_text(each)) for each in _entries(event_types, "event_types"))
-        return np.array([known.get(name, 0.0) for name in names])
+        return np.array([events.weight_of_type(name) for name in names])
