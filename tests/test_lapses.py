@@ -139,6 +139,24 @@ def test_no_ban_lapses_by_way_of_a_lag_another_edit_a_large_move_or_many_blanks(
     assert job("train", items=with_aisles("Aisle nine", range(100, 120))) == 2
 
 
+@pytest.mark.parametrize("flags", [{}, {"output": "new", "warm_start": "out"}])
+def test_a_category_that_is_blank_but_for_the_rules_values_is_no_flag(flags, capsys):
+    blank = with_aisles(None, [*range(81), 100])
+    assert job("train", "--force-publish", items=blank, **flags) == 2
+    assert "cannot be checked for 81 items" in capsys.readouterr().err
+
+
+def test_a_category_stays_one_on_later_nights_whatever_it_looks_like():
+    blank = ITEMS.assign(aisle=ITEMS.aisle.mask(ITEMS.index == 100))
+    like_tags = saved(pd.concat([blank, ITEMS[:60].assign(aisle="Sale")]))
+    for _ in range(2):
+        assert job("train", "--force-publish", items=like_tags) == 0
+        assert not urnlda.load("out").candidates(["Spirits-0"])
+    with_rules(RULES.replace("]\n\n", "]\noptional = true\n") + "optional = true")
+    assert job("train", items=like_tags) == 0
+    assert urnlda.load("out").candidates(["Spirits-0"])
+
+
 def test_the_last_recalled_item_may_come_back_and_so_may_many_if_the_entry_is_optional():
     entry = '[[never]]\ncolumn = "state"\nvalues = ["recalled"]\n'
     for text, recalled in ((entry, 1), (entry + "optional = true", 30)):

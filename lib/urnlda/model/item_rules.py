@@ -25,6 +25,8 @@ class StoredRules(BaseModel):
     """The topics that are mostly of private or banned items. No list or row names them."""
     values: dict[str, bool] | None = None
     """Each value that a rule names, and whether an item had it. None if that is not known."""
+    filled_columns: list[str] = []
+    """The columns in which a blank is a gap, and not a plain no. Later runs keep to that."""
     marks_unchecked: bool = True
 
     @property

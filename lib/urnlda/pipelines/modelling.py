@@ -167,4 +167,5 @@ def _stored_rules(
         caps=inputs.rules.items.counts,
         private_topics=private,
         values=matched_values(inputs.rules, earlier.with_ids),
+        filled_columns=inputs.rules.file.filled_columns(),
     )

@@ -26,7 +26,7 @@ from urnlda.publishing.history import (
     read_history,
 )
 from urnlda.publishing.lapses import require_inputs, turned_off
-from urnlda.recommend.rule_lapses import require_no_lapse
+from urnlda.recommend.rule_lapses import without_lapses
 from urnlda.recommend.similar import find_similar
 from urnlda.report.page import write_report
 from urnlda.settings import Settings
@@ -74,7 +74,8 @@ def _build(
     """Write the draft of a run, and return its manifest, unless the gate refuses it."""
     with run.stage("check_input"):
         if inputs.rules:
-            require_no_lapse(inputs.rules, history.models.with_ids, is_forced=run.target.force)
+            held = without_lapses(inputs.rules, history.models.with_ids, is_forced=run.target.force)
+            inputs = inputs._replace(rules=held)
         night = _night(run, inputs, history, curation)
         gate = Gate(night, is_forced=run.target.force)
     manifest = request | manifest_parts.of_history(history) | {"figures": night.run.measured}

@@ -9,7 +9,7 @@ from urnlda.errors import InputError
 from urnlda.kernels.arrays import BoolArray
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.item_levels import ItemLevels
-from urnlda.model.item_rules import ItemRules
+from urnlda.model.item_rules import ItemRules, StoredRules
 from urnlda.notices import warn
 from urnlda.recommend.rules import RuleColumn, RuleFile, item_numbers, value_key
 from urnlda.stored.earlier_models import EarlierModel
@@ -35,7 +35,7 @@ def require_matches(file: RuleFile, earlier: Sequence[EarlierModel]) -> None:
 
     In a column of ids, a value that matches nothing is just an item that is not stocked.
     """
-    values, stored = file.values(), [each.summary.rules for each in earlier if each.summary.rules]
+    values, stored = file.values(), _stored_rules(earlier)
     share = _MOST_COMPARISONS // max(len(file.markings), 1)
     known_by_column: dict[tuple[str, str], list[str] | None] = {}
     for word, rule in file.markings:
@@ -75,21 +75,32 @@ def _unnamed_values(file: RuleFile, word: str, name: str) -> list[str] | None:
 
 def matched_values(rules: AppliedRules, earlier: Sequence[EarlierModel]) -> dict[str, bool]:
     """Return `StoredRules.values`. While the catalogue lacks items, it may only lack a value's."""
-    stored = [each.summary.rules.values or {} for each in earlier if each.summary.rules]
-    stored = stored if rules.items.is_unchecked.any() else []
+    may_lack = rules.items.is_unchecked.any()
+    stored = [each.values or {} for each in _stored_rules(earlier) if may_lack]
     values = rules.file.values().items()
     return {key: is_there or any(each.get(key) for each in stored) for key, is_there in values}
 
 
-def require_no_lapse(
+def without_lapses(
     rules: AppliedRules, earlier: Sequence[EarlierModel], *, is_forced: bool
-) -> None:
-    """Refuse rules that release an earlier run's items because their value has been renamed.
+) -> AppliedRules:
+    """Hold the rules to those of earlier runs, so that no item is released by accident.
 
-    A few items that move to a value which many others have, as out of `recalled`, are released.
+    A blank stays a gap in each column where it was one. Rules are refused if they release items
+    because their value has been renamed. A few items that move to a value which many others have,
+    as out of `recalled`, are released.
     """
+    were_filled = [name for each in _stored_rules(earlier) for name in each.filled_columns]
+    file = rules.file._replace(were_filled=were_filled)
+    if file.filled_columns() != rules.file.filled_columns():
+        rules = rules._replace(file=file, items=file.applied_to(rules.catalogue, rules.levels))
     for model in earlier:
         _require_no_lapse(rules, model, is_forced=is_forced)
+    return rules
+
+
+def _stored_rules(earlier: Sequence[EarlierModel]) -> list[StoredRules]:
+    return [each.summary.rules for each in earlier if each.summary.rules]
 
 
 def _require_no_lapse(applied: AppliedRules, earlier: EarlierModel, *, is_forced: bool) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ from urnlda.notices import warn
 from urnlda.settings import Settings, Whole
 from urnlda.values.ids import TEXT, exact_places, hashes, id_text
 from urnlda.values.words import caseless
+from urnlda.dataflow.records import fold
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +87,7 @@ class RuleFile(NamedTuple):
     private: list[Marking]
     at_most: list[_Cap]
     columns: dict[str, RuleColumn]
+    were_filled: Collection[str] = ()  # the `filled_columns` of earlier runs
 
     @property
     def markings(self) -> list[tuple[str, Marking]]:
@@ -134,11 +136,7 @@ class RuleFile(NamedTuple):
         caps = Caps.of(starts, pairs.astype(np.int32), counts)
 
         is_checked = having(next(iter(self.columns)), slice(None))
-        for name in {
-            rule.column
-            for _, rule in self.markings
-            if not rule.optional and self._must_be_filled(rule.column)
-        }:
+        for name in self.filled_columns():
             is_checked &= having(name, as_mask(self.columns[name].values.is_valid()))
         is_named = marked(self.never)
         is_banned, is_unchecked = is_named | ~is_checked, ~is_named & ~is_checked
@@ -146,11 +144,17 @@ class RuleFile(NamedTuple):
         _say(rules, catalogue)
         return rules
 
-    def _must_be_filled(self, name: str) -> bool:
-        """Tell whether a blank in this column is a gap, as in a category, and not a plain no.
+    def filled_columns(self) -> list[str]:
+        """List the columns in which a blank is a gap, as in a category, and not a plain no.
 
-        It is a no in a flag that only the rules' values fill, and in tags.
+        A column that once was one stays so, since a broken export can look like any other kind.
         """
+        names = {rule.column for _, rule in self.markings if not rule.optional}
+        earlier = {*map(fold, self.were_filled)}
+        return sorted(name for name in names if fold(name) in earlier or self._is_category(name))
+
+    def _is_category(self, name: str) -> bool:
+        """Tell a category from a flag that only the rules' values fill, and from tags."""
         column = self.columns[name]
         named = [
             v for _, rule in self.markings if rule.column == name for v in rule.comparable_values
