@@ -225,11 +225,13 @@ def test_a_deliberate_change_of_settings_passes(shop, output, flag):
     ],
     ids=["shuffled", "lost", "half lost", "restyled", "unsold items removed", "items added"],
 )
-def test_the_texts_that_names_come_from_are_compared(shop, output, change, checks):
+@pytest.mark.parametrize("flags", [["--name-col=tags"], []], ids=["given", "found"])
+def test_the_texts_that_names_come_from_are_compared(shop, tmp_path, change, checks, flags):
+    output = tmp_path / "out"
     items = shop.tables["items"].merge(pd.DataFrame({"item_id": range(400)}), how="right")
     items["tags"] = [f"shelf{n // 5} kind{n % 7}" for n in items.item_id]
-    assert failed(night(shop.tables | {"items": items}, output, 101, "--name-col=tags")) == []
-    manifest = night(shop.tables | {"items": change(items)}, output, 102, "--name-col=tags")
+    assert failed(night(shop.tables | {"items": items}, output, 101, *flags)) == []
+    manifest = night(shop.tables | {"items": change(items)}, output, 102, *flags)
     assert failed(manifest) == checks
     assert "name_texts_kept" in [check["name"] for check in manifest["gate"]["checks"]]
 

@@ -16,6 +16,7 @@ import urnlda
 from helpers import homes_of, table
 from urnlda.cli import main
 from urnlda.topics.grouping import group_topics
+from supermarket import job
 
 FAMILIES, AISLES_EACH = 4, 3
 SETTINGS = {"model.topics": "auto", "training.sweeps": 40, "recommend.count": 0}
@@ -175,3 +176,12 @@ def test_any_topics_even_pure_noise_get_the_number_of_groups_that_is_asked_for(t
     assert set(groups) == set(range(min(count, topics) if count else groups.max() + 1))
     assert count or groups.max() < 16
     np.testing.assert_equal(group_topics(affinity, shares, count, groups), groups)
+
+
+@pytest.mark.parametrize(("themes", "are_shown"), [(1, False), (3, True), (5, False)])
+def test_the_command_prints_themes_only_if_they_group_the_topics(
+    in_supermarket, capsys, themes, are_shown
+):
+    assert job("train", f"--set=topics.themes={themes}", output="new") == 0
+    printed = capsys.readouterr().out
+    assert ("theme  share" in printed, "topic  share" in printed) == (are_shown, True)

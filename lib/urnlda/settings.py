@@ -450,7 +450,7 @@ class GateSettings(_Section):
     min_profiles_kept: Real = Field(default=0.75, ge=0, le=1)
     """The least share of those users whose profile is about what it was."""
     min_titles_kept: Real = Field(default=0.75, ge=0, le=1)
-    """The least share of the items whose title, or `--name-col` text, is about what it was."""
+    """The least share of the items whose title, or whose text for names, is about what it was."""
     min_recent_variety: Real = Field(default=0.15, ge=0, le=1)
     """The fewest different items in the newest events, as a share of those in as many before."""
     min_returning_share: Real = Field(default=0.15, ge=0, le=1)

@@ -199,6 +199,9 @@ def print_summary(files: Files, run: PublishedRun) -> None:
     except InputError as error:  # The run is published, so the job has not failed.
         warn(str(error))
         return
+    # As on the page, themes lead only where they hold two topics each, on average.
+    if not 1 < len(themes) <= sum(each.get("theme_id") is not None for each in topics) / 2:
+        themes = []
     if themes:
         print(f"\ntheme  share  {'name':{MAX_NAME_LENGTH}}  members  largest topics")
     for row in themes:

@@ -183,10 +183,10 @@ CHECKS = (
         name_texts_kept,
         "min_titles_kept",
         "at least {:.0%} of the texts",
-        "The --name-col columns are empty, or a join has put them beside other items' ids.",
+        "The categories or --name-col texts are empty, or a join put them beside other items' ids.",
         "Look at those columns in a few rows of --items.",
         scale=_usual_share,
-        applies=lambda run, _: bool(run.settings.topics.name_cols),
+        applies=lambda run, _: bool(run.name_columns),
     ),
     CheckSpec(
         "held_out_gain",

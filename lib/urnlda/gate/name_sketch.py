@@ -1,4 +1,4 @@
-"""A sketch of the `--name-col` texts, which no run stores, and the check that compares two.
+"""A sketch of the texts that names come from, which no run stores, and the check of two sketches.
 
 It holds the items whose ids have the lowest hashes, so that two runs sample the same ones. Each has
 a few min-hashes of its words, of which two texts share about as many as they share words.
@@ -50,6 +50,8 @@ def name_texts_kept(night: Night, earlier: RunFigures, least: float) -> Comparis
     run, catalogue = night.run, night.sampled.catalogue
     if reason := run.changed_setting(earlier, ["topics.name_cols"]):
         return reason
+    if run.name_columns != earlier.name_columns:
+        return "names draw on other columns"
     now, before = _sketch_of(run), _sketch_of(earlier)
     if not len(before):
         return NO_FIGURE
@@ -66,5 +68,5 @@ def name_texts_kept(night: Night, earlier: RunFigures, least: float) -> Comparis
     )
     kept = share_of(np.where(own == 1, 1, np.sign(own - chance)).sum(), len(before))
     return share_kept(
-        kept, least, "{:.0%} of the items have about the --name-col text that they had"
+        kept, least, "{:.0%} of the items have about the text for names that they had"
     )

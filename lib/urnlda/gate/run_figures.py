@@ -73,6 +73,12 @@ class RunFigures(NamedTuple):
         return self.window[1]
 
     @property
+    def name_columns(self) -> list[str]:
+        """The columns of `--name-col`, or else the categories that the job found by itself."""
+        found = self.items.get("category_columns", []) if self.items else []
+        return self.settings.topics.name_cols or found
+
+    @property
     def rare_rows(self) -> int:
         return self.events["rows_dropped"].get("rare_item", 0)
 

@@ -110,7 +110,7 @@ class ItemTitles(NamedTuple):
     titles: Titles | None
     column: str | None
     tally: Tally
-    name_texts: Titles | None  # all of `topics.name_cols` together
+    name_texts: Titles | None  # all of `topics.name_cols` together, or else of the categories
     name_columns: list[Titles]  # each column that names draw on, but for the titles
     has_title_terms: bool  # whether names draw on the titles' words too
     categories: list[str] | None  # the columns taken for those, unless `topics.name_cols` is set
@@ -168,7 +168,7 @@ def read_titles(
         found["title"].commonest() if title_column else None,
         title_column,
         tally,
-        functools.reduce(added, by_column).all_texts() if is_given else None,
+        functools.reduce(added, by_column).all_texts() if by_column else None,
         [each.all_texts() for each in others],
         not is_given or title_column in spelt,
         None if is_given else spelt,
