@@ -307,20 +307,51 @@ def test_a_driver_that_loses_its_lock_stops_and_a_rerun_finishes(
 
 
 class ListCatalog(Catalog):
-    """Notes each copy, and how many held the lock then."""
+    """Notes each copy, how many held the lock then, and each partition's content."""
 
     def __init__(self, folder):
         self.folder, self.copies, self.revokes = folder, [], False
+        self.contents, self.refused = {}, None
 
-    has = clear = save_without = None
+    has = save_without = None
 
     def require_untrained(self, run_id):
         pass
 
+    def clear(self, name, run_id):
+        self.contents.pop(name, None)
+
     def copy(self, path, name, run_id):
+        if name == self.refused:
+            raise OutputError("It has other columns.")
         self.copies.append((name, run_id, len(tickets(self.folder))))
+        self.contents[name] = json.loads(Path(path, PART).read_text())["content"]
         if self.revokes:
             tickets(self.folder)[0].unlink()
+
+
+def test_a_replacement_that_died_in_mid_copy_is_undone_by_repeating_the_run(tmp_path, monkeypatch):
+    catalog = ListCatalog(tmp_path)
+    monkeypatch.setattr(LocalEngine, "catalog", lambda *_: catalog)
+    publish(tmp_path, "one", output__table="shop")
+    catalog.revokes = True
+    with pytest.raises(TemporaryError, match="lost its lock"):
+        publish(tmp_path, "one", "b", replace=True, output__table="shop")
+    assert catalog.contents == {"topics": "b", "user_topics": "a"}
+    catalog.revokes = False
+    publish(tmp_path, "one", output__table="shop")
+    assert catalog.contents == dict.fromkeys(PARTS, "a")
+    assert not (tmp_path / "_staging").exists()
+
+
+def test_a_retry_does_not_empty_a_table_that_refused_the_copy(tmp_path, monkeypatch):
+    catalog = ListCatalog(tmp_path)
+    catalog.contents, catalog.refused = {"user_topics": "theirs"}, "user_topics"
+    monkeypatch.setattr(LocalEngine, "catalog", lambda *_: catalog)
+    for _ in range(2):
+        with pytest.raises(OutputError, match="other columns"):
+            publish(tmp_path, "one", output__table="shop")
+    assert catalog.contents["user_topics"] == "theirs"
 
 
 @pytest.mark.parametrize("was_published", [False, True])

@@ -14,9 +14,9 @@ from scipy import sparse
 
 import urnlda
 from helpers import homes_of, table
+from supermarket import job
 from urnlda.cli import main
 from urnlda.topics.grouping import group_topics
-from supermarket import job
 
 FAMILIES, AISLES_EACH = 4, 3
 SETTINGS = {"model.topics": "auto", "training.sweeps": 40, "recommend.count": 0}

@@ -8,13 +8,18 @@ import pandas as pd
 import pytest
 
 import urnlda
-from catalogs import QUICK, assert_copied, assert_only_the_window_is_opened
+from catalogs import (
+    QUICK,
+    assert_a_kill_in_mid_copy_does_no_harm,
+    assert_copied,
+    assert_only_the_window_is_opened,
+    location_of,
+)
 from helpers import ROOT, assert_same_tables, flags_of, manifest_of, table
 from servers import LOOPBACK, class_path, spark_options
 from urnlda.cli import main
 from urnlda.engines.session import job_session
 from urnlda.engines.spark import SparkEngine
-from urnlda.engines.spark_catalog import SparkCatalog
 
 CATALOGS = {"delta": "spark_catalog", "iceberg": "ice"}
 IN_THE_DRIVER = {**QUICK, "training.engine": "local"}
@@ -75,10 +80,6 @@ def sales(spark, schema, kind, shop):
         writer = writer.tableProperty(name, value)
     writer.create()
     return f"{schema}.sales"
-
-
-def location_of(spark, name):
-    return spark.sql(f"DESCRIBE EXTENDED {name}").where("col_name = 'Location'").first()[1]
 
 
 def version_of(spark, name, kind):
@@ -156,24 +157,14 @@ def test_a_table_of_an_earlier_release_gains_the_new_columns(spark, schema, tmp_
 
 
 def test_a_kill_in_mid_copy_publishes_nothing_and_forget_reaches_what_the_retry_wrote(
-    spark, schema, run, shop, tmp_path, monkeypatch
+    spark, kind, schema, run, shop, tmp_path
 ):
-    settings = {"output.table": schema, "training.engine": "local"}
-    options, copy = {"output": tmp_path, "run_id": "a", "settings": settings}, SparkCatalog.copy
-
-    def killed_after_one(*arguments):
-        copy(*arguments)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(SparkCatalog, "copy", killed_after_one)
-        with pytest.raises(KeyboardInterrupt):
-            urnlda.score(shop.events[:400], run, **options)
-    assert not (tmp_path / "latest.json").exists()
-    copies = urnlda.score(shop.events[:300], run, **options).manifest["catalog_tables"]
-    assert {3, 4} <= {*table(tmp_path / "a", "user_topics").user_id}
-    removed = urnlda.forget(pd.DataFrame({"user_id": [3, 4]}), output=tmp_path)
-    assert removed[f"table:{schema}.recommendations"] == removed["a/recommendations"] > 0
+    copies = assert_a_kill_in_mid_copy_does_no_harm(spark, run, shop, tmp_path, schema, kind)
+    output = tmp_path / "out"
+    assert {3, 4} <= {*table(output / "b", "user_topics").user_id}
+    removed = urnlda.forget(pd.DataFrame({"user_id": [3, 4]}), output=output)
+    in_runs = removed["a/recommendations"] + removed["b/recommendations"]
+    assert removed[f"table:{schema}.recommendations"] == in_runs > 0
     for name in copies:
         assert spark.table(name).where("user_id in (3, 4)").isEmpty()
-        assert_copied(spark, name, tmp_path / "a")
+        assert_copied(spark, name, output / "a", output / "b")

@@ -9,9 +9,15 @@ import sys
 
 import pandas as pd
 import pytest
+from pyspark.errors import AnalysisException
 
 import urnlda
-from catalogs import assert_copied, assert_only_the_window_is_opened
+from catalogs import (
+    QUICK,
+    assert_a_kill_in_mid_copy_does_no_harm,
+    assert_copied,
+    assert_only_the_window_is_opened,
+)
 from helpers import ROOT, table
 from servers import LOOPBACK, spark_options
 from urnlda.cli import main
@@ -143,3 +149,31 @@ def test_a_metastore_that_is_down_is_worth_a_retry(shop, tmp_path):
     assert done.stdout.split() == ["1", "1"], done.stderr
     assert done.stderr.count("Run the same command again.") == 2
     assert json.loads((tmp_path / "out/_failed/writes/status.json").read_text())["retry"]
+
+
+def test_a_metastore_that_goes_down_before_the_copy_costs_no_sweeps(
+    spark, shop, tmp_path, monkeypatch
+):
+    def down(*_):  # These are Spark's words for the metastore of the test above.
+        raise AnalysisException(
+            "org.apache.hadoop.hive.ql.metadata.HiveException: java.lang.RuntimeException: Unable "
+            "to instantiate org.apache.hadoop.hive.ql.metadata.SessionHiveMetaStoreClient"
+        )
+
+    spark.sql("CREATE SCHEMA outage")
+    settings = QUICK | {"training.sweeps": 14, "training.checkpoint_every": 5}
+    options = {"output": tmp_path, "run_id": "a", "settings": settings | {"output.table": "outage"}}
+    for method in ("table", "sql"):  # It fails at the copy, and then as the retry begins.
+        with monkeypatch.context() as patch:
+            patch.setattr(type(spark), method, down)
+            with pytest.raises(urnlda.TemporaryError, match="could not reach the catalog"):
+                urnlda.train(shop.events, **options)
+        assert not (tmp_path / "latest.json").exists()
+    retried = urnlda.train(shop.events, **options)
+    assert retried.manifest["resumed_from_sweep"]
+    assert_copied(spark, "outage.user_topics", retried.path)
+
+
+def test_a_kill_in_mid_copy_leaves_no_rows_for_the_retry_to_commit(spark, run, shop, tmp_path):
+    spark.sql("CREATE SCHEMA killed")
+    assert_a_kill_in_mid_copy_does_no_harm(spark, run, shop, tmp_path, "killed", "parquet")

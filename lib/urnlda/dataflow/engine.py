@@ -107,7 +107,11 @@ class Catalog(ABC):
 
     @abstractmethod
     def clear(self, name: str, run_id: str) -> None:
-        """Leave a run's partition of a table empty."""
+        """Leave a run's partition of a table empty.
+
+        Do this before a copy that follows a killed one. In a plain Parquet table, the next write
+        commits the files of the killed one's tasks along with its own.
+        """
 
     @abstractmethod
     def save_without(self, name: str, run_id: str, users: str, path: str) -> None:

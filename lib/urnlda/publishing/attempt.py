@@ -1,7 +1,7 @@
 """What the jobs that publish share: a run is published once, whole, however often it is tried."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn
 
@@ -12,6 +12,7 @@ from urnlda.dataflow.progress import Stages
 from urnlda.errors import GateError, OutputError, TemporaryError, UrnldaError
 from urnlda.gate.verdict import findings
 from urnlda.notices import kept_warnings, warn
+from urnlda.publishing.catalog_copies import CatalogCopies, schemas_with_user_data, with_user_data
 from urnlda.publishing.folder import Folder
 from urnlda.publishing.lock import locked
 from urnlda.publishing.retention import apply_retention
@@ -19,7 +20,6 @@ from urnlda.publishing.staging import Staging
 from urnlda.settings import Settings
 from urnlda.stored.documents import LATEST, MANIFEST, checked_run_id
 from urnlda.stored.manifest import Manifest, blank_manifest, difference
-from urnlda.tables.registry import TABLES
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +62,12 @@ class Attempt:
             self._was_finished = self.staging.finished()
             self._require_kind()
         self._require_same_catalog()
-        self._catalog = engine.catalog(settings.output.table) if settings.output.table else None
-        if self._catalog and kind != "train":
-            self._catalog.require_untrained(self.staging.run_id)
+        self._copies = None
+        if schema := settings.output.table:
+            catalog = engine.catalog(schema)
+            self._copies = CatalogCopies(catalog, schema, self.folder, self.staging.run_id)
+            if kind != "train":
+                catalog.require_untrained(self.staging.run_id)
         self.result: PublishedRun
         """The run, once this attempt or another has published it."""
 
@@ -116,6 +119,8 @@ class Attempt:
                 published = self._confirm(finished, require_lock)
             else:
                 published = self._publish_draft(manifest, require_lock)
+            if self._copies:
+                self._copies.settle()
         self.result = PublishedRun(self.staging.run_path, published)
 
     def yields_to_winner(self) -> bool:
@@ -150,7 +155,7 @@ class Attempt:
                 "Give another --run-id, or add --replace."
             )
         log.info("%s is already published, from this input and settings.", path)
-        copied = self._copied_to_catalog(finished, path, require_lock)
+        copied = self._copies.make(finished, path, {}, require_lock) if self._copies else finished
         if copied != finished:
             self.folder.write(f"{self.staging.run_id}/{MANIFEST}", copied)
         require_lock()
@@ -163,10 +168,15 @@ class Attempt:
         self._require_kind()
         self._require_free_ids(manifest)
         staging.delete_unfinished_files()
-        manifest = manifest | self._timings() | {"user_data": _with_user_data(manifest["tables"])}
+        manifest = manifest | self._timings() | {"user_data": with_user_data(manifest["tables"])}
         manifest.setdefault("warnings", list(self.warnings))  # A page has shown those of `train`.
-        manifest = self._copied_to_catalog(manifest, staging.draft_path, require_lock)
-        manifest = self._without_stale_copies(manifest, staging.finished() or {})
+        replaced = staging.finished() or {}
+        if self._copies:
+            manifest = self._copies.make(manifest, staging.draft_path, replaced, require_lock)
+        schemas = schemas_with_user_data(replaced)
+        if stale := [each for each in schemas if schemas[each] != self.settings.output.table]:
+            warn(f"The replaced run's rows are still in {', '.join(stale)}. Drop them.")
+            manifest["user_data"] += stale
         manifest = staging.publish(manifest, require_lock)
         is_latest = (folder.read_if_ours(LATEST) or {}).get("run_id") == staging.run_id
         log.info("Published %s%s", staging.run_path, "" if is_latest else ", as a backfill only.")
@@ -187,18 +197,6 @@ class Attempt:
                 f"would stay. Give --output-table {min(schemas)} again, or --output-table none."
             )
 
-    def _without_stale_copies(self, manifest: Manifest, replaced: Manifest) -> Manifest:
-        """Clear the replaced run's copies in this schema, and go on listing those elsewhere."""
-        for copy in {*replaced.get("catalog_tables", ())} - {*manifest["catalog_tables"]}:
-            schema, _, name = copy.rpartition(".")
-            if self._catalog and schema == self.settings.output.table and name in TABLES:
-                self._catalog.clear(name, self.staging.run_id)
-        own = f"table:{self.settings.output.table}."
-        copies = (each for each in replaced.get("user_data", ()) if each.startswith("table:"))
-        if stale := [each for each in copies if own != each[: each.rfind(".") + 1]]:
-            warn(f"The replaced run's rows are still in {', '.join(stale)}. Drop them.")
-        return manifest | {"user_data": [*manifest["user_data"], *stale]}
-
     def _require_free_ids(self, manifest: Mapping[str, Any]) -> None:
         issued = self.folder.next_ids() if self.kind == "train" else {}
         for key, next_id in issued.items():
@@ -207,24 +205,6 @@ class Attempt:
                     f"Another run in {self.folder.path} has just taken this one's new topic ids or "
                     "theme ids. Run the same command again."
                 )
-
-    def _copied_to_catalog(
-        self, manifest: Manifest, path: str, require_lock: Callable[[], None]
-    ) -> Manifest:
-        """Copy the tables that the catalog lacks, and return a manifest that lists them."""
-        schema, copies = self.settings.output.table, manifest["catalog_tables"]
-        names = [name for name in manifest["tables"] if f"{schema}.{name}" not in copies]
-        if not (self._catalog and names):
-            return manifest
-        for name in names:
-            require_lock()
-            self._catalog.copy(f"{path}/{name}", name, manifest["run_id"])
-        require_lock()
-        user_data = [f"table:{schema}.{name}" for name in _with_user_data(names)]
-        return manifest | {
-            "catalog_tables": [*copies, *(f"{schema}.{name}" for name in names)],
-            "user_data": [*manifest["user_data"], *user_data],
-        }
 
 
 @contextmanager
@@ -253,7 +233,3 @@ def _failures_handled(run: Attempt) -> Iterator[None]:
             ) from None
         if not run.yields_to_winner():
             raise
-
-
-def _with_user_data(names: Iterable[str]) -> list[str]:
-    return [name for name in names if TABLES[name].holds_user_data]

@@ -17,6 +17,7 @@ from urnlda.dataflow.parquet import parquet_reader, parquet_writer
 from urnlda.inputs.exclusions import ListMatches
 from urnlda.inputs.faults import Ids, Origin, read_ids
 from urnlda.kernels.arrays import BoolArray
+from urnlda.publishing.catalog_copies import schemas_with_user_data
 from urnlda.publishing.folder import ATTEMPT_PARTS, STAGING, Folder
 from urnlda.stored.documents import LATEST, checked_run_id
 from urnlda.tables.registry import TABLES
@@ -114,12 +115,14 @@ class CatalogTable(NamedTuple):
     def full_name(self) -> str:
         return f"{self.schema}.{self.name}"
 
-    def finish_overwriting(self, folder: Folder) -> None:
+    def finish_overwriting(self, folder: Folder, *, after_kill: bool = True) -> None:
         """Put back each partition whose rows are held, and then delete all that is held."""
         home = f"{_HELD}/{self.full_name}"
         for held in folder.subfolders(home):
             if _WHOLE in folder.names_in(held):
                 run_id = checked_run_id(held.rpartition("/")[2])
+                if after_kill:
+                    self.catalog.clear(self.name, run_id)
                 self.catalog.copy(f"{folder.path}/{held}/rows", self.name, run_id)
                 folder.delete(f"{held}/{_WHOLE}")
         folder.delete(home)
@@ -141,12 +144,10 @@ class CatalogTable(NamedTuple):
                 pq.write_table(pa.table({"user_id": ids}), stream)
             self.catalog.save_without(self.name, run_id, users, f"{folder.path}/{held}/rows")
             folder.write(f"{held}/{_WHOLE}", {})
-            self.finish_overwriting(folder)
+            self.finish_overwriting(folder, after_kill=False)
 
 
 def schemas_of(folder: Folder) -> set[str]:
     """Return the schemas that the folder's runs were also written to."""
     manifests = filter(None, (folder.readable_manifest(run.run_id) for run in folder.runs()))
-    copies = (each for run in manifests for each in run["user_data"])
-    names = (each.removeprefix("table:") for each in copies if each.startswith("table:"))
-    return {name.rpartition(".")[0] for name in names}
+    return {schema for run in manifests for schema in schemas_with_user_data(run).values()}

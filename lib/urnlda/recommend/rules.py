@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.frames import plain
+from urnlda.dataflow.records import fold
 from urnlda.errors import InputError, SettingsError
 from urnlda.inputs.faults import as_mask
 from urnlda.inputs.items import read_item_values
@@ -28,7 +29,6 @@ from urnlda.notices import warn
 from urnlda.settings import Settings, Whole
 from urnlda.values.ids import TEXT, exact_places, hashes, id_text
 from urnlda.values.words import caseless
-from urnlda.dataflow.records import fold
 
 log = logging.getLogger(__name__)
 
