@@ -45,7 +45,8 @@ def publish(
 ):
     chosen = resolve({name.replace("__", "."): value for name, value in settings.items()})
     with attempt(LocalEngine(1), Target(str(folder), run_id, replace), "train", chosen) as run:
-        manifest = run.request(record_of(content, newest))
+        run.made_from(record_of(content, newest))
+        outcome = {}
         if run.must_build:
             first = run.folder.next_ids()["next_topic_id"]
             issued = {
@@ -54,12 +55,12 @@ def publish(
                 "first_new_topic_id": first,
                 "next_topic_id": first + ids,
             }
-            manifest = manifest | issued | {"tables": list(PARTS)}
+            outcome = issued | {"tables": list(PARTS)}
             for name in PARTS:
                 run.staging.write_document(f"{name}/{PART}", {"content": content})
             if during:
                 during(run.staging)
-        run.publish(manifest)
+        run.publish(outcome)
     return run.result
 
 

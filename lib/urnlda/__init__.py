@@ -34,14 +34,10 @@ __all__ = [
     "train",
 ]
 
-# Imported on first use, so that `load` never imports Spark and `--help` is quick.
-_HOMES = {
-    **dict.fromkeys(["train", "score", "audience", "forget"], "urnlda.api"),
-    "load": "urnlda.serving",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Import a job on first use, so that `load` never imports Spark and `--help` is quick."""
+    if name not in __all__:
         raise AttributeError(f"module 'urnlda' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    home = "urnlda.serving" if name == "load" else "urnlda.api"
+    return getattr(importlib.import_module(home), name)

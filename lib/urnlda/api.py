@@ -1,11 +1,9 @@
 """The jobs, for a caller who has DataFrames or paths."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.frames import library_of
 from urnlda.errors import InputError, ModelError
 from urnlda.inputs.sources import Table
@@ -16,9 +14,9 @@ from urnlda.pipelines import train as training
 from urnlda.pipelines.job_engine import job_engine
 from urnlda.pipelines.reading import Sources
 from urnlda.publishing.attempt import PublishedRun, Target
-from urnlda.settings import Settings, SettingsLike, resolve
+from urnlda.settings import SettingsLike, resolve
 from urnlda.stored.manifest import Manifest
-from urnlda.stored.reader import StoredRun, open_run
+from urnlda.stored.reader import open_run
 from urnlda.tables.registry import TABLES
 
 Path = str | os.PathLike[str]
@@ -57,15 +55,8 @@ class Run:
 
 
 def _usual_engine(tables: Sequence[Table]) -> SettingsLike:
-    """Choose the local engine unless a table is Spark's.
-
-    Only Spark's own DataFrames call for Spark.
-    """
+    """Choose the local engine, unless a table is one of Spark's own DataFrames."""
     return None if "pyspark" in map(library_of, tables) else {"training.engine": "local"}
-
-
-def _as_run(engine: Engine, published: PublishedRun, events: Table) -> Run:
-    return Run(*published, engine.frame_reader(events))
 
 
 def train(
@@ -108,7 +99,8 @@ def train(
     with job_engine(
         [*tables, output, start], chosen, owns_session=False, output=target.folder
     ) as engine:
-        return _as_run(engine, training.train(engine, sources, target, chosen, start), events)
+        published = training.train(engine, sources, target, chosen, start)
+        return Run(*published, engine.frame_reader(events))
 
 
 def score(
@@ -125,9 +117,7 @@ def score(
     `model` is a run of `train`, its folder, or an output folder for its latest run.
     """
     target = Target(os.fspath(output), run_id, replace)
-    with _with_model("score(events, model, output=...)", model, [events], target, settings) as job:
-        engine, stored, chosen = job
-        return _as_run(engine, scoring.score(engine, stored, events, target, chosen), events)
+    return _with_model(scoring.score, model, {"events": events}, target, settings)
 
 
 def audience(
@@ -146,15 +136,10 @@ def audience(
     `targets` has `audience_id, item_id`, and `size` is `audience.size`: the users in each audience.
     `model` is as for `score`.
     """
-    call, target = (
-        "audience(events, model, targets, output=...)",
-        Target(os.fspath(output), run_id, replace),
-    )
+    target = Target(os.fspath(output), run_id, replace)
     sized = None if size is None else {"audience.size": size}
-    with _with_model(call, model, [events, targets], target, settings, sized) as job:
-        engine, stored, chosen = job
-        published = choosing.audience(engine, stored, events, targets, target, chosen)
-        return _as_run(engine, published, events)
+    tables = {"events": events, "targets": targets}
+    return _with_model(choosing.audience, model, tables, target, settings, sized)
 
 
 def forget(users: Table, *, output: Path, settings: SettingsLike = None) -> dict[str, int]:
@@ -165,18 +150,23 @@ def forget(users: Table, *, output: Path, settings: SettingsLike = None) -> dict
     return forgetting.forget(users, os.fspath(output), [settings], owns_session=False)
 
 
-@contextmanager
 def _with_model(
-    call: str, model: Path, tables: Sequence[Table], target: Target, *layers: SettingsLike
-) -> Iterator[tuple[Engine, StoredRun, Settings]]:
-    """Start an engine, open the model, and lay the caller's settings over the inherited ones."""
+    job: Callable[..., PublishedRun],
+    model: Path,
+    tables: dict[str, Table],
+    target: Target,
+    *layers: SettingsLike,
+) -> Run:
+    """Run a job on a stored model, with the caller's settings over the inherited ones."""
     if not isinstance(model, str | os.PathLike):
+        call = f"{job.__name__}(events, model, {'targets, ' * ('targets' in tables)}output=...)"
         raise InputError(f"The model is a {type(model).__name__}. Call {call}.")
-    usual = _usual_engine(tables)
+    places = [*tables.values(), model, target.folder]
+    usual = _usual_engine(places)
     # The event types may be the model's, which is not open yet.
     own = resolve(usual, *layers, {"events.event_col": None})
-    with job_engine(
-        [*tables, model, target.folder], own, owns_session=False, output=target.folder
-    ) as engine:
+    with job_engine(places, own, owns_session=False, output=target.folder) as engine:
         stored = open_run(engine, os.fspath(model))
-        yield engine, stored, resolve(stored.inherited_settings(), usual, *layers)
+        chosen = resolve(stored.inherited_settings(), usual, *layers)
+        published = job(engine, stored, *tables.values(), target, chosen)
+        return Run(*published, engine.frame_reader(tables["events"]))

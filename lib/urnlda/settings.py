@@ -85,6 +85,7 @@ Moment = Annotated[datetime, BeforeValidator(_moment)]
 Whole = Annotated[int, BeforeValidator(_number)]
 Real = Annotated[float, BeforeValidator(_number)]
 Location = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
+OneOrMore = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 TextOrOff = Annotated[str, AfterValidator(or_off)]
 LocationOrOff = Annotated[Location, AfterValidator(or_off)]
 
@@ -95,10 +96,6 @@ def type_name(text: object) -> str:
 
 def _names(value: object) -> object:
     return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
-
-
-def _one_or_more(value: object) -> object:
-    return [value] if isinstance(value, str) else value
 
 
 class _Section(BaseModel):
@@ -399,7 +396,7 @@ class TrainingSettings(_Section):
 class TopicSettings(_Section):
     """How topics are named, curated and published."""
 
-    name_cols: Annotated[list[str], BeforeValidator(_one_or_more)] = []
+    name_cols: OneOrMore = []
     """The columns of `--items` that names are made from. Unset, the titles and categories."""
     curation: LocationOrOff | None = None
     """A TOML file that renames, merges, hides and seeds topics."""
@@ -605,10 +602,8 @@ class Settings(_Section):
     @model_validator(mode="before")
     @classmethod
     def _other_samplers_have_a_number(cls, given: Any) -> Any:
-        if (
-            isinstance(given, dict)
-            and dict(given.get("training", {})).get("sampler", "urn") != "urn"
-        ):
+        training = dict(given.get("training", {})) if isinstance(given, dict) else {}
+        if training.get("sampler", "urn") != "urn":
             return given | {"model": {"topics": USUAL_TOPICS} | dict(given.get("model", {}))}
         return given
 

@@ -56,10 +56,8 @@ def fingerprint(events: Events, *others: object) -> str:
     if events.liked_from is not None:  # An earlier run may have set it.
         others += (events.liked_from,)
     digests = [int(hashes(each).sum()) if isinstance(each, pa.Array) else each for each in others]
-    return (
-        FINGERPRINT_MARK
-        + hashlib.sha256(repr([tally.digest, dropped, kinds, digests]).encode()).hexdigest()
-    )
+    content = repr([tally.digest, dropped, kinds, digests])
+    return FINGERPRINT_MARK + hashlib.sha256(content.encode()).hexdigest()
 
 
 def rows_account(tally: Tally) -> RowsAccount:
@@ -68,11 +66,8 @@ def rows_account(tally: Tally) -> RowsAccount:
 
 
 def no_usable_rows(name: str, dropped: Mapping[str, int]) -> InputError:
-    why = (
-        f"all {sum(dropped.values()):,} were dropped: {describe(dropped)}"
-        if dropped
-        else "it has none"
-    )
+    total = sum(dropped.values())
+    why = f"all {total:,} were dropped: {describe(dropped)}" if dropped else "it has none"
     return InputError(f"{name} has no usable rows: {why}. Check the columns and the window.")
 
 
@@ -177,17 +172,14 @@ def corpus_account(events: Events, corpus: Corpus, title_column: str | None) -> 
     log.info(f"  {counts['users']:,} users, {items:,} items, {tokens:,} tokens{aside}.")
     if counts["capped_users"]:
         log.info(f"  Users thinned to events.max_tokens_per_user: {counts['capped_users']:,}.")
-    account.update(
-        {
-            "users": counts["users"],
-            "capped_users": counts["capped_users"],
-            "items": items,
-            "tokens": tokens,
-            "withheld_tokens": withheld,
-            "title_column": title_column,
-        }
-    )
-    return account
+    return account | {
+        "users": counts["users"],
+        "capped_users": counts["capped_users"],
+        "items": items,
+        "tokens": tokens,
+        "withheld_tokens": withheld,
+        "title_column": title_column,
+    }
 
 
 def edges_account(graph: Graph, corpus: Corpus) -> EdgesAccount:

@@ -3,23 +3,24 @@
 from collections import Counter
 from collections.abc import Collection
 
-from urnlda.accounts.input_accounts import InputAccount
+from urnlda.accounts.input_accounts import InputAccount, events_account, fingerprint
+from urnlda.inputs.events import Events
 from urnlda.publishing.history import History
 from urnlda.recommend.ranking.ranking_choice import RankingChoice
 from urnlda.stored.blocked_model import BlockedModel
-from urnlda.stored.manifest import Manifest, Metrics, RankingAccount
+from urnlda.stored.manifest import Metrics, Outcome, RankingAccount, Request
+from urnlda.stored.reader import StoredRun
 from urnlda.tables.registry import TABLES
 from urnlda.tables.topic_tables import MeasuredTopics
 from urnlda.tables.user_pass import UserTotals
 from urnlda.topics.curation import Curation
-from urnlda.topics.initial_topics import InitialTopics
 from urnlda.topics.lineage import edits
 from urnlda.topics.published_topics import PublishedTopics
 from urnlda.training.trainer import TrainedModel
 
 
-def of_inputs(account: InputAccount, warm_start: str | None, curation: Curation) -> Manifest:
-    part: Manifest = {
+def of_inputs(account: InputAccount, warm_start: str | None, curation: Curation) -> Request:
+    part: Request = {
         "warm_start": warm_start,
         "curation": curation.digest,
         # All of a curation file's entries may be taken out.
@@ -33,23 +34,16 @@ def of_inputs(account: InputAccount, warm_start: str | None, curation: Curation)
     return part | {"input_fingerprint": account.fingerprint}
 
 
-def of_history(history: History) -> Manifest:
-    start = history.models.start
+def of_scoring(stored: StoredRun, events: Events, counts: Counter[str], *others: object) -> Request:
+    """Return what a job that applies a model is made from. `others` are its other inputs."""
     return {
-        "previous_run_id": history.previous_run_id,
-        "warm_start_run_id": start.summary.run_id if start else None,
+        "model_run_id": stored.summary.run_id,
+        "input_fingerprint": fingerprint(events, stored.identity, *others),
+        "events": events_account(events, counts),
     }
 
 
-def of_start(initial: InitialTopics, trained: TrainedModel, history: History) -> Manifest:
-    guide = None if history.models.start else initial.origin
-    return {
-        "guided_by_run_id": guide.summary.run_id if guide else None,
-        "resumed_from_sweep": trained.resumed_from_sweep,
-    }
-
-
-def of_topics(topics: PublishedTopics, history: History) -> Manifest:
+def of_topics(topics: PublishedTopics, history: History) -> Outcome:
     now, first_new, before = topics.described, history.models.next_topic_id, history.models.before
     ended = sorted({*before.summary.topic_ids} - {*now.topic_ids}) if before else []
     names = {each.topic_id: each.name for each in now.ended}
@@ -88,13 +82,13 @@ def ranking_account(choice: RankingChoice) -> RankingAccount:
     return account | {"reason": choice.reason} if choice.reason else account
 
 
-def of_tables(names: Collection[str]) -> Manifest:
-    return {"tables": [name for name in TABLES if name in names]}
+def in_order(tables: Collection[str]) -> list[str]:
+    return [name for name in TABLES if name in tables]
 
 
-def of_measures(measured: MeasuredTopics) -> Manifest:
+def of_measures(measured: MeasuredTopics) -> Outcome:
     """Return what the report needs to know of flags and trends, beyond the tables."""
-    part: Manifest = {
+    part: Outcome = {
         "flag_reasons": {str(each): why for each, why in measured.diagnostics.reasons.items()}
     }
     if (trends := measured.trends) is None:

@@ -1,6 +1,5 @@
 """The `urnlda` command."""
 
-import argparse
 import logging
 import os
 import sys
@@ -19,14 +18,6 @@ class _Printable(logging.Formatter):
         return printable(super().format(record))
 
 
-def _check_settings(args: argparse.Namespace) -> None:
-    """Check the settings before the job starts.
-
-    A job that reads a model inherits its event types, which are not known yet.
-    """
-    resolve(*settings_layers(args), {"events.event_col": None} if hasattr(args, "model") else None)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one job, and return its exit status."""
     log, handler = logging.getLogger("urnlda"), logging.StreamHandler(sys.stderr)
@@ -42,7 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         is_remote = "PYSPARK_GATEWAY_PORT" in os.environ or has_scheme(output)
         if not (is_remote and getattr(args, "run_id", None)):
             with failure_recorded(args, lambda _: LocalFiles()):
-                _check_settings(args)
+                # A job that reads a model inherits its event types, which are not known yet.
+                unknown = {"events.event_col": None} if hasattr(args, "model") else None
+                resolve(*settings_layers(args), unknown)
         from urnlda.cli.jobs import run_job
 
         run_job(args)

@@ -13,39 +13,43 @@ from urnlda.notices import warn
 from urnlda.settings import OFF, SettingsLike, fields, or_off
 from urnlda.stored.documents import checked_run_id
 
-_EVENT_FLAGS = {
-    "--user-col": ("events.user_col", "NAME"),
-    "--item-col": ("events.item_col", "NAME"),
-    "--time-col": ("events.time_col", "NAME"),
-    "--weight-col": ("events.weight_col", "NAME"),
-    "--rating-col": ("events.rating_col", "NAME"),
-    "--title-col": ("events.title_col", "NAME"),
-    "--event-col": ("events.event_col", "NAME"),
-    "--since": ("events.since", "TIME"),
-    "--until": ("events.until", "TIME"),
-    "--exclude-items": ("events.exclude_items", "P"),
-    "--exclude-users": ("events.exclude_users", "P"),
+_FLAGS = {
+    "events": {
+        "--user-col": ("events.user_col", "NAME"),
+        "--item-col": ("events.item_col", "NAME"),
+        "--time-col": ("events.time_col", "NAME"),
+        "--weight-col": ("events.weight_col", "NAME"),
+        "--rating-col": ("events.rating_col", "NAME"),
+        "--title-col": ("events.title_col", "NAME"),
+        "--event-col": ("events.event_col", "NAME"),
+        "--since": ("events.since", "TIME"),
+        "--until": ("events.until", "TIME"),
+        "--exclude-items": ("events.exclude_items", "P"),
+        "--exclude-users": ("events.exclude_users", "P"),
+    },
+    "training": {
+        "--topics": ("model.topics", "N|auto"),
+        "--sweeps": ("training.sweeps", "N"),
+        "--seed": ("training.seed", "N"),
+        "--sampler": ("training.sampler", "NAME"),
+        "--engine": ("training.engine", "spark|local"),
+        "--blocks": ("training.blocks", "N"),
+    },
+    "topics": {
+        "--name-col": ("topics.name_cols", "C"),
+        "--item-level": ("items.level_col", "C"),
+        "--value-col": ("events.value_col", "C"),
+        "--curation": ("topics.curation", "F.toml"),
+    },
+    "results": {
+        "--candidates": ("recommend.candidates", "P"),
+        "--output-table": ("output.table", "CATALOG.SCHEMA"),
+        "--rules": ("recommend.rules", "F.toml"),
+    },
+    "audiences": {"--size": ("audience.size", "N")},
 }
-_TRAINING_FLAGS = {
-    "--topics": ("model.topics", "N|auto"),
-    "--sweeps": ("training.sweeps", "N"),
-    "--seed": ("training.seed", "N"),
-    "--sampler": ("training.sampler", "NAME"),
-    "--engine": ("training.engine", "spark|local"),
-    "--blocks": ("training.blocks", "N"),
-}
-_TOPIC_FLAGS = {
-    "--name-col": ("topics.name_cols", "C"),
-    "--item-level": ("items.level_col", "C"),
-    "--value-col": ("events.value_col", "C"),
-    "--curation": ("topics.curation", "F.toml"),
-}
-_RESULT_FLAGS = {
-    "--candidates": ("recommend.candidates", "P"),
-    "--output-table": ("output.table", "CATALOG.SCHEMA"),
-}
-_RULE_FLAGS = {"--rules": ("recommend.rules", "F.toml")}
-_AUDIENCE_FLAGS = {"--size": ("audience.size", "N")}
+"""By their heading in the help: the flags that stand for a setting, and the shape of each value."""
+MODEL_JOBS = ("score", "audience", "evaluate", "draft-curation", "report")
 _TARGETS = "audience_id, item_id: the items that each audience is wanted for"
 _EPILOG = (
     "P is a path (Parquet, CSV or JSON lines: a file or a folder) or table:NAME. "
@@ -77,11 +81,15 @@ class _Parser(argparse.ArgumentParser):
         raise SettingsError(f"{message}. See `{self.prog} --help`.")
 
 
-def _add_settings(job: argparse.ArgumentParser, **groups: dict[str, tuple[str, str]]) -> None:
+def _add_settings(job: argparse.ArgumentParser, *headings: str, **some: str) -> None:
+    """Add all the flags under each of `headings`, and then `some` under headings of their own."""
     known = dict(fields())
-    for title, flags in groups.items():
+    every = {flag: each for flags in _FLAGS.values() for flag, each in flags.items()}
+    for title in (*headings, *some):
         group = job.add_argument_group(title)
-        for flag, (name, shape) in flags.items():
+        for flag in some[title].split() if title in some else _FLAGS[title]:
+            name, shape = every[flag]
+            name = "tune.sweeps" if (title, flag) == ("search", "--sweeps") else name
             field = known[name]
             is_list = field.default == []
             more = "" if field.default is None else f" Default: {field.default}."
@@ -107,10 +115,6 @@ def _add_output(job: argparse.ArgumentParser, text: str, *, required: bool) -> N
     job.add_argument("--replace", action="store_true", help="Replace a finished run of this id.")
 
 
-def _add_model(job: argparse.ArgumentParser) -> None:
-    job.add_argument("--model", required=True, metavar="RUN", help="A run, or an output folder.")
-
-
 def _add_sources(job: argparse.ArgumentParser, *, edges: bool, required: bool = True) -> None:
     columns = "user_id, item_id [, timestamp, weight, title]"
     job.add_argument("--events", required=required, metavar="P", help=columns)
@@ -129,16 +133,15 @@ def build_parser() -> argparse.ArgumentParser:
     jobs = parser.add_subparsers(dest="job", metavar="JOB", required=True)
 
     def add_job(name: str, text: str) -> argparse.ArgumentParser:
-        return jobs.add_parser(
-            name, help=text, description=text, epilog=_EPILOG, allow_abbrev=False
-        )
-
-    def only(*flags: str) -> dict[str, tuple[str, str]]:
-        return {flag: _TRAINING_FLAGS[flag] for flag in flags}
+        job = jobs.add_parser(name, help=text, description=text, epilog=_EPILOG, allow_abbrev=False)
+        if name in MODEL_JOBS:
+            text = "A run, or an output folder."
+            job.add_argument("--model", required=True, metavar="RUN", help=text)
+        return job
 
     job = add_job("demo", "Train on a small invented shop, and print its topics.")
     _add_output(job, "Keep the run in this folder.", required=False)
-    _add_settings(job, training=_TRAINING_FLAGS)
+    _add_settings(job, "training")
 
     job = add_job("train", "Learn topics and a profile for each user, and publish them as Parquet.")
     _add_sources(job, edges=True)
@@ -149,13 +152,7 @@ def build_parser() -> argparse.ArgumentParser:
     text = "Start from this run's model. `latest` is the previous run in DIR, if there is one."
     job.add_argument("--warm-start", metavar="RUN|latest", help=text)
     job.add_argument("--force-publish", action="store_true", help="Publish what the gate refuses.")
-    _add_settings(
-        job,
-        events=_EVENT_FLAGS,
-        training=_TRAINING_FLAGS,
-        topics=_TOPIC_FLAGS,
-        results=_RESULT_FLAGS | _RULE_FLAGS,
-    )
+    _add_settings(job, "events", "training", "topics", "results")
 
     job = add_job("backtest", "Train before a date, and score recommendations on the days after.")
     _add_sources(job, edges=True)
@@ -167,40 +164,23 @@ def build_parser() -> argparse.ArgumentParser:
     )
     job.add_argument("--output", metavar="DIR", help=text)
     job.add_argument("--targets", metavar="P", help=f"{_TARGETS}. Their audiences are scored too.")
-    lists = {flag: each for flag, each in _RESULT_FLAGS.items() if flag != "--output-table"}
-    _add_settings(
-        job,
-        events=_EVENT_FLAGS,
-        training=_TRAINING_FLAGS,
-        topics=_TOPIC_FLAGS,
-        results=lists | _RULE_FLAGS,
-        audiences=_AUDIENCE_FLAGS,
-    )
+    _add_settings(job, "events", "training", "topics", "audiences", results="--candidates --rules")
 
     job = add_job("score", "Publish profiles and recommendations from a model, with no training.")
-    _add_model(job)
     _add_sources(job, edges=False)
     _add_output(job, "The folder of scored runs, which is not that of the model.", required=True)
-    _add_settings(job, events=_EVENT_FLAGS, results=_RESULT_FLAGS, engine=only("--engine"))
+    _add_settings(job, "events", results="--candidates --output-table", engine="--engine")
 
     job = add_job("audience", "Publish the users who are likeliest to take some items next.")
-    _add_model(job)
     _add_sources(job, edges=False)
     job.add_argument("--targets", required=True, metavar="P", help=_TARGETS)
     _add_output(job, "The folder of audiences' runs, which is not the model's.", required=True)
-    results = {"--output-table": _RESULT_FLAGS["--output-table"]}
-    _add_settings(
-        job,
-        events=_EVENT_FLAGS,
-        audiences=_AUDIENCE_FLAGS,
-        results=results,
-        engine=only("--engine"),
-    )
+    _add_settings(job, "events", "audiences", results="--output-table", engine="--engine")
 
     job = add_job("forget", "Remove some users from every run in a folder, and from its tables.")
     job.add_argument("--users", required=True, metavar="P", help="user_id: the users to remove.")
     job.add_argument("--output", required=True, metavar="DIR", help="The folder of runs.")
-    _add_settings(job, results=results, engine=only("--engine"))
+    _add_settings(job, results="--output-table", engine="--engine")
 
     job = add_job("build-graph", "Make edges from what a catalogue has, or from shared users.")
     kinds = ("text", "tags", "embedding", "events")
@@ -210,28 +190,21 @@ def build_parser() -> argparse.ArgumentParser:
     job.add_argument("--feature-col", action="append", metavar="C", help=text)
     _add_sources(job, edges=False, required=False)
     job.add_argument("--output", required=True, metavar="P", help="The folder of Parquet to write.")
-    _add_settings(job, events=_EVENT_FLAGS, engine=only("--engine"))
+    _add_settings(job, "events", engine="--engine")
 
     job = add_job("evaluate", "Score a model on held-out events, as one JSON object on stdout.")
-    _add_model(job)
     _add_sources(job, edges=False)
     text = "The events to predict. Default: a share of --events, which the model may have seen."
     job.add_argument("--held-out", metavar="P", help=text)
-    _add_settings(job, events=_EVENT_FLAGS, split=only("--seed"), engine=only("--engine"))
+    _add_settings(job, "events", split="--seed", engine="--engine")
 
     job = add_job("tune", "Choose settings on a validation split, and say whether the graph helps.")
     _add_sources(job, edges=True)
     job.add_argument("--output", required=True, metavar="F.toml", help="A file for --config.")
-    _add_settings(
-        job,
-        events=_EVENT_FLAGS,
-        search={**only("--topics", "--seed", "--sampler"), "--sweeps": ("tune.sweeps", "N")},
-        engine=only("--engine"),
-    )
+    _add_settings(job, "events", search="--topics --seed --sampler --sweeps", engine="--engine")
 
     job = add_job("draft-curation", "Print a curation file that lists a run's themes and topics.")
-    _add_model(job)
-    _add_settings(job, engine=only("--engine"))
+    _add_settings(job, engine="--engine")
 
     job = add_job(
         "compile", "Compile all that a loaded model needs, as a service's image is built."
@@ -239,8 +212,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_settings(job)
 
     job = add_job("report", "Write a run's report.html again.")
-    _add_model(job)
-    _add_settings(job, engine=only("--engine"))
+    _add_settings(job, engine="--engine")
     return parser
 
 

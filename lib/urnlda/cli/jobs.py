@@ -1,7 +1,6 @@
 """Each job's flags, handed to its pipeline, and its result, printed."""
 
 import argparse
-import contextlib
 import itertools
 import json
 import logging
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from urnlda.cli import demo_shop
-from urnlda.cli.arguments import settings_layers
+from urnlda.cli.arguments import MODEL_JOBS, settings_layers
 from urnlda.cli.status import failure_recorded
 from urnlda.contracts import MAX_NAME_LENGTH
 from urnlda.dataflow.engine import Engine
@@ -33,7 +32,7 @@ from urnlda.pipelines.tune import tune
 from urnlda.publishing.attempt import PublishedRun, Target
 from urnlda.report.page import SHOWN_TABLES, write_report
 from urnlda.serving import load
-from urnlda.settings import Settings, SettingsLike, or_off, resolve
+from urnlda.settings import Settings, or_off, resolve
 from urnlda.stored.documents import REPORT
 from urnlda.stored.reader import open_run, read_model
 from urnlda.topics.draft import draft_curation
@@ -43,53 +42,67 @@ log = logging.getLogger(__name__)
 _TOPICS_SHOWN, _TOPICS_PER_THEME = 50, 3
 
 
-def _train(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    sources = Sources.of(args.events, args.edges, args.items)
-    target = Target(args.output, args.run_id, args.replace, args.force_publish)
-    run = train(engine, sources, target, resolve(*layers), args.warm_start)
-    print_summary(engine.files(run.path), run)
-    print(f"\nBrowse them in {run.path}/{REPORT}")
+def _from_tables(engine: Engine, args: argparse.Namespace) -> None:
+    """Run a job that needs no stored model."""
+    settings = resolve(*settings_layers(args))
+    if args.job == "build-graph":
+        table = args.events if args.kind == "events" else args.items
+        columns = list(dict.fromkeys(args.feature_col or ()))
+        build_graph(engine, table, args.kind, columns, args.output, settings)
+        return
+    sources = Sources.of(args.events, args.edges, getattr(args, "items", None))
+    match args.job:
+        case "train":
+            target = Target(args.output, args.run_id, args.replace, args.force_publish)
+            run = train(engine, sources, target, settings, args.warm_start)
+            print_summary(engine.files(run.path), run)
+            print(f"\nBrowse them in {run.path}/{REPORT}")
+        case "backtest":
+            days = DAYS if args.days is None else args.days
+            result = backtest(engine, sources, args.cut, days, settings, args.output, args.targets)
+            print(json.dumps(result, indent=2), flush=True)
+            log.info("%s", result["verdict"])
+        case "tune":
+            tuned = tune(engine, sources, settings)
+            Path(args.output).write_text(tuned.as_toml(), encoding="utf-8")
+            print(*tuned.findings, f"Use it with: train --config {args.output}", sep="\n")
 
 
-def _score(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    stored, target = open_run(engine, args.model), Target(args.output, args.run_id, args.replace)
-    score(engine, stored, args.events, target, resolve(stored.inherited_settings(), *layers))
-
-
-def _audience(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    stored, target = open_run(engine, args.model), Target(args.output, args.run_id, args.replace)
-    settings = resolve(stored.inherited_settings(), *layers)
-    audience(engine, stored, args.events, args.targets, target, settings)
-
-
-def _report(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
+def _from_model(engine: Engine, args: argparse.Namespace) -> None:
+    """Run a job on `--model`, whose settings lie under the job's own."""
     stored = open_run(engine, args.model)
-    model = read_model(engine, stored).published()
-    with reading(stored.path):
-        for name in {*SHOWN_TABLES} & {*stored.manifest["tables"]}:
-            read_table(engine.files(stored.path), f"{stored.path}/{name}")
-    with writing(stored.path):
-        print(write_report(engine.files(stored.path), stored.path, stored.manifest, model))
+    settings = resolve(stored.inherited_settings(), *settings_layers(args))
+    match args.job:
+        case "score":
+            target = Target(args.output, args.run_id, args.replace)
+            score(engine, stored, args.events, target, settings)
+        case "audience":
+            target = Target(args.output, args.run_id, args.replace)
+            audience(engine, stored, args.events, args.targets, target, settings)
+        case "evaluate":
+            scores = evaluate(engine, stored, args.events, args.held_out, settings)
+            print(json.dumps(scores, indent=2))
+        case "draft-curation":
+            text = draft_curation(read_model(engine, stored).published())
+            sys.stdout.buffer.write(text.encode())  # TOML is UTF-8, whatever the terminal is.
+        case "report":
+            model, files = read_model(engine, stored).published(), engine.files(stored.path)
+            with reading(stored.path):
+                for name in {*SHOWN_TABLES} & {*stored.manifest["tables"]}:
+                    read_table(files, f"{stored.path}/{name}")
+            with writing(stored.path):
+                print(write_report(files, stored.path, stored.manifest, model))
 
 
-def _draft_curation(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    stored = open_run(engine, args.model)
-    text = draft_curation(read_model(engine, stored).published())
-    sys.stdout.buffer.write(text.encode())  # TOML is UTF-8, whatever the terminal is.
-
-
-def _demo(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    with contextlib.ExitStack() as cleanup:
-        folder = args.output or cleanup.enter_context(
-            tempfile.TemporaryDirectory(prefix="urnlda-demo-")
-        )
-        shop, target = demo_shop.shop(), Target(folder, args.run_id, args.replace)
-        run = train(engine, shop, target, resolve(demo_shop.SETTINGS, *layers))
+def _demo(engine: Engine, args: argparse.Namespace) -> None:
+    shop, settings = demo_shop.shop(), resolve(demo_shop.SETTINGS, *settings_layers(args))
+    with tempfile.TemporaryDirectory(prefix="urnlda-demo-") as temporary:
+        target = Target(args.output or temporary, args.run_id, args.replace)
+        run = train(engine, shop, target, settings)
         print_summary(engine.files(run.path), run)
     if args.output:
-        print(
-            f"\nThe shop's own tables are in {demo_shop.save(shop, engine.files(folder), folder)}"
-        )
+        saved = demo_shop.save(shop, engine.files(args.output), args.output)
+        print(f"\nThe shop's own tables are in {saved}")
     else:
         print("\nThat run was temporary. Add --output DIR to keep its tables and its report.")
 
@@ -112,55 +125,6 @@ def _compile(args: argparse.Namespace) -> None:
     print("The kernels are compiled.")
 
 
-def _build_graph(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    table, columns = (
-        args.events if args.kind == "events" else args.items,
-        list(dict.fromkeys(args.feature_col or ())),
-    )
-    build_graph(engine, table, args.kind, columns, args.output, resolve(*layers))
-
-
-def _evaluate(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    stored = open_run(engine, args.model)
-    settings = resolve(stored.inherited_settings(), *layers)
-    print(json.dumps(evaluate(engine, stored, args.events, args.held_out, settings), indent=2))
-
-
-def _backtest(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    sources = Sources.of(args.events, args.edges, args.items)
-    days = DAYS if args.days is None else args.days
-    result = backtest(engine, sources, args.cut, days, resolve(*layers), args.output, args.targets)
-    print(json.dumps(result, indent=2), flush=True)
-    log.info("%s", result["verdict"])
-
-
-def _tune(engine: Engine, args: argparse.Namespace, layers: list[SettingsLike]) -> None:
-    tuned = tune(engine, Sources.of(args.events, args.edges, None), resolve(*layers))
-    Path(args.output).write_text(tuned.as_toml(), encoding="utf-8")
-    print(*tuned.findings, f"Use it with: train --config {args.output}", sep="\n")
-
-
-_JOBS = {
-    "demo": _demo,
-    "train": _train,
-    "score": _score,
-    "audience": _audience,
-    "report": _report,
-    "draft-curation": _draft_curation,
-    "build-graph": _build_graph,
-    "evaluate": _evaluate,
-    "backtest": _backtest,
-    "tune": _tune,
-}
-
-
-def _engine_settings(args: argparse.Namespace) -> Settings:
-    try:
-        return resolve(*settings_layers(args), {"events.event_col": None})
-    except SettingsError:  # It is raised again where it can be recorded.
-        return Settings()
-
-
 def _forget(args: argparse.Namespace) -> None:
     removed = forget(args.users, args.output, settings_layers(args), owns_session=True)
     for table, rows in removed.items():
@@ -173,24 +137,22 @@ def run_job(args: argparse.Namespace) -> None:
     if own := {"forget": _forget, "compile": _compile}.get(args.job):  # They choose their engine.
         own(args)
         return
-    names = (
-        "events",
-        "items",
-        "held_out",
-        "targets",
-        "model",
-        *(() if args.job == "tune" else ("output",)),
-    )
+    names = ["events", "items", "held_out", "targets", "model", *["output"] * (args.job != "tune")]
     places = [getattr(args, name, None) for name in names] + getattr(args, "edges", [])
     places = [or_off(each) or None for each in places]
     if getattr(args, "warm_start", None) != "latest":
         places.append(getattr(args, "warm_start", None))
     runs = args.output if args.job in ("demo", "train", "score", "audience", "backtest") else None
+    try:
+        settings = resolve(*settings_layers(args), {"events.event_col": None})
+    except SettingsError:  # It is raised again where it can be recorded.
+        settings = Settings()
+    job = _demo if args.job == "demo" else _from_model if args.job in MODEL_JOBS else _from_tables
     with (
-        job_engine(places, _engine_settings(args), owns_session=True, output=runs) as engine,
+        job_engine(places, settings, owns_session=True, output=runs) as engine,
         failure_recorded(args, engine.files),
     ):
-        _JOBS[args.job](engine, args, settings_layers(args))
+        job(engine, args)
 
 
 def print_summary(files: Files, run: PublishedRun) -> None:
@@ -200,16 +162,14 @@ def print_summary(files: Files, run: PublishedRun) -> None:
         warn(str(error))
         return
     # As on the page, themes lead only where they hold two topics each, on average.
-    if not 1 < len(themes) <= sum(each.get("theme_id") is not None for each in topics) / 2:
-        themes = []
-    if themes:
+    if 1 < len(themes) <= sum(each.get("theme_id") is not None for each in topics) / 2:
         print(f"\ntheme  share  {'name':{MAX_NAME_LENGTH}}  members  largest topics")
-    for row in themes:
-        names = [each["name"] for each in topics if each["theme_id"] == row["theme_id"]]
-        more = f" · and {len(names) - _TOPICS_PER_THEME} more" * (len(names) > _TOPICS_PER_THEME)
-        largest = " · ".join(names[:_TOPICS_PER_THEME])
-        text = f"{row['name']:{MAX_NAME_LENGTH}}  {row['n_members']:7,}  {largest}{more}"
-        print(f"{row['theme_id']:5} {row['share']:6.1%}  {_printable(text)}")
+        for row in themes:
+            names = [each["name"] for each in topics if each["theme_id"] == row["theme_id"]]
+            if rest := names[_TOPICS_PER_THEME:]:
+                names[_TOPICS_PER_THEME:] = [f"and {len(rest)} more"]
+            text = f"{row['name']:{MAX_NAME_LENGTH}}  {row['n_members']:7,}  {' · '.join(names)}"
+            print(f"{row['theme_id']:5} {row['share']:6.1%}  {_printable(text)}")
     print(f"\ntopic  share  {'name':{MAX_NAME_LENGTH}}  top items")
     for row in topics[:_TOPICS_SHOWN]:
         text = _printable(f"{row.get('name', ''):{MAX_NAME_LENGTH}}  {row['label']}")

@@ -46,36 +46,21 @@ def _usual_share(night: Night, name: str) -> float:
     return min(statistics.median_high(values or [1.0]), 1.0)
 
 
+def _size(name: str, cause: str, step: str) -> CheckSpec:
+    compare, limit = partial(figure_checks.size, name), f"at least {{:.0%}} of the usual {name}"
+    return CheckSpec(name, compare, f"min_{name}_share", limit, cause, step)
+
+
 CHECKS = (
-    CheckSpec(
+    _size(
         "rows",
-        partial(figure_checks.size, "rows"),
-        "min_rows_share",
-        "at least {:.0%} of the usual rows",
         "Partitions are missing, or the window is shorter.",
         "Check that the export has finished, and check --since and --until.",
     ),
-    CheckSpec(
-        "users",
-        partial(figure_checks.size, "users"),
-        "min_users_share",
-        "at least {:.0%} of the usual users",
-        _BAD_IDS,
-        "Count the distinct values of the user column.",
-    ),
-    CheckSpec(
-        "items",
-        partial(figure_checks.size, "items"),
-        "min_items_share",
-        "at least {:.0%} of the usual items",
-        _BAD_IDS,
-        "Count the distinct values of the item column.",
-    ),
-    CheckSpec(
+    _size("users", _BAD_IDS, "Count the distinct values of the user column."),
+    _size("items", _BAD_IDS, "Count the distinct values of the item column."),
+    _size(
         "tokens",
-        partial(figure_checks.size, "tokens"),
-        "min_tokens_share",
-        "at least {:.0%} of the usual tokens",
         f"{_BAD_IDS} With decay, many dates may be wrong.",
         "Look at the id, weight and time columns.",
     ),

@@ -12,13 +12,7 @@ import pyarrow.compute as pc
 
 from urnlda.corpus.numbered import is_sampled
 from urnlda.corpus.sample import Sample
-from urnlda.gate.comparison import (
-    NO_FIGURE,
-    Comparison,
-    Night,
-    share_kept,
-    share_of,
-)
+from urnlda.gate.comparison import NO_FIGURE, Comparison, Night, share_kept, share_of
 from urnlda.gate.day_sums import fewest_shared
 from urnlda.gate.input_figures import SampledInput, advantage, shuffled
 from urnlda.gate.run_figures import DISLIKES, RunFigures

@@ -4,13 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from urnlda.chance import is_beyond_chance
-from urnlda.gate.comparison import (
-    ESTIMATES,
-    NO_FIGURE,
-    Comparison,
-    Night,
-    at_least,
-)
+from urnlda.gate.comparison import ESTIMATES, NO_FIGURE, Comparison, Night, at_least
 from urnlda.gate.run_figures import DISLIKES, RARE, RunFigures
 from urnlda.settings import USUAL_WARM_BLEND, resolve
 
@@ -26,11 +20,7 @@ _LEAST_PAIRS = 10  # for a gain to be worth comparing with
 _STEADY_TOKENS_PER_TOPIC = 400
 _ROW_RULES = ("events.exclude_users", "events.item_separator", DISLIKES)
 _RULES = (*_ROW_RULES, "events.half_life_days", "events.types", RARE)
-_ITEM_RULES = (
-    *_RULES,
-    "events.max_tokens_per_user",
-    "items.level_col",
-)
+_ITEM_RULES = (*_RULES, "events.max_tokens_per_user", "items.level_col")
 _SIZE_MOVED_BY = {
     "rows": _ROW_RULES,
     "users": _RULES,
@@ -122,7 +112,9 @@ def candidates(night: Night, earlier: RunFigures, least: float) -> Comparison | 
     return changed or at_least(least, now, before, finding)
 
 
-def _gain(most: float, run: RunFigures, earlier: RunFigures) -> Comparison | str:
+def held_out_gain(night: Night, earlier: RunFigures, most: float) -> Comparison | str:
+    if not (run := night.run).settings.gate.held_out:
+        return "gate.held_out is 0"
     now, before = run.model.held_out, earlier.model.held_out
     if not (before and before["pairs"] >= _LEAST_PAIRS):
         return "the previous run had too few withheld pairs"
@@ -142,27 +134,16 @@ def _gain(most: float, run: RunFigures, earlier: RunFigures) -> Comparison | str
     return Comparison(loss <= most * size or not is_real, finding, loss / size if size else None)
 
 
-def held_out_gain(night: Night, earlier: RunFigures, most: float) -> Comparison | str:
-    return (
-        _gain(most, night.run, earlier)
-        if night.run.settings.gate.held_out
-        else "gate.held_out is 0"
-    )
-
-
 def size(name: str, night: Night, earlier: RunFigures, least: float) -> Comparison | str:
     """Compare the number of rows, users, items or tokens."""
-    return _size(name, least, night.run, earlier)
 
-
-def _size(name: str, least: float, run: RunFigures, earlier: RunFigures) -> Comparison | str:
     def count(own: RunFigures, other: RunFigures) -> int:
         counts: Mapping[str, Any] = {**own.events, "rows": _kept_rows(own, other)}
         return int(counts[name])
 
-    now, before = count(run, earlier), count(earlier, run)
+    now, before = count(night.run, earlier), count(earlier, night.run)
     finding = f"it {'kept' if name == 'rows' else 'has'} {now:,} {name}, against {before:,}"
-    changed = run.changed_setting(earlier, _SIZE_MOVED_BY[name])
+    changed = night.run.changed_setting(earlier, _SIZE_MOVED_BY[name])
     return changed or at_least(least, now, before, finding)
 
 
@@ -199,13 +180,9 @@ def topics_kept(night: Night, previous: RunFigures, least: float) -> Comparison 
         return "the run did not start from the previous one"
     if rules(run) != rules(previous) or run.changed_setting(previous, [DISLIKES]):
         return "the settings or the curation have changed"
-    reverse = [
-        _gain(gate.max_gain_loss, previous, run),
-        *(
-            _size(name, getattr(gate, f"min_{name}_share"), previous, run)
-            for name in _SIZE_MOVED_BY
-        ),
-    ]
+    swapped = night._replace(run=previous)
+    reverse = [size(n, swapped, run, getattr(gate, f"min_{n}_share")) for n in _SIZE_MOVED_BY]
+    reverse.append(held_out_gain(swapped, run, gate.max_gain_loss))
     was_worse = any(isinstance(each, Comparison) and not each.is_in_line for each in reverse)
     if was_worse or not all(each["passed"] for each in previous.checks):
         return "the previous run was forced, or was far smaller or worse, so its topics are no loss"

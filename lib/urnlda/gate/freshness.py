@@ -4,10 +4,7 @@ import itertools
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from urnlda.gate.comparison import (
-    Comparison,
-    Night,
-)
+from urnlda.gate.comparison import Comparison, Night
 from urnlda.gate.day_sums import days_moved, moved
 from urnlda.gate.run_figures import RunFigures
 from urnlda.notices import warn

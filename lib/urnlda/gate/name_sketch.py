@@ -7,13 +7,7 @@ a few min-hashes of its words, of which two texts share about as many as they sh
 import numpy as np
 import pyarrow as pa
 
-from urnlda.gate.comparison import (
-    NO_FIGURE,
-    Comparison,
-    Night,
-    share_kept,
-    share_of,
-)
+from urnlda.gate.comparison import NO_FIGURE, Comparison, Night, share_kept, share_of
 from urnlda.gate.input_figures import shuffled
 from urnlda.gate.run_figures import RunFigures
 from urnlda.inputs.titles import Titles

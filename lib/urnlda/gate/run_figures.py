@@ -14,6 +14,7 @@ from urnlda.stored.manifest import (
     HeldOutGain,
     ItemsAccount,
     Manifest,
+    Request,
     settings_of,
     window_of,
 )
@@ -50,12 +51,16 @@ class RunFigures(NamedTuple):
     checks: Sequence[Check] = ()
 
     @classmethod
+    def of_request(cls, run: Request, settings: Settings, measured: Figures) -> "RunFigures":
+        """Gather what is known of a run before it is trained."""
+        named = run["run_id"], settings, run["inputs"], run.get("curation")
+        accounts = run["events"], run.get("edges"), run.get("items")
+        return cls(*named, *accounts, measured, window_of(settings))
+
+    @classmethod
     def of(cls, run: Manifest) -> "RunFigures":
-        settings, metrics = settings_of(run), run["metrics"]
-        return cls(
-            *(run["run_id"], settings, run["inputs"], run.get("curation")),
-            *(run["events"], run.get("edges"), run.get("items"), run.get("figures", {})),
-            window=window_of(settings),
+        metrics = run["metrics"]
+        return cls.of_request(run, settings_of(run), run.get("figures", {}))._replace(
             model=ModelFigures(
                 metrics.get("held_out"), metrics.get("topics", 1), metrics["topic_changes"]
             ),

@@ -13,31 +13,26 @@ from urnlda.stored.manifest import Check, Verdict
 
 HISTORY = 7
 """How many earlier runs the gate looks at."""
+_UNTRAINED = "the run was refused before training"
 
 
 class Gate:
     """The judge of one run. The checks that need no model are made at once, to fail soon."""
 
     def __init__(self, night: Night, *, is_forced: bool) -> None:
-        self._night, self._is_forced = night, is_forced
-        self._outcomes: dict[str, Check | str] = {}  # A text says why that check was skipped.
-        if night.history:
-            self._night = night._replace(history=with_right_clock(night))
-            self._make_checks(needing_model=False)
+        history = night.history and with_right_clock(night)
+        self._night, self._is_forced = night._replace(history=history), is_forced
+        self._specs = [each for each in CHECKS if history and each.applies(night.run, history[0])]
+        self._outcomes = {  # A text says why that check was skipped.
+            each.name: _UNTRAINED if each.needs_model else judge(each, self._night)
+            for each in self._specs
+        }
 
     def add_model(self, model: ModelFigures) -> None:
-        self._night = self._night._replace(run=self._night.run._replace(model=model))
-        if self._night.history:
-            self._make_checks(needing_model=True)
-
-    def _make_checks(self, *, needing_model: bool) -> None:
-        for spec in (
-            each for each in CHECKS if each.applies(self._night.run, self._night.history[0])
-        ):
-            if spec.needs_model == needing_model:
-                self._outcomes[spec.name] = judge(spec, self._night)
-            elif spec.needs_model:
-                self._outcomes[spec.name] = "the run was refused before training"
+        night = self._night._replace(run=self._night.run._replace(model=model))
+        self._outcomes |= {
+            each.name: judge(each, night) for each in self._specs if each.needs_model
+        }
 
     def verdict(self) -> Verdict:
         outcomes, is_on = self._outcomes.items(), self._night.run.settings.gate.enabled

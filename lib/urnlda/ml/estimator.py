@@ -1,7 +1,6 @@
 """The estimator, and an evaluator of its models."""
 
 import math
-import uuid
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +18,7 @@ from urnlda.ml.lda_model import LDAModel, TermTopics, log_chances, mean_and_tota
 from urnlda.ml.params import LDAParams
 from urnlda.ml.vectors import as_events, entries
 from urnlda.model.item_blocks import join_model_rows
-from urnlda.pipelines.job_engine import job_engine, own_temporary_folder
+from urnlda.pipelines.job_engine import checkpoint_folder, job_engine
 from urnlda.pipelines.reading import Sources, read_inputs
 from urnlda.settings import Settings
 from urnlda.training.cold_start import cold_start, cold_sweeps
@@ -53,15 +52,10 @@ class LDA(Estimator[LDAModel], LDAParams, DefaultParamsReadable["LDA"], DefaultP
             )
         with job_engine([dataset], settings, owns_session=False) as engine:
             home = self.given("workDir") or dataset.sparkSession.sparkContext.getCheckpointDir()
-            folder = home or f"file:{own_temporary_folder()}"
-            files, work = engine.files(folder), f"{folder}/urnlda-{uuid.uuid4().hex}"
-            # Each node has a temporary folder of its own, so only the driver may use this one.
+            # Each node has a temporary folder of its own, so only the driver may use that one.
             by_driver = not (home or engine.machines().is_one_machine)
-            resuming = CheckpointFolders(files.absolute(work) if home else work, by_driver)
-            try:
-                topics = self._topics(engine, dataset, settings, resuming)
-            finally:
-                files.delete(work)
+            with checkpoint_folder(engine, home, "urnlda") as work:
+                topics = self._topics(engine, dataset, settings, CheckpointFolders(work, by_driver))
         return self._copyValues(LDAModel(topics)._resetUid(self.uid))
 
     def _topics(

@@ -49,17 +49,6 @@ class TermTopics(NamedTuple):
     arrays: TopicArrays
     size: int  # of a feature vector
 
-    @classmethod
-    def of(cls, table: pa.Table, arrays: TopicArrays, size: int) -> "TermTopics":
-        """Build the topics from a table of item_id, topics and counts."""
-        table = table.sort_by("item_id")
-        return cls(
-            table["item_id"].to_numpy().astype(np.int64),
-            rows_from_lists(ItemRows, table["topics"], table["counts"]),
-            arrays,
-            size,
-        )
-
     def histories(self, sizes: pd.Series, indices: pd.Series, values: pd.Series) -> Histories:
         if len(wrong := sizes[sizes.notna() & (sizes != self.size)]):
             raise InputError(
@@ -81,16 +70,15 @@ def _distributions(topics: TermTopics, users: Histories) -> list[np.ndarray]:
     return list(weights * (np.diff(users.starts) > 0)[:, None])
 
 
-def log_chances(topics: TermTopics, known: Histories, held: Histories) -> list[np.ndarray]:
-    """Return each user's log-likelihood of `held` given `known`, and the tokens of `held`."""
+def log_chances(
+    topics: TermTopics, known: Histories, held: Histories | None = None
+) -> list[np.ndarray]:
+    """Return each user's log-likelihood and tokens of `held`, or else `known`, given `known`."""
+    held = held or known
     chances = held_out_chances(known, held, topics.rows, topics.arrays, 1e18)
     user = np.repeat(np.arange(len(held.starts) - 1), np.diff(held.starts))
     terms = np.log(chances) * held.amounts, held.amounts
     return list(np.column_stack([np.bincount(user, each, len(held.starts) - 1) for each in terms]))
-
-
-def _own_chances(topics: TermTopics, users: Histories) -> list[np.ndarray]:
-    return log_chances(topics, users, users)
 
 
 def mean_and_total(model: "LDAModel", dataset: DataFrame, work: RowWork) -> tuple[float, float]:
@@ -145,10 +133,10 @@ class LDAModel(Model, LDAParams, MLReadable["LDAModel"], MLWritable):
 
     def logLikelihood(self, dataset: DataFrame) -> float:
         """Return the log-likelihood of the known terms, given each row's own topic weights."""
-        return mean_and_total(self, dataset, _own_chances)[1]
+        return mean_and_total(self, dataset, log_chances)[1]
 
     def logPerplexity(self, dataset: DataFrame) -> float:
-        return -mean_and_total(self, dataset, _own_chances)[0]
+        return -mean_and_total(self, dataset, log_chances)[0]
 
     def describeTopics(self, maxTermsPerTopic: int = 10) -> DataFrame:
         """Return each topic's top terms, in the columns topic, termIndices and termWeights."""
@@ -216,11 +204,14 @@ class _Reader(MLReader[LDAModel]):
         document: Any = read_document(files.read, f"{path}/{_DOCUMENT}")
         content = files.read(f"{path}/{_ITEMS}") or b""
         try:
-            table = parquet_reader(pa.BufferReader(content)).read(use_threads=False)
-            lists = (np.array(document[name]) for name in ("alpha", "scale", "floor"))
-            topics = TermTopics.of(
-                table, TopicArrays._make((*lists, document["beta"])), document["size"]
+            table = (
+                parquet_reader(pa.BufferReader(content)).read(use_threads=False).sort_by("item_id")
             )
+            terms = table["item_id"].to_numpy().astype(np.int64)
+            rows = rows_from_lists(ItemRows, table["topics"], table["counts"])
+            lists = (np.array(document[name]) for name in ("alpha", "scale", "floor"))
+            arrays = TopicArrays._make((*lists, document["beta"]))
+            topics = TermTopics(terms, rows, arrays, document["size"])
         except (pa.ArrowException, OSError, KeyError, TypeError):
             raise damaged(path, "it is not a whole LDAModel") from None
         metadata = DefaultParamsReader.loadMetadata(path, self.sc)

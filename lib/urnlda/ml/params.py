@@ -61,15 +61,11 @@ class LDAParams(HasFeaturesCol, HasMaxIter, HasSeed, HasCheckpointInterval):
     def getOrDefault(self, param: Any) -> Any:
         """Return a parameter's value. If it is not set, what `settings` say of it holds."""
         setting = _SETTINGS.get(self._resolveParam(param).name)
-        if setting and not self.isSet(param):
-            section, key = setting.split(".")
-            own = (
-                resolve(self.given("settings"))
-                .model_dump(exclude_unset=True, exclude_none=True)
-                .get(section, {})
-            )
-            return own.get(key, super().getOrDefault(param))
-        return super().getOrDefault(param)
+        if not setting or self.isSet(param):
+            return super().getOrDefault(param)
+        section, key = setting.split(".")
+        given = resolve(self.given("settings")).model_dump(exclude_unset=True, exclude_none=True)
+        return given.get(section, {}).get(key, super().getOrDefault(param))
 
     def __getattr__(self, name: str) -> Any:
         """Provide `getK`, `setK` and so on, for every parameter."""

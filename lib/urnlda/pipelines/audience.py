@@ -1,6 +1,6 @@
 """The `audience` job."""
 
-from urnlda.accounts import input_accounts, manifest_parts
+from urnlda.accounts import manifest_parts
 from urnlda.accounts.input_accounts import targets_account, targets_digest
 from urnlda.audiences.audience_items import match_targets
 from urnlda.audiences.scores import AudienceScorer
@@ -11,6 +11,7 @@ from urnlda.inputs.targets import read_targets
 from urnlda.pipelines.reading import checked_inputs, read_scored_log
 from urnlda.publishing.attempt import PublishedRun, Target, attempt
 from urnlda.settings import Settings
+from urnlda.stored.manifest import Outcome
 from urnlda.stored.reader import StoredRun, read_model
 from urnlda.tables.audience_table import audiences, write_audiences
 
@@ -33,16 +34,10 @@ def audience(
             of_lists = checked_inputs(run, stored, event_log)
         of_targets = targets_account(listed, wanted)
         scored = read_scored_log(engine, event_log, model, settings, run.stage)
-        inputs = stored.identity, event_log.excluded, targets_digest(listed)
-        manifest = run.request(
-            {
-                **of_lists,
-                "model_run_id": stored.summary.run_id,
-                "input_fingerprint": input_accounts.fingerprint(scored.events, *inputs),
-                "events": input_accounts.events_account(scored.events, scored.counts),
-                "targets": of_targets,
-            }
-        )
+        lists = event_log.excluded, targets_digest(listed)
+        request = manifest_parts.of_scoring(stored, scored.events, scored.counts, *lists)
+        run.made_from(of_lists | request | {"targets": of_targets})
+        outcome = Outcome()
         if run.must_build:
             with run.stage("user_tables"):
                 scorer = AudienceScorer.of(
@@ -52,7 +47,7 @@ def audience(
                 rows = write_audiences(
                     scored.pairs, model, scorer, size, staging.draft_path, staging.run_id
                 )
-            manifest = manifest | manifest_parts.of_tables([audiences.name])
-            manifest["metrics"] = {"audiences": len(wanted.ids), "audience_rows": rows}
-        run.publish(manifest)
+            outcome["tables"] = [audiences.name]
+            outcome["metrics"] = {"audiences": len(wanted.ids), "audience_rows": rows}
+        run.publish(outcome)
     return run.result

@@ -6,7 +6,7 @@ from typing import Any
 
 from urnlda.accounts import input_accounts, manifest_parts
 from urnlda.accounts.input_accounts import targets_account
-from urnlda.audiences.audience_items import AudienceItems, match_targets
+from urnlda.audiences.audience_items import match_targets
 from urnlda.audiences.scores import AudienceScorer
 from urnlda.corpus.pairs import Pairs
 from urnlda.corpus.tokens import pair_counts
@@ -14,7 +14,7 @@ from urnlda.dataflow.blocks import Blocks
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.progress import Stages
 from urnlda.errors import InputError, SettingsError
-from urnlda.evaluation.backtest_audiences import AudienceOutcome, audience_outcome
+from urnlda.evaluation.backtest_audiences import audience_outcome
 from urnlda.evaluation.backtest_lists import list_outcomes
 from urnlda.evaluation.future import LENGTH
 from urnlda.inputs.events import open_events, read_events
@@ -24,7 +24,6 @@ from urnlda.pipelines.job_engine import checkpoint_folder
 from urnlda.pipelines.modelling import make_model
 from urnlda.pipelines.reading import Inputs, Sources, partition_pairs, read_inputs
 from urnlda.settings import Settings, resolve
-from urnlda.stored.blocked_model import BlockedModel
 from urnlda.stored.earlier_models import EarlierModels
 from urnlda.stored.manifest import window_of
 from urnlda.topics.curation import read_curation
@@ -50,6 +49,7 @@ def backtest(
     listed = None if targets is None else read_targets(engine, targets, settings)
     inputs = read_inputs(engine, sources, before, stage)
     assert inputs.calendar
+    corpus, last_day = inputs.corpus, inputs.calendar.last_day
     wanted = listed and match_targets(
         listed, inputs.catalogue, inputs.levels, inputs.rules and inputs.rules.items
     )
@@ -57,17 +57,19 @@ def backtest(
     with stage("read_future"):
         future, rows, covered = _read_future(engine, sources, inputs, after)
     span = f"{days} days" if covered >= days else f"{covered} days with events, of the {days}"
-    with checkpoint_folder(engine, scratch) as folder:
+    with checkpoint_folder(engine, scratch, "_backtest") as folder:
         resuming = CheckpointFolders(folder, by_driver=not scratch)
         made = make_model(
             engine, inputs, EarlierModels(), curation, "backtest", before, resuming, stage
         )
-        is_allowed = made.model.own_allowed
+        model, is_allowed = made.model, made.model.own_allowed
         with stage("score"):
-            outcomes = list_outcomes(
-                made.model, inputs.corpus, is_allowed, inputs.calendar.last_day, future
-            )
-            reached = wanted and _score_audiences(made.model, wanted, inputs, future, before)
+            outcomes = list_outcomes(model, corpus, is_allowed, last_day, future)
+            reached = None
+            if wanted:
+                scorer = AudienceScorer.of(model, wanted, before, last_day, inputs.user_type)
+                size = min(before.audience.size, corpus.counts["users"])
+                reached = audience_outcome(model, scorer, corpus.pairs, future, size)
     if not outcomes["all_items"].sums["users",]:
         raise InputError(f"No user has events both before {cut} and after it. Check --cut.")
     said = (f"for {kind.replace('_', ' ')}, {each.verdict()}" for kind, each in outcomes.items())
@@ -82,19 +84,6 @@ def backtest(
         "rows": {"before": inputs.account.events, "after": rows},
         "verdict": f"{verdict} {reached.verdict()}" if reached else verdict,
     }
-
-
-def _score_audiences(
-    model: BlockedModel,
-    wanted: AudienceItems,
-    inputs: Inputs,
-    future: Blocks[Pairs],
-    settings: Settings,
-) -> AudienceOutcome:
-    assert inputs.calendar
-    scorer = AudienceScorer.of(model, wanted, settings, inputs.calendar.last_day, inputs.user_type)
-    size = min(settings.audience.size, inputs.corpus.counts["users"])
-    return audience_outcome(model, scorer, inputs.corpus.pairs, future, size)
 
 
 def _windows(cut: str, days: int, settings: Settings) -> tuple[Settings, Settings]:
@@ -121,9 +110,8 @@ def _read_future(
 ) -> tuple[Blocks[Pairs], object, int]:
     """Read the pairs after the cut, with their account and the days that they span."""
     settings = resolve(settings, {"events.liked_from": inputs.as_read.liked_from})
-    events = read_events(
-        open_events(engine, sources.events, settings)._replace(levels=inputs.levels), settings
-    )
+    opened = open_events(engine, sources.events, settings)
+    events = read_events(opened._replace(levels=inputs.levels), settings)
     pairs = partition_pairs(
         engine, events, settings, Decay(None), len(inputs.corpus.pairs)
     ).cached()

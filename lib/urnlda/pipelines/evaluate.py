@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
 from urnlda.accounts import input_accounts
 from urnlda.corpus.pairs import Pairs, decay_of
@@ -25,18 +25,14 @@ log = logging.getLogger(__name__)
 _OF_THE_WINDOW = ("since", "until", "half_life_days")
 
 
-class _Log(NamedTuple):
-    pairs: Blocks[Pairs]
-    rows: dict[str, Any]  # how many were read, and dropped by reason
-
-
 def evaluate(
     engine: Engine, stored: StoredRun, events: Table, held_out: Table | None, settings: Settings
 ) -> dict[str, Any]:
     stage = Stages(engine.driver, engine)
     with stage("read"):
         model = read_model(engine, stored).published()
-        logs = {"events": _read(engine, events, model, settings)}
+        history, own_rows = _read(engine, events, model, settings)
+        others, rows = [], {"events": own_rows}
         if held_out is None:
             log.info(
                 "Holding out a share of --events. "
@@ -44,11 +40,11 @@ def evaluate(
             )
         else:
             whole = resolve(settings, {"events": dict.fromkeys(_OF_THE_WINDOW)})
-            logs["held_out"] = _read(engine, held_out, model, whole, len(logs["events"].pairs))
-        first, *others = (each.pairs for each in logs.values())
+            held, rows["held_out"] = _read(engine, held_out, model, whole, len(history))
+            others.append(held)
         observed = model.catalogue.keys.slice(0, model.catalogue.observed)
-        trained = first.runner.share(model.catalogue._replace(keys=observed))
-        splits = first.map(
+        trained = history.runner.share(model.catalogue._replace(keys=observed))
+        splits = history.map(
             lambda *pairs: split_pairs(pairs, trained.value, settings), *others
         ).cached()
         sizes = splits.map(lambda split: split.counts).reduce(Counter.__add__)
@@ -75,14 +71,14 @@ def evaluate(
             "pairs_used": sizes["history"],
             "pairs_with_unseen_item": sizes["history unseen"],
         },
-        "rows": {name: each.rows for name, each in logs.items()},
+        "rows": rows,
     }
 
 
 def _read(
     engine: Engine, table: Table, model: BlockedModel, settings: Settings, blocks: int = 0
-) -> _Log:
-    """Read a log. Users go by their text without a point, so that they match across tables."""
+) -> tuple[Blocks[Pairs], dict[str, Any]]:
+    """Read a log, and count its rows. Users' ids lose any point, to match across tables."""
 
     def respelt(chunk: tuple[EventRows, EventTotals]) -> tuple[EventRows, EventTotals]:
         users = chunk[0].users
@@ -97,4 +93,4 @@ def _read(
     dropped = input_accounts.dropped_rows(events, counts)[0]
     if not counts["pairs"]:
         raise input_accounts.no_usable_rows(events.name, dropped)
-    return _Log(pairs, {"read": events.totals.tally.reasons.total(), "dropped": dropped})
+    return pairs, {"read": events.totals.tally.reasons.total(), "dropped": dropped}

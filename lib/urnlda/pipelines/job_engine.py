@@ -57,11 +57,11 @@ def scratch_folder(
 
 
 @contextmanager
-def checkpoint_folder(engine: Engine, scratch: str | None) -> Iterator[str]:
-    """Make a folder for the checkpoints of a `backtest`, which publishes nothing."""
-    home = scratch or f"file:{own_temporary_folder()}"
+def checkpoint_folder(engine: Engine, home: str | None, job: str) -> Iterator[str]:
+    """Make a folder for the checkpoints of a job that publishes nothing."""
+    home = home or f"file:{own_temporary_folder()}"
     files = engine.files(home)
-    folder = files.absolute(f"{home}/_backtest-{secrets.token_hex(4)}")
+    folder = files.absolute(f"{home}/{job}-{secrets.token_hex(4)}")
     try:
         yield folder
     finally:

@@ -32,7 +32,7 @@ from urnlda.recommend.rule_lapses import AppliedRules
 from urnlda.recommend.rules import read_rules, rules_digest
 from urnlda.settings import OFF, EventSettings, Settings, or_off
 from urnlda.stored.blocked_model import BlockedModel
-from urnlda.stored.manifest import Manifest
+from urnlda.stored.manifest import Manifest, Request
 from urnlda.stored.reader import StoredRun
 from urnlda.topics.names.topic_terms import NameTexts
 from urnlda.training.plan import count_user_blocks
@@ -234,7 +234,7 @@ def read_scored_log(
 
 def checked_inputs(
     run: Attempt, stored: StoredRun, event_log: EventLog, **others: pa.Array | None
-) -> Manifest:
+) -> Request:
     """Return the manifest's part on the job's lists, unless it lacks one that it needs."""
     lists = event_log.exclusions | others
     given = given_inputs(lists)

@@ -1,6 +1,6 @@
 """The `score` job."""
 
-from urnlda.accounts import input_accounts, manifest_parts
+from urnlda.accounts import manifest_parts
 from urnlda.dataflow.engine import Engine
 from urnlda.errors import SettingsError
 from urnlda.inputs.events import open_events
@@ -9,7 +9,7 @@ from urnlda.pipelines.reading import checked_inputs, read_candidates, read_score
 from urnlda.publishing.attempt import PublishedRun, Target, attempt
 from urnlda.recommend.candidates import require_known
 from urnlda.settings import Settings
-from urnlda.stored.manifest import settings_of
+from urnlda.stored.manifest import Outcome, settings_of
 from urnlda.stored.reader import StoredRun, read_model
 from urnlda.tables.user_pass import Destination, write_user_tables
 
@@ -29,34 +29,22 @@ def score(
             offers = {"candidates": candidates} if recommends or settings.recommend.rows else {}
             of_lists = checked_inputs(run, stored, event_log, **offers)
         scored = read_scored_log(engine, event_log, model, settings, run.stage)
-        excluded = event_log.excluded
-        manifest = run.request(
-            {
-                **of_lists,
-                "model_run_id": stored.summary.run_id,
-                "input_fingerprint": input_accounts.fingerprint(
-                    scored.events, stored.identity, candidates, excluded
-                ),
-                "events": input_accounts.events_account(scored.events, scored.counts),
-            }
-        )
+        lists = candidates, event_log.excluded
+        request = manifest_parts.of_scoring(stored, scored.events, scored.counts, *lists)
+        run.made_from(of_lists | request)
+        outcome = Outcome()
         if run.must_build:
             with run.stage("user_tables"):
-                is_allowed = model.allowed(candidates, excluded)
+                is_allowed, has_times = model.allowed(*lists), scored.last_day is not None
                 to = Destination(
                     run.staging.draft_path, run.staging.run_id, "score", scored.user_type
                 )
                 users = write_user_tables(
-                    scored.pairs,
-                    model,
-                    is_allowed,
-                    settings,
-                    to,
-                    has_times=scored.last_day is not None,
+                    scored.pairs, model, is_allowed, settings, to, has_times=has_times
                 )
-            metrics = manifest_parts.profile_metrics(users)
-            manifest = manifest | manifest_parts.of_tables(users.tables) | {"metrics": metrics}
-        run.publish(manifest)
+            outcome["tables"] = manifest_parts.in_order(users.tables)
+            outcome["metrics"] = manifest_parts.profile_metrics(users)
+        run.publish(outcome)
     return run.result
 
 

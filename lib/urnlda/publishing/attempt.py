@@ -3,14 +3,15 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple, NoReturn
+from importlib.metadata import version
+from typing import Any, NamedTuple, cast
 
+from urnlda.contracts import FORMAT_VERSION
 from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.files import writing
 from urnlda.dataflow.outages import is_disk_full
 from urnlda.dataflow.progress import Stages
-from urnlda.errors import GateError, OutputError, TemporaryError, UrnldaError
-from urnlda.gate.verdict import findings
+from urnlda.errors import OutputError, TemporaryError, UrnldaError
 from urnlda.notices import kept_warnings, warn
 from urnlda.publishing.catalog_copies import CatalogCopies, schemas_with_user_data, with_user_data
 from urnlda.publishing.folder import Folder
@@ -19,7 +20,7 @@ from urnlda.publishing.retention import apply_retention
 from urnlda.publishing.staging import Staging
 from urnlda.settings import Settings
 from urnlda.stored.documents import LATEST, MANIFEST, checked_run_id
-from urnlda.stored.manifest import Manifest, blank_manifest, difference
+from urnlda.stored.manifest import Manifest, Outcome, Request, difference, window_of
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class Attempt:
         self.staging = Staging(self.folder, checked_run_id(target.run_id))
         self.stage = Stages(engine.driver, engine)
         self.engine, self.target, self.kind, self.settings = engine, target, kind, settings
-        self._request = blank_manifest(self.staging.run_id, kind, settings)
+        self.request = Request()
         with writing(self.folder.path):
             self._was_finished = self.staging.finished()
             self._require_kind()
@@ -75,15 +76,41 @@ class Attempt:
     def must_build(self) -> bool:
         return self.target.replace or not self._was_finished
 
-    def request(self, inputs: Manifest) -> Manifest:
-        """Note what this run is made from, and return that first part of its manifest.
-
-        A run of this id that has the same part is taken for this one.
-        """
-        self._request = self._request | inputs
+    def made_from(self, inputs: Request) -> None:
+        """Note the run's `request`, once its inputs have been read."""
+        since, until = window_of(self.settings)
+        self.request = {
+            "format_version": FORMAT_VERSION,
+            "kind": self.kind,
+            "run_id": self.staging.run_id,
+            "model_run_id": self.staging.run_id,
+            "urnlda_version": version("urnlda"),
+            "since": since,
+            "until": until,
+            "settings": self.settings.model_dump(mode="json"),
+            **inputs,
+        }
         if snapshots := self.engine.snapshots():
-            self._request["snapshots"] = snapshots
-        return self._request
+            self.request["snapshots"] = snapshots
+
+    def manifest(self, outcome: Outcome) -> Manifest:
+        """Return the manifest that the run would have if it ended now."""
+        seconds = self.stage.seconds
+        timings = {
+            name: round(sum(seconds.get(each, 0) for each in own), 2)
+            for name, own in _PHASES.items()
+            if seconds.keys() & own
+        }
+        manifest = {
+            **self.request,
+            "tables": [],
+            "catalog_tables": [],
+            "warnings": list(self.warnings),  # `train` gives those that its page has shown.
+            **outcome,
+            "timings": timings,
+            "stages": dict(seconds),
+        }
+        return cast(Manifest, manifest)
 
     def runs_to_match(self) -> list[Manifest]:
         """List the runs whose inputs this one needs too: the one it replaces, and the latest."""
@@ -103,22 +130,13 @@ class Attempt:
                 self.folder.repair()
             self._require_kind()
 
-    def refuse(self, manifest: Manifest, compared_with: str) -> NoReturn:
-        """Keep the evidence of a run that the gate refused, and end the job."""
-        evidence = self.staging.keep_evidence(manifest | self._timings())
-        raise GateError(
-            f"The gate refused this run, compared with {compared_with}: "
-            f"{findings(manifest['gate'])}. See {evidence}. Fix the input and run it again, or add "
-            "--force-publish."
-        )
-
-    def publish(self, manifest: Manifest) -> None:
+    def publish(self, outcome: Outcome) -> None:
         """Publish the draft, or find the run published already from the same input and settings."""
         with locked(self.folder) as require_lock:
             if not self.target.replace and (finished := self.staging.finished()):
                 published = self._confirm(finished, require_lock)
             else:
-                published = self._publish_draft(manifest, require_lock)
+                published = self._publish_draft(self.manifest(outcome), require_lock)
             if self._copies:
                 self._copies.settle()
         self.result = PublishedRun(self.staging.run_path, published)
@@ -131,25 +149,16 @@ class Attempt:
         winner = self.staging.finished()
         if not winner or winner["created"] == self.staging.created or winner == self._was_finished:
             return False
-        if difference(winner, self._request):
+        if not self.request or difference(winner, self.request):
             return False
         log.info("Another attempt has published %s.", self.staging.run_path)
         self.staging.discard()
         self.result = PublishedRun(self.staging.run_path, winner)
         return True
 
-    def _timings(self) -> Manifest:
-        seconds = self.stage.seconds
-        phases = {
-            name: [seconds[each] for each in own if each in seconds]
-            for name, own in _PHASES.items()
-        }
-        timings = {name: round(sum(own), 2) for name, own in phases.items() if own}
-        return {"timings": timings, "stages": dict(seconds)}
-
     def _confirm(self, finished: Manifest, require_lock: Callable[[], None]) -> Manifest:
         path = self.staging.run_path
-        if other := difference(finished, self._request):
+        if other := difference(finished, self.request):
             raise OutputError(
                 f"{path} is already published, from {other}. "
                 "Give another --run-id, or add --replace."
@@ -168,8 +177,7 @@ class Attempt:
         self._require_kind()
         self._require_free_ids(manifest)
         staging.delete_unfinished_files()
-        manifest = manifest | self._timings() | {"user_data": with_user_data(manifest["tables"])}
-        manifest.setdefault("warnings", list(self.warnings))  # A page has shown those of `train`.
+        manifest["user_data"] = with_user_data(manifest["tables"])
         replaced = staging.finished() or {}
         if self._copies:
             manifest = self._copies.make(manifest, staging.draft_path, replaced, require_lock)
@@ -212,24 +220,19 @@ def attempt(engine: Engine, target: Target, kind: str, settings: Settings) -> It
     """Try a run. A failure that a rerun may get past leaves its checkpoint behind."""
     with kept_warnings() as warnings:
         run = Attempt(engine, target, kind, settings, warnings)
-        with _failures_handled(run), run.staging.running():
-            if settings.training.engine == "spark":
-                engine.require_reach(run.staging.record_path, "--output")
-            run.repair_folder()
-            yield run
-
-
-@contextmanager
-def _failures_handled(run: Attempt) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, UrnldaError) and not isinstance(error, TemporaryError):
-            raise
-        if is_disk_full(error):
-            raise TemporaryError(
-                f"A disk is full: that of {run.folder.path}, or Spark's scratch space. "
-                "Free some room, and run the same command again."
-            ) from None
-        if not run.yields_to_winner():
-            raise
+        try:
+            with run.staging.running():
+                if settings.training.engine == "spark":
+                    engine.require_reach(run.staging.record_path, "--output")
+                run.repair_folder()
+                yield run
+        except Exception as error:
+            if isinstance(error, UrnldaError) and not isinstance(error, TemporaryError):
+                raise
+            if is_disk_full(error):
+                raise TemporaryError(
+                    f"A disk is full: that of {run.folder.path}, or Spark's scratch space. "
+                    "Free some room, and run the same command again."
+                ) from None
+            if not run.yields_to_winner():
+                raise

@@ -15,13 +15,14 @@ from urnlda.dataflow.engine import Engine
 from urnlda.dataflow.files import Entry, Files, LocalFiles, writing
 from urnlda.errors import ModelError, NewerFormatError
 from urnlda.notices import warn
-from urnlda.publishing.failures import FAILED, STATUS
 from urnlda.stored.documents import (
+    FAILED,
     LATEST,
     MANIFEST,
     MODEL,
     MODEL_FOLDER,
     REPORT,
+    STATUS,
     document_bytes,
     read_document,
     run_path_in,
@@ -219,13 +220,9 @@ class Folder:
     def files_under(self, path: str) -> list[Entry]:
         """List every file at or under an absolute path, the hidden ones too."""
         entries = self.files.entries(path)
-        return [
-            file
-            for each in entries
-            for file in (
-                self.files_under(each.path) if each.is_folder and not each.is_link else [each]
-            )
-        ]
+        folders = [each for each in entries if each.is_folder and not each.is_link]
+        inside = [file for each in folders for file in self.files_under(each.path)]
+        return sorted([*{*entries} - {*folders}, *inside])
 
     def is_parquet(self, file: Entry) -> bool:
         if file.name.endswith(".parquet") or file.is_folder:
@@ -241,10 +238,7 @@ class Folder:
         """
         files = self.files_under(entry.path) if entry.is_folder else [entry]
         own = [each for each in files if _OWN_FILE.fullmatch(each.name) or self.is_parquet(each)]
-        if len(own) == len(files):
-            self.files.delete(entry.path)
-            return
-        for each in own:
+        for each in [entry] if len(own) == len(files) else own:
             self.files.delete(each.path)
 
     def _delete_parts(self, name: str, parts: Collection[str] = _RUN_PARTS) -> None:
@@ -297,10 +291,8 @@ class Folder:
         return manifest if manifest and manifest["run_id"] == pointer["run_id"] else None
 
     def _newest_whole(self) -> Manifest | None:
-        return next(
-            filter(None, (self.readable_manifest(run.run_id) for run in reversed(self.runs()))),
-            None,
-        )
+        manifests = (self.readable_manifest(run.run_id) for run in reversed(self.runs()))
+        return next(filter(None, manifests), None)
 
     def needs_repair(self) -> bool:
         latest = self.latest()

@@ -3,8 +3,6 @@
 import contextlib
 import itertools
 import logging
-from collections.abc import Callable
-from importlib.metadata import version
 from typing import NamedTuple, cast
 
 from urnlda.corpus.tokens import Corpus
@@ -16,11 +14,10 @@ from urnlda.gate.run_figures import RunFigures
 from urnlda.gate.verdict import HISTORY
 from urnlda.notices import warn
 from urnlda.publishing.attempt import Attempt
-from urnlda.publishing.folder import EARLIER_RUNS, THEME_IDS, TOPIC_IDS, Folder
+from urnlda.publishing.folder import EARLIER_RUNS, THEME_IDS, TOPIC_IDS
 from urnlda.publishing.staging import Staging
-from urnlda.settings import Settings
 from urnlda.stored.earlier_models import LEAST_OVERLAP, EarlierModel, EarlierModels, matched_numbers
-from urnlda.stored.manifest import EventsAccount, Manifest, is_whole, settings_of, window_of
+from urnlda.stored.manifest import Manifest, is_whole, settings_of, window_of
 from urnlda.stored.reader import StoredRun, open_run, read_model
 
 log = logging.getLogger(__name__)
@@ -39,31 +36,27 @@ class History(NamedTuple):
     followed: list[Manifest]  # the previous whole run's, or else that of the warm start
 
 
-def read_history(
-    run: Attempt, warm_start: str | None, corpus: Corpus, request: Manifest
-) -> History:
-    """Read the earlier runs. `warm_start` is a run, an output folder or LATEST_RUN."""
+def read_history(run: Attempt, corpus: Corpus) -> History:
+    """Read the earlier runs. A `warm_start` is a run, an output folder or LATEST_RUN."""
     engine, staging = run.engine, run.staging
-
-    def read(stored: StoredRun) -> EarlierModel:
-        return _earlier_model(engine, stored, corpus, request, run.settings)
-
     chosen = staging.previous_run(window_of(run.settings)[1])
     previous = run.folder.open(engine, chosen) if chosen else None
-    start = _run_to_start_from(engine, warm_start, previous, request["events"])
+    start = _run_to_start_from(run, previous)
     before = previous or start  # whose topic ids carry on
     newest = _newest_if_another(run, chosen)
     is_held_to = run.settings.topics.curation or run.settings.recommend.rules
     later = newest if is_held_to else None
     needed = {each.path: each for each in (before, start, later) if each}
-    by_path = {path: read(each) for path, each in needed.items()}
+    by_path = {path: _earlier_model(run, each, corpus) for path, each in needed.items()}
     next_ids = run.folder.next_ids()
+    after = [each + 1 for each in before.summary.topic_ids] if before else []
+    after.append(before.manifest.get("next_topic_id", 0) if before else 0)
     models = EarlierModels(
         start=_if_it_knows_enough(by_path[start.path]) if start else None,
         before=by_path[before.path] if before else None,
-        replaced=_replaced(engine, staging, read),
+        replaced=_replaced(run, corpus),
         later=by_path[later.path] if later else None,
-        next_topic_id=max(next_ids[TOPIC_IDS], _next_topic_id(before) if before else 0),
+        next_topic_id=max([next_ids[TOPIC_IDS], *after]),
     )
     # A manifest of an earlier format does not have its theme ids, and its model does.
     summaries = [each.summary for each in (*models.with_ids, newest) if each]
@@ -80,12 +73,9 @@ def earlier_liked_from(run: Attempt, warm_start: str | None) -> float | None:
     manifests = _manifests(run.staging, run.staging.previous_run(window_of(run.settings)[1]))
     if not manifests and warm_start and warm_start != LATEST_RUN:
         manifests = [open_run(run.engine, warm_start).manifest]
-    if (
-        not manifests
-        or settings_of(manifests[0]).events.rating_col != run.settings.events.rating_col
-    ):
-        return None
-    return manifests[0]["events"].get("liked_from")
+    if manifests and settings_of(manifests[0]).events.rating_col == run.settings.events.rating_col:
+        return manifests[0]["events"].get("liked_from")
+    return None
 
 
 def keep_for_later_gates(run: Attempt, history: History) -> None:
@@ -103,56 +93,35 @@ def _newest_if_another(run: Attempt, previous: str | None) -> StoredRun | None:
     return None
 
 
-def _earlier_model(
-    engine: Engine, run: StoredRun, corpus: Corpus, request: Manifest, settings: Settings
-) -> EarlierModel:
-    model, then = read_model(engine, run), run.manifest
-    catalogue = corpus.catalogue
+def _earlier_model(run: Attempt, stored: StoredRun, corpus: Corpus) -> EarlierModel:
+    model, then, catalogue = read_model(run.engine, stored), stored.manifest, corpus.catalogue
     numbers = matched_numbers(model.catalogue, catalogue)
-    overlap = float(catalogue.tokens[numbers[numbers >= 0]].sum() / catalogue.tokens.sum())
-    has_same_input = then.get("input_fingerprint") == request["input_fingerprint"]
-    is_found_again = has_same_input and _began_cold_with(then, settings)
-    is_alike = is_whole(then) and ("edges" in then) == ("edges" in request)
-    is_alike = is_alike and _of_model(settings_of(then)) == _of_model(settings)
-    kept_all = run.summary.events.min_users_per_item == 1
-    may_name_a_user = kept_all and len(corpus.personal) > 0
+    has_same_input = then.get("input_fingerprint") == run.request["input_fingerprint"]
+    now, before = run.settings.shaping(), settings_of(then).shaping() if is_whole(then) else {}
+    changed = {section for section in now if now[section] != before.get(section)}
+    is_same_version = then.get("urnlda_version") == run.request["urnlda_version"]
+    has_same_sweeps = is_same_version and changed <= {"topics", "recommend"}
+    began_cold = not (then.get("warm_start_run_id") or then.get("guided_by_run_id"))
+    has_graph_alike = ("edges" in then) == ("edges" in run.request)
     return EarlierModel(
         model,
         numbers,
-        overlap,
-        run.identity,
-        has_same_input,
-        is_found_again,
-        is_alike,
-        may_name_a_user,
+        overlap=float(catalogue.tokens[numbers[numbers >= 0]].sum() / catalogue.tokens.sum()),
+        identity=stored.identity,
+        has_same_input=has_same_input,
+        is_found_again=has_same_input and began_cold and has_same_sweeps,
+        has_same_settings=has_graph_alike and changed.isdisjoint({"model", "graph"}),
+        may_name_a_user=stored.summary.events.min_users_per_item == 1 and len(corpus.personal) > 0,
     )
 
 
-def _of_model(settings: Settings) -> object:
-    return settings.model.model_dump(), settings.graph.model_dump()
-
-
-def _began_cold_with(then: Manifest, settings: Settings) -> bool:
-    """Tell whether a run started from nothing, in this version and with the same sweeps."""
-
-    def of_sweeps(own: Settings) -> object:
-        return own.shaping() | {"topics": None, "recommend": None}
-
-    if then.get("warm_start_run_id") or then.get("guided_by_run_id") or not is_whole(then):
-        return False
-    is_same_version = then["urnlda_version"] == version("urnlda")
-    return is_same_version and of_sweeps(settings_of(then)) == of_sweeps(settings)
-
-
-def _run_to_start_from(
-    engine: Engine, warm_start: str | None, previous: StoredRun | None, events: EventsAccount
-) -> StoredRun | None:
-    if warm_start != LATEST_RUN:
-        return open_run(engine, warm_start) if warm_start else None
+def _run_to_start_from(run: Attempt, previous: StoredRun | None) -> StoredRun | None:
+    if (warm_start := run.request["warm_start"]) != LATEST_RUN:
+        return open_run(run.engine, warm_start) if warm_start else None
     if not previous:
         log.info("Starting cold: there is no earlier run to start from.")
     elif is_whole(previous.manifest) and (
-        cause := RunFigures.of(previous.manifest).why_not_a_start(events)
+        cause := RunFigures.of(previous.manifest).why_not_a_start(run.request["events"])
     ):
         log.info("Starting cold: %s %s.", previous.summary.run_id, cause)
         return None
@@ -168,13 +137,12 @@ def _if_it_knows_enough(model: EarlierModel) -> EarlierModel | None:
     return model
 
 
-def _replaced(
-    engine: Engine, staging: Staging, read: Callable[[StoredRun], EarlierModel]
-) -> EarlierModel | None:
+def _replaced(run: Attempt, corpus: Corpus) -> EarlierModel | None:
+    paths = run.staging.run_path, run.staging.replaced_path
     manifests: tuple[Manifest | None, ...] = None, {}  # Its own, or none if that is damaged.
-    for path, manifest in itertools.product((staging.run_path, staging.replaced_path), manifests):
+    for path, manifest in itertools.product(paths, manifests):
         with contextlib.suppress(ModelError):  # It is not there, or is replaced for its damage.
-            return read(open_run(engine, path, manifest))
+            return _earlier_model(run, open_run(run.engine, path, manifest), corpus)
     return None
 
 
@@ -190,10 +158,6 @@ def _labels(engine: Engine, run: StoredRun) -> dict[int, str]:
     return dict(zip(topics["topic_id"].to_pylist(), topics["label"].to_pylist(), strict=True))
 
 
-def _next_topic_id(run: StoredRun) -> int:
-    return max(run.manifest.get("next_topic_id", 0), max(run.summary.topic_ids) + 1)
-
-
 def _manifests(staging: Staging, previous: str | None) -> list[Manifest]:
     """List the whole manifests from the previous run's backwards."""
     ids = (run.run_id for run in reversed(staging.folder.runs()) if run.run_id != staging.run_id)
@@ -203,15 +167,9 @@ def _manifests(staging: Staging, previous: str | None) -> list[Manifest]:
     )
     if 0 < len(kept) < HISTORY and kept[-1]["previous_run_id"]:
         known = {staging.run_id, *(run["run_id"] for run in kept)}
-        kept += (
-            run for run in _runs_before(staging.folder, kept[-1]) if run["run_id"] not in known
-        )
+        # The oldest may have taken earlier ones with it, since retention would remove them.
+        taken = staging.folder.read_if_ours(f"{kept[-1]['run_id']}/{EARLIER_RUNS}") or {}
+        for each in taken["runs"] if isinstance(taken.get("runs"), list) else ():
+            if isinstance(each, dict) and is_whole(each) and each["run_id"] not in known:
+                kept.append(cast(Manifest, each))
     return kept[:HISTORY]
-
-
-def _runs_before(folder: Folder, run: Manifest) -> list[Manifest]:
-    """Return the earlier manifests that a run took with it, since retention would remove them."""
-    runs = (folder.read_if_ours(f"{run['run_id']}/{EARLIER_RUNS}") or {}).get("runs")
-    if not isinstance(runs, list):
-        return []
-    return [cast(Manifest, each) for each in runs if isinstance(each, dict) and is_whole(each)]

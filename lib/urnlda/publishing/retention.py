@@ -3,10 +3,9 @@
 import logging
 import time
 
-from urnlda.publishing.failures import FAILED
 from urnlda.publishing.folder import ATTEMPT, REFUSED, SCRATCH, STAGING, UNFINISHED, Folder
 from urnlda.settings import OutputSettings
-from urnlda.stored.documents import LATEST
+from urnlda.stored.documents import FAILED, LATEST
 
 log = logging.getLogger(__name__)
 

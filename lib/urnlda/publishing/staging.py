@@ -4,12 +4,11 @@ import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from urnlda.dataflow.files import is_unfinished, writing
 from urnlda.errors import OutputError, TemporaryError, UrnldaError
-from urnlda.publishing.failures import FAILED
 from urnlda.publishing.folder import (
     ATTEMPT,
     EVIDENCE,
@@ -19,16 +18,12 @@ from urnlda.publishing.folder import (
     Folder,
     RunEntry,
 )
-from urnlda.stored.documents import LATEST, MANIFEST, MODEL_FOLDER
+from urnlda.stored.documents import FAILED, LATEST, MANIFEST, MODEL_FOLDER, now
 from urnlda.stored.manifest import Manifest
 from urnlda.values.times import is_in_future
 
 _ATTEMPT_NAME = re.compile(r"(_interim-)?[0-9a-f]{8}|_replaced")
 _MOST_EMPTY_END = timedelta(days=31)  # of a window whose end says where its run belongs
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 def _order(manifest: Manifest, published: Iterable[RunEntry]) -> str:

@@ -1,14 +1,13 @@
 """What a caller gives to a loaded model: one user's events, some ids, or a count."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from numbers import Number
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.fs
 
 from urnlda.errors import InputError, SettingsError
 from urnlda.kernels.arrays import Float64Array, Int64Array
@@ -23,6 +22,15 @@ from urnlda.values.times import NO_TIME, read_times, to_micros
 _NULLS = {"None", "NaT", "nan", "<NA>", ""}
 
 EventValues = Iterable[Any] | None
+
+
+class UserEvents(TypedDict, total=False):
+    """What a caller may say of each of a user's events, beside its item."""
+
+    weights: Iterable[float] | None
+    timestamps: Iterable[object] | None
+    event_types: Iterable[object] | None
+    ratings: Iterable[float | None] | None
 
 
 def with_asked(settings: RecommendSettings, **asked: object) -> RecommendSettings:
@@ -69,6 +77,17 @@ def _weight(value: Any) -> float:
     return float(value) if seconds is None else seconds
 
 
+def _rating(value: Any) -> float:
+    return np.nan if str(value) in _NULLS else float(value)
+
+
+def _numbers(given: Iterable[Any], what: str, read: Callable[[Any], float], form: str) -> Any:
+    try:
+        return np.array(list(map(read, _entries(given, f"{what}s"))))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"Cannot use a {what}: {error}. Give {form} for each event.") from None
+
+
 class ArgumentReader:
     """Reads ids and events as the model's own run did."""
 
@@ -83,11 +102,15 @@ class ArgumentReader:
     def user(
         self,
         item_ids: Iterable[object],
-        weights: EventValues,
-        timestamps: EventValues,
-        event_types: EventValues,
-        ratings: EventValues,
+        recent: bool = False,
+        /,
+        weights: EventValues = None,
+        timestamps: EventValues = None,
+        event_types: EventValues = None,
+        ratings: EventValues = None,
     ) -> UserHistories:
+        if recent and timestamps is None:
+            raise InputError("recent=True needs the events' times. Give timestamps too.")
         rules, rows = self._summary.events, self.items(item_ids, "item_ids")
         sizes, micros = self._weights(weights), self._micros(timestamps)
         types, stars = self._types(event_types), self._ratings(ratings)
@@ -124,12 +147,7 @@ class ArgumentReader:
     def _weights(weights: EventValues) -> Float64Array | None:
         if weights is None:
             return None
-        try:
-            sizes = np.array(list(map(_weight, _entries(weights, "weights"))))
-        except (TypeError, ValueError, OverflowError) as error:
-            raise InputError(
-                f"Cannot use a weight: {error}. Give a number for each event."
-            ) from None
+        sizes = _numbers(weights, "weight", _weight, "a number")
         if len(wrong := sizes[~(abs(sizes) < MAX_WEIGHT)]):
             raise InputError(f"Cannot use the weight {wrong[0]}. Give a finite number.")
         return sizes
@@ -142,13 +160,7 @@ class ArgumentReader:
                 "This model was trained without ratings. Leave them out, or train with "
                 "events.liked_from."
             )
-        given = _entries(ratings, "ratings")
-        try:
-            return np.array([np.nan if str(each) in _NULLS else float(each) for each in given])
-        except (TypeError, ValueError, OverflowError) as error:
-            raise InputError(
-                f"Cannot use a rating: {error}. Give a number or None for each event."
-            ) from None
+        return _numbers(ratings, "rating", _rating, "a number or None")
 
     def _micros(self, timestamps: EventValues) -> Int64Array | None:
         if timestamps is None:

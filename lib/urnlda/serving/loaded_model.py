@@ -4,11 +4,10 @@ import functools
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.fs
 
 from urnlda.dataflow.files import Files, LocalFiles, has_scheme
 from urnlda.dataflow.outages import is_passing
@@ -16,7 +15,7 @@ from urnlda.dataflow.stores import OpenedStore, arrow_file_system
 from urnlda.dataflow.threads import Threads
 from urnlda.errors import InputError, ModelError
 from urnlda.kernels.arrays import BoolArray, Float64Array
-from urnlda.kernels.fold_in import Histories, profiles
+from urnlda.kernels.fold_in import profiles
 from urnlda.kernels.reasons import SOURCES
 from urnlda.kernels.recent import LEADING_WEIGHT
 from urnlda.model.item_blocks import ModelRows
@@ -24,7 +23,7 @@ from urnlda.model.top_lists import ListedCells
 from urnlda.recommend.candidates import CandidateList, ItemStats
 from urnlda.recommend.recommender import Recency, Recommender, UserHistories
 from urnlda.recommend.row_maker import RowMaker
-from urnlda.serving.call_arguments import ArgumentReader, with_asked
+from urnlda.serving.call_arguments import ArgumentReader, UserEvents, with_asked
 from urnlda.stored.blocked_model import BlockedModel
 from urnlda.stored.documents import find_run
 from urnlda.stored.reader import read_whole_model
@@ -112,6 +111,7 @@ class Model:
     """A trained model, as `urnlda.load` returns it. It is safe to share between threads.
 
     Each method takes one user's events, with one entry for each, and passes over unknown items.
+    Beside `item_ids`, the `events` may have `weights`, `timestamps`, `event_types` and `ratings`.
     Each argument is a flat list or a single column: a DataFrame, a mapping, a nested list, a string
     or bytes raises `InputError`. Equal numbers are one id, whatever their type.
     """
@@ -120,7 +120,6 @@ class Model:
         model, self._similar = stored.published(), stored.similar
         self._model, self._summary, self._given = model, model.summary, ArgumentReader(model)
         (self._rows,), self._ids = model.items.blocks.collect(), model.catalogue.ids()
-        self._cap = float(model.summary.events.max_tokens_per_user)
         self._own_candidates = PreparedCandidates(model, self._rows, model.own_allowed)
 
     @property
@@ -139,37 +138,20 @@ class Model:
         return {each.theme_id: each.name for each in self._summary.themes}
 
     def themes(
-        self,
-        item_ids: Iterable[object],
-        *,
-        weights: Iterable[float] | None = None,
-        timestamps: Iterable[object] | None = None,
-        event_types: Iterable[object] | None = None,
-        ratings: Iterable[float | None] | None = None,
-        recent: bool = False,
+        self, item_ids: Iterable[object], *, recent: bool = False, **events: Unpack[UserEvents]
     ) -> dict[int, float]:
         """Return the user's weight for each theme, largest first, as in `user_themes`.
 
         With `recent`, they are its `recent_weight`.
         """
         summary = self._summary
-        user = self._given.user(item_ids, weights, timestamps, event_types, ratings)
-        amounts = self._recent_amounts(user, timestamps) if recent else None
-        theta = (
-            self._theta(user.liked, amounts) if len(user.liked.rows) else np.array(summary.share)
-        )
+        user = self._given.user(item_ids, recent, **events)
+        theta = self._theta(user, recent) if len(user.liked.rows) else np.array(summary.share)
         sums = summary.theme_sums(theta, is_profile=True)
         return {summary.themes[at].theme_id: float(sums[at]) for at in summary.leading_themes(sums)}
 
     def profile(
-        self,
-        item_ids: Iterable[object],
-        *,
-        weights: Iterable[float] | None = None,
-        timestamps: Iterable[object] | None = None,
-        event_types: Iterable[object] | None = None,
-        ratings: Iterable[float | None] | None = None,
-        recent: bool = False,
+        self, item_ids: Iterable[object], *, recent: bool = False, **events: Unpack[UserEvents]
     ) -> dict[int, float]:
         """Return the leading topics, largest first, as `user_topics` would hold them.
 
@@ -177,14 +159,13 @@ class Model:
         `recent_weight`, and a topic that leads only recently is there too.
         """
         summary = self._summary
-        user = self._given.user(item_ids, weights, timestamps, event_types, ratings)
-        amounts = self._recent_amounts(user, timestamps) if recent else None
+        user = self._given.user(item_ids, recent, **events)
         if not len(user.liked.rows):
             return summary.fallback(summary.per_profile)
-        theta = self._theta(user.liked)
+        theta = self._theta(user)
         topics = summary.leading(theta, summary.per_profile)
         if recent:
-            theta = self._theta(user.liked, amounts)
+            theta = self._theta(user, recent)
             ordered = summary.leading(theta, len(theta))
             least = min(LEADING_WEIGHT, theta[ordered[0]])
             topics = ordered[np.isin(ordered, topics) | (theta[ordered] >= least)]
@@ -205,13 +186,10 @@ class Model:
         self,
         item_ids: Iterable[object],
         *,
-        weights: Iterable[float] | None = None,
-        timestamps: Iterable[object] | None = None,
-        event_types: Iterable[object] | None = None,
-        ratings: Iterable[float | None] | None = None,
         count: int = 20,
         candidates: Iterable[object] | PreparedCandidates | None = None,
         allow_repeats: bool | None = None,
+        **events: Unpack[UserEvents],
     ) -> Results[Recommendation]:
         """Return the best items, from the best, as `recommendations` would hold them.
 
@@ -220,7 +198,7 @@ class Model:
         summary = self._summary
         settings = with_asked(summary.recommend, count=count, allow_repeats=allow_repeats)
         recommender = Recommender.of(summary, self._prepared(candidates)._for_lists, settings)
-        user = self._given.user(item_ids, weights, timestamps, event_types, ratings)
+        user = self._given.user(item_ids, **events)
         best = recommender.recommend(user, self._rows)
         has_topic = summary.gives_topic(best.leaders)
         columns = best.items, best.scores, best.sources, best.leaders, has_topic, best.because
@@ -239,14 +217,11 @@ class Model:
         self,
         item_ids: Iterable[object],
         *,
-        weights: Iterable[float] | None = None,
-        timestamps: Iterable[object] | None = None,
-        event_types: Iterable[object] | None = None,
-        ratings: Iterable[float | None] | None = None,
         rows: int | None = None,
         row_items: int | None = None,
         candidates: Iterable[object] | PreparedCandidates | None = None,
         allow_repeats: bool | None = None,
+        **events: Unpack[UserEvents],
     ) -> Results[Row]:
         """Return the rows of the user's home page, as `recommendation_rows` would hold them.
 
@@ -259,8 +234,9 @@ class Model:
             row_items=row_items,
             allow_repeats=allow_repeats,
         )
-        user = self._given.user(item_ids, weights, timestamps, event_types, ratings)
-        recent = None if timestamps is None else user.recent_amounts(Recency.of(summary))
+        user = self._given.user(item_ids, **events)
+        has_times = events.get("timestamps") is not None
+        recent = user.recent_amounts(Recency.of(summary)) if has_times else None
         topics, items = self._prepared(candidates)._for_rows.rows(
             user, self._rows, settings, recent
         )
@@ -290,31 +266,25 @@ class Model:
         return Results(found, pa.schema({"item_id": self._ids.type, "score": pa.float64()}))
 
     def explain(
-        self,
-        item_ids: Iterable[object],
-        *,
-        weights: Iterable[float] | None = None,
-        timestamps: Iterable[object] | None = None,
-        event_types: Iterable[object] | None = None,
-        ratings: Iterable[float | None] | None = None,
+        self, item_ids: Iterable[object], **events: Unpack[UserEvents]
     ) -> dict[int, list[tuple[Any, float]]]:
         """Return, for each topic of the profile, the user's items that support it, strongest first.
 
         Each comes with the share of that item which the topic accounts for, if it is 5% or more.
         The items that the rules keep private are left out.
         """
-        history = self._given.user(item_ids, weights, timestamps, event_types, ratings).liked
-        if not len(history.rows):
-            return {topic_id: [] for topic_id in self._summary.fallback(self._summary.per_profile)}
-        theta = self._theta(history)
-        leading = self._summary.leading(theta, self._summary.per_profile)
+        summary, user = self._summary, self._given.user(item_ids, **events)
+        if not len((history := user.liked).rows):
+            return {topic_id: [] for topic_id in summary.fallback(summary.per_profile)}
+        theta = self._theta(user)
+        leading = summary.leading(theta, summary.per_profile)
         joints = (theta * self._chances(row) for row in history.rows)
         shares = np.array([joint[leading] / joint.sum() for joint in joints]).T
         ids = self._ids.take(history.rows).to_pylist()
         if rules := self._model.rules:
             shares[:, rules.is_private[history.rows]] = 0
         return {
-            self._summary.topic_ids[k]: [
+            summary.topic_ids[k]: [
                 (ids[at], float(share[at]))
                 for at in np.argsort(-share * history.amounts, kind="stable")
                 if share[at] >= _LEAST_SUPPORT
@@ -322,13 +292,11 @@ class Model:
             for k, share in zip(leading, shares, strict=True)
         }
 
-    def _theta(self, history: Histories, recent: Float64Array | None = None) -> Float64Array:
-        return profiles(history, self._rows.topics, self._summary.arrays, self._cap, recent)[0]
-
-    def _recent_amounts(self, user: UserHistories, timestamps: object) -> Float64Array:
-        if timestamps is None:
-            raise InputError("recent=True needs the events' times. Give timestamps too.")
-        return user.recent_amounts(Recency.of(self._summary))
+    def _theta(self, user: UserHistories, recent: bool = False) -> Float64Array:
+        summary = self._summary
+        amounts = user.recent_amounts(Recency.of(summary)) if recent else None
+        cap = float(summary.events.max_tokens_per_user)
+        return profiles(user.liked, self._rows.topics, summary.arrays, cap, amounts)[0]
 
     def _chances(self, row: int) -> Float64Array:
         """Return p(item | topic) for each topic."""

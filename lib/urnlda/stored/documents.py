@@ -22,6 +22,7 @@ MODEL_FOLDER = "_model"
 MODEL = f"{MODEL_FOLDER}/model.json"
 MODEL_ITEMS = f"{MODEL_FOLDER}/items"
 MODEL_LEVELS = f"{MODEL_FOLDER}/levels"
+FAILED, STATUS = "_failed", "status.json"
 REPORT = "report.html"
 RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+=@-]{0,127}")
 _SECONDS_TO_WAIT = (0.1, 0.2, 0.4, 0.8, 1.5)
@@ -54,6 +55,10 @@ def document_bytes(document: Mapping[str, Any]) -> bytes:
     """Return what `read_document` reads: JSON, stamped with the format's version."""
     stamped = {"format_version": FORMAT_VERSION, **document}
     return json.dumps(stamped, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 def damaged(path: str, cause: object, advice: str = _RESTORE) -> ModelError:

@@ -1,15 +1,14 @@
-"""`manifest.json`: the record of a run, of which each step returns its part."""
+"""`manifest.json`: the record of a run."""
 
 import functools
 from collections.abc import Mapping
 from datetime import datetime
-from importlib.metadata import version
 from typing import Annotated, Any, NotRequired
 
 from pydantic import AfterValidator, Field, TypeAdapter
 from typing_extensions import TypedDict  # pydantic cannot check typing's before Python 3.12.
 
-from urnlda.contracts import FORMAT_VERSION, MAX_TOPICS
+from urnlda.contracts import MAX_TOPICS
 from urnlda.errors import SettingsError
 from urnlda.settings import Settings, fields, resolve
 from urnlda.stored.upgrade import has_same_input
@@ -174,8 +173,8 @@ class Edit(TypedDict):
     was: NotRequired[str | None]
 
 
-class Manifest(TypedDict, total=False):
-    """The content of `manifest.json`. docs/output.md says what each key holds."""
+class Request(TypedDict, total=False):
+    """What a run is made from. A published run with the same id and request is the same run."""
 
     format_version: int
     kind: str
@@ -185,25 +184,25 @@ class Manifest(TypedDict, total=False):
     since: Time | None
     until: Time | None
     settings: dict[str, dict[str, Any]]
-    perhaps_unset: list[str]  # of an old run: the settings that may just have been defaults
     inputs: dict[str, bool]  # by flag, the optional inputs given, and whether each had entries
     inputs_waived: list[str]  # those of the model's run that this one did without
     input_fingerprint: str
     snapshots: dict[str, str]  # the version that was read of each Delta or Iceberg table
-    tables: list[str]
-    catalog_tables: list[str]
-    user_data: list[str]
-    timings: dict[str, float]
-    stages: dict[str, float]
     events: EventsAccount
     edges: EdgesAccount
     items: ItemsAccount
     targets: TargetsAccount
     warm_start: str | None
+    curation: str | None
+
+
+class Outcome(TypedDict, total=False):
+    """What building a run gave, of which each step returns its part."""
+
+    tables: list[str]
     previous_run_id: str | None
     warm_start_run_id: str | None
     guided_by_run_id: str | None
-    curation: str | None
     resumed_from_sweep: int | None
     first_new_topic_id: int
     next_topic_id: Annotated[int, Field(ge=0, le=MAX_TOPIC_ID)]
@@ -222,6 +221,16 @@ class Manifest(TypedDict, total=False):
     figures: Figures
     gate: Verdict
     warnings: list[str]
+
+
+class Manifest(Request, Outcome, total=False):
+    """The content of `manifest.json`. docs/output.md says what each key holds."""
+
+    perhaps_unset: list[str]  # of an old run: the settings that may just have been defaults
+    catalog_tables: list[str]
+    user_data: list[str]
+    timings: dict[str, float]
+    stages: dict[str, float]
     created: Annotated[Time, Field(min_length=1)]
     order: Time
 
@@ -261,7 +270,7 @@ def is_whole(document: Mapping[str, Any]) -> bool:
     )
 
 
-def settings_of(manifest: Manifest) -> Settings:
+def settings_of(manifest: Request) -> Settings:
     """Return a manifest's settings, less those that only another version of urnlda has."""
     known, sections = dict(fields()), manifest["settings"]
     own = {
@@ -280,26 +289,10 @@ def window_of(settings: Settings) -> tuple[str | None, str | None]:
     return since, until
 
 
-def blank_manifest(run_id: str, kind: str, settings: Settings) -> Manifest:
-    since, until = window_of(settings)
-    return {
-        "format_version": FORMAT_VERSION,
-        "kind": kind,
-        "run_id": run_id,
-        "model_run_id": run_id,
-        "urnlda_version": version("urnlda"),
-        "since": since,
-        "until": until,
-        "settings": settings.model_dump(mode="json"),
-        "tables": [],
-        "catalog_tables": [],
-    }
-
-
-def difference(finished: Manifest, wanted: Manifest) -> str | None:
+def difference(finished: Manifest, wanted: Request) -> str | None:
     """Say what keeps a published run from being the wanted one, or return None if nothing does."""
 
-    def asked(manifest: Manifest) -> object:
+    def asked(manifest: Request) -> object:
         settings = settings_of(manifest)
         shaping = settings.shaping()
         for section, key in (name.split(".") for name in finished.get("perhaps_unset", ())):

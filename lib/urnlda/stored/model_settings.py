@@ -1,7 +1,7 @@
 """What a model keeps of its run's settings, in types that change only with the format.
 
 A setting may be renamed, or get another default or range, and old models still open: only the
-conversions here have to follow.
+conversions, here and in `Summary`, have to follow.
 """
 
 from datetime import datetime
@@ -9,10 +9,14 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from urnlda.settings import EventSettings, RecommendSettings
+
+class _Stored(BaseModel):
+    @classmethod
+    def of(cls, settings: BaseModel) -> Self:
+        return cls.model_validate(settings.model_dump())
 
 
-class StoredEventSettings(BaseModel):
+class StoredEventSettings(_Stored):
     """How the model's run read its log. Nothing here belongs to one night's input but `until`."""
 
     user_col: str
@@ -36,15 +40,8 @@ class StoredEventSettings(BaseModel):
     min_users_per_item: int | None
     trust_ids: bool
 
-    @classmethod
-    def of(cls, settings: EventSettings) -> Self:
-        return cls.model_validate(settings.model_dump())
 
-    def as_settings(self) -> EventSettings:
-        return EventSettings.model_validate(self.model_dump())
-
-
-class StoredRecommendSettings(BaseModel):
+class StoredRecommendSettings(_Stored):
     """How the model's run made its lists."""
 
     count: int
@@ -57,10 +54,3 @@ class StoredRecommendSettings(BaseModel):
     neighbours: int
     similar: int
     max_tokens: int
-
-    @classmethod
-    def of(cls, settings: RecommendSettings) -> Self:
-        return cls.model_validate(settings.model_dump())
-
-    def as_settings(self) -> RecommendSettings:
-        return RecommendSettings.model_validate(self.model_dump())

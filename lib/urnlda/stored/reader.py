@@ -1,8 +1,7 @@
 """Opening a stored run, and the one reader of its model, for every job and for `load`."""
 
-import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -10,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from urnlda.dataflow.engine import Engine, Frame, Listing, Part
-from urnlda.dataflow.files import Files
 from urnlda.dataflow.frames import list_lengths, plain, reading
 from urnlda.dataflow.parquet import read_table
 from urnlda.dataflow.row_groups import ParquetFrame
@@ -33,13 +31,12 @@ from urnlda.stored.blocked_model import BlockedModel
 from urnlda.stored.documents import MANIFEST, MODEL, MODEL_ITEMS, MODEL_LEVELS, damaged, find_run
 from urnlda.stored.manifest import Manifest, is_whole, settings_of
 from urnlda.stored.summary import Summary, read_summary
-from urnlda.values.ids import TEXT, id_texts
+from urnlda.values.ids import id_texts
 from urnlda.values.item_lists import rows_from_lists
 
 _DRIVER_BYTES = 512 << 20  # of Parquet
 _CELLS_PER_BLOCK = 5_000_000
 _MOST_GROUPS = 1 << 30
-_CATALOGUE_COLUMNS = ("item", "item_id", "tokens")
 
 
 class StoredRun(NamedTuple):
@@ -82,45 +79,37 @@ def read_model(engine: Engine, run: StoredRun, *, with_neighbours: bool = False)
 
     Its topics are as they were trained, before curation merged any.
     """
-
-    def open_frame(listing: Listing) -> Frame:
-        is_small = sum(part.size for part in listing.parts) <= _DRIVER_BYTES
-        return ParquetFrame(engine.driver, listing) if is_small else engine.open_parquet(listing)
-
     lists = LIST_COLUMNS if with_neighbours else LIST_COLUMNS[:2]
-    columns = _Columns(("title",), lists, engine.driver.cores)
-    return _read(engine.files(run.path), open_frame, run.path, run.summary, columns)
+    return _read(engine, run.path, run.summary, lists)
 
 
 def read_whole_model(threads: Threads, run: str, summary: Summary) -> BlockedModel:
     """Read a model as one block in this process, with all that serving needs."""
-    similar = SIMILAR_COLUMNS if summary.has_similar else ()
-    columns = _Columns(("title", *similar), LIST_COLUMNS, None)
-    open_frame = functools.partial(ParquetFrame, threads)
-    return _read(threads.files(run), open_frame, run, summary, columns)
+    return _read(threads, run, summary, LIST_COLUMNS)
 
 
-class _Columns(NamedTuple):
-    for_driver: tuple[str, ...]  # beside the catalogue's and the ranking's facts
-    for_blocks: tuple[str, ...]
-    least_blocks: int | None  # None for a single block
+def open_table(runner: Engine | Threads, path: str, driver_bytes: int) -> Frame | None:
+    """Open a table that urnlda wrote, in the driver unless it is larger. None if it is absent."""
+    entries = runner.files(path).entries(path)
+    if not (parts := [Part(each.path, each.size, {}) for each in entries if each.is_visible]):
+        return None
+    listing = Listing(path, [path], parts)
+    if isinstance(runner, Engine) and sum(part.size for part in parts) > driver_bytes:
+        return runner.open_parquet(listing)
+    return ParquetFrame(runner.driver if isinstance(runner, Engine) else runner, listing)
 
 
 def _read(
-    files: Files,
-    open_frame: Callable[[Listing], Frame],
-    run: str,
-    summary: Summary,
-    columns: _Columns,
+    runner: Engine | Threads, run: str, summary: Summary, lists: Sequence[str]
 ) -> BlockedModel:
     """Read all of it now, so that damage shows before anything is built on it."""
     path = f"{run}/{MODEL_ITEMS}"
+    least_blocks = runner.driver.cores if isinstance(runner, Engine) else None
     try:
         with reading(path):
-            parts = [Part(e.path, e.size, {}) for e in files.entries(path) if e.is_visible]
-            if not parts:
+            if not (frame := open_table(runner, path, _DRIVER_BYTES)):
                 raise damaged(path, "it has no files")
-            stored = _from_frame(open_frame(Listing(path, [path], parts)), path, summary, columns)
+            stored = _from_frame(frame, path, summary, lists, least_blocks)
     except InputError as error:
         cause = str(error).partition(". Check")[0].replace("Cannot", "cannot")
         raise damaged(path, cause) from None
@@ -129,18 +118,19 @@ def _read(
     path = f"{run}/{MODEL_LEVELS}"
     try:
         with reading(path):
-            rows = read_table(files, path)
+            rows = read_table(runner.files(run), path)
         levels = ItemLevels(plain(rows["item_key"]), plain(rows["level"]), stored.catalogue.id_type)
     except (InputError, KeyError):
         raise damaged(path, "it cannot be read") from None
     return stored._replace(levels=levels)
 
 
-def _from_frame(frame: Frame, path: str, summary: Summary, columns: _Columns) -> BlockedModel:
-    small, lists = (
-        (*_CATALOGUE_COLUMNS, *columns.for_driver, *summary.item_columns),
-        columns.for_blocks,
-    )
+def _from_frame(
+    frame: Frame, path: str, summary: Summary, lists: Sequence[str], least_blocks: int | None
+) -> BlockedModel:
+    """Read `_model/items`. With no `least_blocks` it is for serving, which has a single block."""
+    similar = SIMILAR_COLUMNS if least_blocks is None and summary.has_similar else ()
+    small = ("item", "item_id", "tokens", "title", *similar, *summary.item_columns)
     if missing := {*small, *lists} - set(frame.names()):
         raise damaged(path, f"it has no column '{min(missing)}'")
     chunks = frame.scan({name: (name,) for name in (*small, *lists)}).cached()
@@ -157,7 +147,7 @@ def _from_frame(frame: Frame, path: str, summary: Summary, columns: _Columns) ->
         raise damaged(path, f"it has {len(items)} rows for the model's {summary.items} items")
     ids = plain(items["item_id"])
     catalogue = Catalogue(id_texts(ids), ids.type, items["tokens"].to_numpy().copy())
-    bounds = _bounds(items["cells"].to_numpy(), catalogue.observed, columns.least_blocks)
+    bounds = _bounds(items["cells"].to_numpy(), catalogue.observed, least_blocks)
 
     def partition(chunk: pa.Table) -> Iterable[tuple[int, ModelRows]]:
         rows = ModelRows.from_table(chunk)
@@ -169,7 +159,7 @@ def _from_frame(frame: Frame, path: str, summary: Summary, columns: _Columns) ->
         partition, len(bounds) - 1, lambda _, got: join_model_rows(got)
     ).cached()
     chunks.release()
-    titles = plain(items["title"]) if "title" in small else pa.nulls(len(ids), TEXT)
+    titles = plain(items["title"])
     facts = {name: items[name].to_numpy().astype(np.float32) for name in summary.fact_columns}
     model = BlockedModel(summary, catalogue, titles, ModelBlocks(blocks, bounds), facts)
     if summary.rules:
@@ -177,11 +167,9 @@ def _from_frame(frame: Frame, path: str, summary: Summary, columns: _Columns) ->
         model = model._replace(rules=ItemRules.from_columns(ruled, summary.rules))
     if summary.has_candidates:
         model = model._replace(is_candidate=np.array(items["is_candidate"], bool))
-    if SIMILAR_COLUMNS[0] not in small:
-        return model
-    return model._replace(
-        similar=rows_from_lists(NeighbourRows, *map(items.column, SIMILAR_COLUMNS))
-    )
+    if similar:
+        model = model._replace(similar=rows_from_lists(NeighbourRows, *map(items.column, similar)))
+    return model
 
 
 def _bounds(sizes: Int64Array, observed: int, least_blocks: int | None) -> Int64Array:

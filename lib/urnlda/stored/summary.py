@@ -205,11 +205,11 @@ class Summary(TopicSet):
 
     @cached_property
     def events(self) -> EventSettings:
-        return self.event_settings.as_settings()
+        return EventSettings.model_validate(self.event_settings.model_dump())
 
     @cached_property
     def recommend(self) -> RecommendSettings:
-        return self.recommend_settings.as_settings()
+        return RecommendSettings.model_validate(self.recommend_settings.model_dump())
 
     @cached_property
     def is_public(self) -> BoolArray:
