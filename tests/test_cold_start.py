@@ -1,5 +1,7 @@
 """The start from clusters, the job's own number of sweeps, and the graph's trial."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from scipy import sparse
 
 import urnlda
 from helpers import noise, planted, ring
+from urnlda.training import graph_trial
 from urnlda.training.clusters import cluster_users
 
 QUICK = {"model.topics": 8, "recommend.count": 0}
@@ -68,17 +71,18 @@ def edges_of(names):
 
 
 def test_a_graph_is_used_only_while_it_helps_and_an_unchanged_one_is_not_tried_again(
-    tmp_path, caplog
+    tmp_path, monkeypatch
 ):
     def night(edges, run_id, **settings):
-        caplog.clear()
+        trials.reset_mock()
         settings = QUICK | {"gate.enabled": False, "graph": settings}
         run = urnlda.train(
             SPARSE, edges, output=tmp_path, run_id=run_id, warm_start="latest", settings=settings
         )
-        return run.manifest["metrics"]["graph_strength"], "held-out pairs" in caplog.text
+        return run.manifest["metrics"]["graph_strength"], trials.called
 
-    caplog.set_level("INFO", "urnlda")
+    trials = mock.Mock(wraps=graph_trial.Trials)
+    monkeypatch.setattr(graph_trial, "Trials", trials)
     true, shuffled = map(edges_of, (np.arange(1200), np.random.default_rng(0).permutation(1200)))
     strength, _ = night(true, "a")
     assert strength > 0

@@ -4,7 +4,6 @@ import contextlib
 import gzip
 import json
 import threading
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -304,16 +303,17 @@ def test_a_stored_table_is_read_only_in_its_window(spark, timed, tmp_path):
 
 
 def test_the_driver_holds_no_more_of_a_sum_over_many_blocks_than_over_a_few(spark):
-    def peak(blocks):
-        tracemalloc.start()
-        try:
-            ones = Executors(spark).blocks(range(blocks)).map(lambda _: np.ones(500_000))
-            assert ones.reduce(np.add)[0] == blocks
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+    def added_in_the_driver(blocks):
+        added = []  # A task has a copy of its own.
 
-    assert peak(40) < 1.5 * peak(4)
+        def add(left, right):
+            added.append(right)
+            return left + right
+
+        assert Executors(spark).blocks(range(blocks)).map(lambda _: 1).reduce(add) == blocks
+        return len(added)
+
+    assert added_in_the_driver(40) == added_in_the_driver(4) == 3
 
 
 def test_what_reaches_the_driver_does_not_follow_the_users_or_the_tokens(
