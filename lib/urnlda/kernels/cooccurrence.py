@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from urnlda.kernels import lanes
 from urnlda.kernels.arrays import Float32Array, Float64Array, Int32Array, Int64Array, UInt32Array
 from urnlda.kernels.jit import hot_kernel, inlined
 from urnlda.kernels.keys import grouped, owners
@@ -15,6 +16,7 @@ POPULARITY_POWER = 0.3
 LONGEST_BASKET = 1000  # A longer one says next to nothing of any pair, at a great cost.
 USERS_PER_ITEM = 1000
 _TOKENS_AT_ONCE = 2_000_000
+_AHEAD, _LINES_AHEAD, _TOKENS_PER_LINE = 6, 4, 16
 _LEAST_LIFT = 1.25
 _DOUBT = 2.0  # users. A pair that has so many keeps half of its similarity.
 
@@ -89,6 +91,7 @@ def _neighbours(
     for index in range(len(wanted)):
         row, seen, mass, exposure = wanted[index], 0, 0.0, 0.0
         for at in range(starts[row], min(starts[row + 1], starts[row] + USERS_PER_ITEM)):
+            _fetch_baskets(block, items.users, at)
             first, end = block.starts[items.users[at]], block.starts[items.users[at] + 1]
             if end - first <= LONGEST_BASKET:
                 part = np.float32(1 / math.sqrt(end - first))
@@ -98,24 +101,52 @@ def _neighbours(
                     seen += tallies[other, 1] == 0
                     tallies[other, 0] += part
                     tallies[other, 1] += np.float32(1)
-        for at in range(seen):
-            other = touched[at]
+        tallies[row, 1] = 0
+        for other in touched[: _keep_shared(tallies, touched, seen, least_users)]:
             shared, users = tallies[other, 0], tallies[other, 1]
             tallies[other, 0] = tallies[other, 1] = 0
-            if users >= least_users and other != row:
-                if len(near.keys):
-                    _offer(near, shared * items.damping[other], other)
-                if len(alike.keys) and shared > _LEAST_LIFT * exposure * items.chances[other]:
-                    excess = (shared - exposure * items.chances[other]) / mass
-                    cosine = excess * math.sqrt(items.masses[row] / items.masses[other])
-                    _offer(alike, min(cosine, 1.0) * users / (users + _DOUBT), other)
+            if len(near.keys):
+                _offer(near, shared * items.damping[other], other, True)
+            if len(alike.keys):
+                expected = exposure * items.chances[other]
+                cosine = (
+                    (shared - expected) / mass * math.sqrt(items.masses[row] / items.masses[other])
+                )
+                weight = min(cosine, 1.0) * users / (users + _DOUBT)
+                _offer(alike, weight, other, shared > _LEAST_LIFT * expected)
         _write_row(near, block, index, out.neighbours)
         _write_row(alike, block, index, out.similar)
 
 
 @inlined
-def _offer(heap: Heap, weight: float, row: np.uint32) -> None:
-    key = key_of(weight, np.int32(row))
+def _fetch_baskets(block: UserBlock, users: Int32Array, at: int) -> None:
+    """Start to fetch the baskets of the next users into the cache, and where later ones begin."""
+    last = len(users) - 1
+    lanes.prefetch(block.starts, users[min(at + 2 * _AHEAD, last)])
+    first = block.starts[users[min(at + _AHEAD, last)]]
+    for line in range(_LINES_AHEAD):
+        lanes.prefetch(block.rows, first + line * _TOKENS_PER_LINE)
+
+
+@inlined
+def _keep_shared(tallies: Float32Array, touched: UInt32Array, seen: int, least_users: int) -> int:
+    """Keep in `touched` the items that have enough users, clear the rest, and return the number.
+
+    Most have too few, in no pattern, so this takes no branch.
+    """
+    kept = 0
+    for at in range(seen):
+        touched[np.uint64(kept)] = other = touched[at]
+        is_kept = np.float32(tallies[other, 1] >= least_users)
+        tallies[other, 0] *= is_kept
+        tallies[other, 1] *= is_kept
+        kept += int(is_kept)
+    return kept
+
+
+@inlined
+def _offer(heap: Heap, weight: float, row: np.uint32, is_fit: bool) -> None:
+    key = key_of(weight, np.int32(row)) * is_fit
     if key > heap.keys[0]:
         replace_worst(heap, len(heap.keys), key, np.int64(row))
 

@@ -8,7 +8,7 @@ from urnlda.corpus.numbered import user_block
 from urnlda.corpus.sample import Sample
 from urnlda.dataflow.threads import Threads
 from urnlda.graph.matching import Edges
-from urnlda.kernels.arrays import BoolArray, Float64Array, Int64Array
+from urnlda.kernels.arrays import BoolArray, Float64Array, Int64Array, UInt64Array
 from urnlda.kernels.best_items import Recommendations
 from urnlda.kernels.cooccurrence import shared_user_neighbours
 from urnlda.kernels.fold_in import Histories, ItemRows
@@ -25,7 +25,7 @@ from urnlda.training.in_memory import MemoryFit, MemoryLog, Tokens
 from urnlda.training.sweep_settings import SweepSettings
 from urnlda.values.item_lists import placed_rows, row_sums
 
-_MOST_USERS = 12_000
+_MOST_USERS, _MOST_PAIRS = 12_000, 400_000  # that a ranking is learnt from, and their known pairs
 _SWEEPS = 16
 
 _LEAST_AT_RANDOM, _LEAST_BY_TIME = (200, 500), (40, 200)
@@ -145,6 +145,15 @@ def _cooccurrence(
     return as_shares(placed_rows(NeighbourRows, list(pieces), len(items)), sharpened=True)
 
 
+def _some_users(split: HoldoutSplit, seed: int) -> UInt64Array:
+    """Draw the keys of enough users who have targets."""
+    keys = np.unique(split.targets.keys)
+    pairs = len(split.known.keys) / (split.known.users[-1] + 1)
+    return np.sort(
+        keys[np.argsort(mixed(keys, seed))[: min(_MOST_USERS, int(_MOST_PAIRS / pairs) + 1)]]
+    )
+
+
 def holdout_model(
     split: HoldoutSplit,
     links: Edges | None,
@@ -159,8 +168,7 @@ def holdout_model(
     tokens = np.rint(facts["popularity"].astype(float) * model.catalogue.tokens.sum()).astype(
         np.int64
     )
-    keys = np.unique(split.targets.keys)
-    keys = np.sort(keys[np.argsort(mixed(keys, settings.seed))[:_MOST_USERS]])
+    keys = _some_users(split, settings.seed)
     known = split.known.take(np.flatnonzero(np.isin(split.known.keys, keys)))
     items, row = np.unique(known.items, return_inverse=True)
     fitted_at = np.flatnonzero(np.isin(fitted.items, items))
