@@ -14,17 +14,7 @@ from scale import M, planted
 
 TOMOTOPY = Path(__file__).with_name("tomotopy_job.py")
 SWEEPS = {"retail": 400, "gowalla": 400, "reviews": 100}
-TO_THE_FIT = (
-    10,
-    20,
-    40,
-    60,
-    80,
-    100,
-    120,
-    150,
-    200,
-)  # urnlda's sweeps, until it fits as well as tomotopy
+TO_THE_FIT = 20, 30, 40, 60, 80, 100, 150  # urnlda's sweeps, until it fits as well as tomotopy
 
 
 def _split(folder, work):
@@ -116,36 +106,58 @@ def _first_night(log, script, folder):
     return folder
 
 
+def _million_users(logs):
+    return planted(logs / "million-users", 50_000, 200, 20 * M, mean_length=22)
+
+
+def _on_spark(script, output, flags):
+    """The seconds, the stages and the metrics of a run at 200 topics."""
+    seconds(script, "demo", "--sweeps=2")  # Compiles, and archives the JVM's classes.
+    taken = seconds(script, "train", *flags, "--topics=200", "--run-id=b")
+    manifest = json.loads(Path(output, "b/manifest.json").read_text())
+    stages, metrics = manifest["stages"], manifest["metrics"]
+    print(script, f"{taken:.0f} s", metrics["held_out"], stages, flush=True)
+    return taken, stages, metrics
+
+
 def night(asked, work):
     """With `--rival`, that checkout trains the first night, and then both run the second."""
     logs = asked.logs or work
-    log = planted(logs / "million-users", 50_000, 200, 20 * M, mean_length=22)
+    log = _million_users(logs)
     scripts = [*([asked.rival / SCRIPT.name] if asked.rival else []), SCRIPT]
     first = _first_night(log, scripts[0], logs / "first-night")
     for script in scripts:
-        seconds(script, "demo", "--sweeps=2")  # Compiles, and archives the JVM's classes.
         output = shutil.copytree(first, tempfile.mkdtemp(dir=work), dirs_exist_ok=True)
-        flags = [f"--events={log}/events", f"--output={output}", "--topics=200", "--run-id=b"]
-        taken = seconds(script, "train", *flags, "--warm-start=latest")
-        manifest = json.loads(Path(output, "b/manifest.json").read_text())
-        stages, metrics = manifest["stages"], manifest["metrics"]
-        print(script, f"{taken:.0f} s", metrics["held_out"], stages, flush=True)
+        flags = [f"--events={log}/events", f"--output={output}", "--warm-start=latest"]
+        taken, stages, metrics = _on_spark(script, output, flags)
     return (
         f"It takes {taken:.0f} s. Its {metrics['sweeps']} sweeps are {stages['sweeps']:.0f} s of "
         f"that, and the users' tables {stages['user_tables']:.0f} s."
     )
 
 
+def million(asked, work):
+    """A cold run of the log that `night` has. The figures of `--rival` are printed."""
+    for script in [*([asked.rival / SCRIPT.name] if asked.rival else []), SCRIPT]:
+        output = tempfile.mkdtemp(dir=work)
+        flags = [f"--events={_million_users(asked.logs or work)}/events", f"--output={output}"]
+        taken, stages, metrics = _on_spark(script, output, flags)
+    return (
+        f"It takes {taken:.0f} s. Finding the first topics is {stages['choose_topics']:.0f} s of "
+        f"that, and its {metrics['sweeps']} sweeps {stages['sweeps']:.0f} s."
+    )
+
+
 def main():
-    cases = {case.__name__: case for case in (local, fit, cold, spark, night)}
+    cases = {case.__name__: case for case in (local, fit, cold, spark, million, night)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds a folder for each data set")
-    parser.add_argument("--only", choices=cases)
+    parser.add_argument("--only", nargs="+", choices=cases)
     parser.add_argument("--logs", type=Path, help="keeps the planted log, for the next run")
     parser.add_argument("--rival", type=Path, help="another checkout, to time beside this one")
     asked = parser.parse_args()
     seconds(SCRIPT, "demo", "--engine=local")  # Compiles.
-    for name in [asked.only] if asked.only else cases:
+    for name in asked.only or cases:
         with tempfile.TemporaryDirectory() as work:
             fill_in("speed.md", name, f"{cases[name](asked, Path(work))}\n\n{machine()}.")
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy import sparse
 
 _TOKENS_PER_PART = 10_000_000
 
@@ -39,13 +40,15 @@ class Catalogue:
         self._topic_ends = np.concatenate([[0], self._ends])[self._firsts]
         self.shares = np.diff(self._topic_ends) / self._ends[-1]
 
+    def counts(self):
+        """(items, topics), sparse, in proportion to the tokens."""
+        topic = np.repeat(np.arange(self.topics), np.diff(self._firsts))
+        cells = np.diff(self._ends, prepend=0), (self._item, topic)
+        return sparse.csr_array(cells, (self.items, self.topics)).astype(np.float32)
+
     def phi(self):
         """(topics, items)"""
-        phi, topic = (
-            np.zeros((self.topics, self.items)),
-            np.repeat(np.arange(self.topics), np.diff(self._firsts)),
-        )
-        np.add.at(phi, (topic, self._item), np.diff(self._ends, prepend=0))
+        phi = self.counts().T.toarray().astype(float)
         return phi / phi.sum(axis=1, keepdims=True)
 
     def edges(self, degree, first=0, end=None):

@@ -15,9 +15,18 @@ from common import EVERY_ITEM, fill_in, machine, markdown
 from measure import URNLDA, measured
 from planted import Catalogue
 from servers import standalone
+from urnlda.kernels.fold_in import ItemRows, TopicArrays, histories
+from urnlda.kernels.held_out import held_out_chances
 
 M = 1_000_000
-HEADER = ["", "minutes to read, train, write", "seconds per sweep", "peak GiB", "estimate"]
+HEADER = [
+    "",
+    "minutes to read, train, write",
+    "sweeps",
+    "seconds per sweep",
+    "peak GiB",
+    "estimate",
+]
 HEADER += ["driver's peak", "gain"]
 NO_LISTS = "--set=recommend.count=0"
 
@@ -31,10 +40,10 @@ def planted(folder, items, topics, tokens, **options):
     return folder
 
 
-def train(label, log, work, topics, sweeps, *flags, python=sys.executable, **options):
+def train(label, log, work, topics, *flags, python=sys.executable, **options):
     """A row under HEADER, and the whole measurement."""
     files = [f"--events={log}/events", f"--output={work}/out", "--run-id=a"]
-    sizes = [f"--topics={topics}", f"--sweeps={sweeps}", EVERY_ITEM]
+    sizes = [f"--topics={topics}", EVERY_ITEM]
     run = measured([python, *URNLDA[1:], "train", *files, *sizes, *flags], **options)
     manifest = json.loads((work / "out/a/manifest.json").read_text())
     timings = manifest["timings"]
@@ -43,21 +52,45 @@ def train(label, log, work, topics, sweeps, *flags, python=sys.executable, **opt
     pace, estimate = np.diff(run.sweeps[:, 0]).mean(), re.search(r"about (\S+) GiB", run.said)[1]
     memory = f"{run.peak:.1f}", estimate, f"{run.driver_peak:.1f}"
     gain = manifest["metrics"]["held_out"]["gain"]
-    return [label, minutes, f"{pace:.2f}", *memory, f"{gain:.2f}"], run
+    return [
+        label,
+        minutes,
+        manifest["metrics"]["sweeps"],
+        f"{pace:.2f}",
+        *memory,
+        f"{gain:.2f}",
+    ], run
+
+
+def planted_gain(items, topics):
+    """The gain of the planted topics themselves, on new users. No trained model can pass it."""
+    catalogue = Catalogue(items, topics)
+    users, taken = catalogue.log(1_000_000, seed=10**6)
+    counts, is_held = catalogue.counts(), np.random.default_rng(0).random(len(users)) < 0.02
+    rows = ItemRows(counts.indptr.astype(np.int64), counts.indices.astype(np.int32), counts.data)
+    scale = 1 / counts.sum(axis=0).astype(float)
+    model = TopicArrays(np.full(topics, 5 / topics), scale, 1e-12 + 0 * scale, 0.0)
+    known, held = (
+        histories(users[own], taken[own], np.ones(own.sum()), users.max() + 1)
+        for own in (~is_held, is_held)
+    )
+    popular = counts.sum(axis=1)[held.rows] / counts.sum()
+    return np.log(held_out_chances(known, held, rows, model, 1e18) / popular).mean()
 
 
 def tokens(logs, work, rival=None):
     log = planted(logs / "tokens", M, 2000, 100 * M, every_item=True)
     if rival:
         python = rival / ".venv/bin/python"
-        print(train(str(rival), log, work / "rival", 2000, 10, NO_LISTS, python=python)[0])
-    return markdown(HEADER, [train("100M tokens, 1M items", log, work, 2000, 10, NO_LISTS)[0]])
+        print(train(str(rival), log, work / "rival", 2000, NO_LISTS, python=python)[0])
+    table = markdown(HEADER, [train("100M tokens, 1M items", log, work, 2000, NO_LISTS)[0]])
+    return f"{table}\n\nThe planted topics themselves gain {planted_gain(M, 2000):.2f}."
 
 
 def largest(logs, work):
     log = planted(logs / "largest", M, 1000, 1000 * M, every_item=True)
     # The output is kept beside the log until the run ends, so that a stopped one can resume.
-    row, run = train("1B tokens, 1M items", log, log, 1000, 10, NO_LISTS)
+    row, run = train("1B tokens, 1M items", log, log, 1000, NO_LISTS)
     shutil.rmtree(log / "out")
     resumed = "\n\nThis run went on from a checkpoint." if "Resuming" in run.said else ""
     return markdown(HEADER, [row]) + resumed
@@ -70,8 +103,8 @@ def items(logs, work):
         options += " --conf spark.sql.shuffle.partitions=64 pyspark-shell"
         environment = {**os.environ, "PYSPARK_SUBMIT_ARGS": options}
         label = "50M tokens, 10M items, 100M edges"
-        flags = f"--edges={log}/edges", "--set=recommend.neighbours=0"
-        row, _ = train(label, log, work, 2000, 4, *flags, others=workers, env=environment)
+        flags = f"--edges={log}/edges", "--set=recommend.neighbours=0", "--sweeps=8"
+        row, _ = train(label, log, work, 2000, *flags, others=workers, env=environment)
     return markdown(HEADER, [row])
 
 
