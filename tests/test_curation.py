@@ -12,7 +12,7 @@ from helpers import aisle_topics, grocer, table
 from urnlda.cli import main
 from urnlda.stored.summary import EndedTopic, TopicSet
 from urnlda.topics.curation import parse_curation
-from urnlda.topics.lineage import Link, ended_topics
+from urnlda.topics.lineage import Link, ended_topics, hidden_splits
 
 RAIN = range(200, 212)
 CURATION = """
@@ -162,10 +162,10 @@ def test_a_file_saved_on_windows_is_the_same_file():
 def night(timed, tmp_path):
     """Of six topics, with these entries."""
 
-    def train(run_id, *entries, **options):
+    def train(run_id, *entries, topics=6, **options):
         (tmp_path / "a.toml").write_text("".join(f"[[topic]]\n{each}\n" for each in entries))
         options |= {"run_id": run_id, "curation": tmp_path / "a.toml", "output": tmp_path / "out"}
-        settings = {"model": {"topics": 6, "alpha_sum": 3}, "recommend.count": 0}
+        settings = {"model": {"topics": topics, "alpha_sum": 3}, "recommend.count": 0}
         return urnlda.train(timed.events, settings={**settings, "training.sweeps": 60}, **options)
 
     return train
@@ -194,6 +194,42 @@ def test_a_seeded_topic_keeps_its_id_in_a_replacement_and_its_place_in_a_merge(n
         night("c", SEEDED, "id = 6\nhidden = true", **WARM)
     for run_id in "cde":
         assert list(night(run_id, "id = 1\nmerge = [6]", **WARM).topics.topic_id) == [*range(6)]
+
+
+def test_a_topic_that_splits_from_a_hidden_one_is_hidden_for_as_long_as_that_is(night):
+    def hidden(run):
+        found = set(run.topics.query("hidden").topic_id)
+        assert found.isdisjoint(table(run, "user_topics").topic_id)
+        return found
+
+    def parts(run, whole):
+        return set(run.topic_lineage.query("previous_topic_id == @whole").topic_id)
+
+    whole = night("a", topics=3).topics.share.idxmax()
+    entry, forced = f"id = {whole}\nhidden = true", {"force_publish": True, **WARM}
+    split = night("b", entry, **forced)
+    own = parts(split, whole)
+    assert len(own) > 1
+    assert hidden(split) == hidden(night("c", entry, **WARM)) == own
+    assert any("split from the hidden topic" in each for each in split.manifest["warnings"])
+    assert hidden(night("d", entry, f"id = {max(own)}\nname = 'Mine'", **WARM)) == own
+    assert not hidden(night("e", f"id = {whole}", **WARM))
+    shown = night("e", entry, f"id = {max(own)}\nhidden = false", replace=True, **WARM)
+    assert hidden(shown) == own - {max(own)}
+
+
+def test_a_topic_that_is_taken_out_of_a_hidden_merge_is_shown(night):
+    night("a")
+    night("b", "id = 1\nhidden = true\nmerge = [2]", **WARM)
+    assert list(night("c", "id = 1\nhidden = true", **WARM).topics.query("hidden").topic_id) == [1]
+
+
+@pytest.mark.parametrize(("background", "hidden"), [(None, {2: 0}), (0, {})])
+def test_what_comes_out_of_a_hidden_background_is_shown(background, hidden):
+    numbers = {name: [1.0] * 2 for name in ("alpha", "scale", "floor", "share")}
+    before = TopicSet(beta=1, topic_ids=[0, 1], background=background, **numbers)
+    curation = parse_curation(b"[[topic]]\nid = 0\nhidden = true", "topics.toml")
+    assert hidden_splits(curation, before, [Link(2, 0, 0.6, "split")]) == hidden
 
 
 def test_an_ended_topic_leads_through_later_merges_to_where_it_is_now():

@@ -28,13 +28,15 @@ def listed(*topics):
 def names_of(*topics, given=(), earlier=(), shares=None, has_title_terms=True):
     lists, texts = listed(*topics)
     terms = TopicTerms(lists, texts._replace(has_title_terms=has_title_terms))
-    groups = {at: terms.of_topics([at], shares or [1] * len(topics)) for at in range(len(topics))}
+    groups = {at: terms.subject({at: own}) for at, own in enumerate(shares or [1] * len(topics))}
     return make_names(groups, terms, Naming(dict(given), dict(earlier)), "Topic")
 
 
 def name_themes(topics, shares, members, naming):
     terms = TopicTerms(*listed(*topics))
-    groups = {theme: terms.of_topics(own, shares) for theme, own in members.items()}
+    groups = {
+        theme: terms.subject({at: shares[at] for at in own}) for theme, own in members.items()
+    }
     return make_names(groups, terms, naming, "Theme")
 
 
@@ -123,12 +125,84 @@ def test_commas_part_categories_that_are_also_seen_apart():
     assert names_of(*topics)[0].startswith("Horror: ")
 
 
+def test_a_year_in_the_titles_leads_a_name_and_takes_a_usual_category_along():
+    def of(years, *films):
+        dated = zip(films, itertools.cycle(years))
+        return [(title.replace("1999", str(year)), own) for (title, own), year in dated]
+
+    names = names_of(
+        of([2013], *films("A", "Drama", "Drama", "Drama", "War")),
+        of(range(1950, 1960), *films("B", "Western|Drama")),
+        of(range(1900, 2100, 10), *films("C", "Drama", "Sport", "War")),
+    )
+    assert names == ["2013 Drama: Aaa, Abb, Acc", "1950s Western: Baa, Bbb, Bcc", "Caa, Cbb, Ccc"]
+
+
+def test_each_title_has_every_category_that_stands_before_it():
+    both = films("A", "Crime", "Action", "Crime|Action", "Crime|Action")
+    assert names_of(both, films("B", "War"))[0] == "Crime, Action: Acc, Add, Agg"
+
+
+def test_a_name_lists_no_two_titles_of_one_series():
+    assert names_of(["Rocky", "Rocky II", "Heat", "Big"], ["Jaws"])[0] == "Rocky, Heat, Big"
+
+
+def test_a_list_has_different_things_and_not_several_words_for_one():
+    frames = titles("{} {} frame", "oak tin glass slate pine", "photo picture")
+    assert names_of(frames, KITES, LAMPS)[0] == "Photo frame, picture frame"
+
+
+@pytest.mark.parametrize(
+    ("toys", "others", "name"),
+    [
+        (
+            ["old wooden skipping rope", "4 painted spinning tops, red", "vintage snap cards"],
+            [KITES, LAMPS, SEED],
+            "Skipping rope, spinning tops, snap cards",
+        ),
+        (
+            ["cuerda de saltar para patio", "peonza de madera con luz"],
+            [titles(each + " de {} con {}", "tela papel", "pie asa") for each in ("mesa", "faro")],
+            "Cuerda de saltar, peonza de madera",
+        ),
+    ],
+)
+def test_things_that_share_no_word_are_listed_by_their_nouns(toys, others, name):
+    assert names_of(toys, *others)[0] == name
+
+
+@pytest.mark.parametrize(
+    ("odd", "others"),
+    [
+        (["Why is it so dense?", "My first crumb shot"], [KITES, LAMPS]),
+        (
+            ["Vell, Mind Sculptor", "Old Lava Spike"],
+            [titles(each + " {0}" + each, "Ab Cd Ef Gh") for each in ("Elf", "Orc", "Imp")],
+        ),
+    ],
+)
+def test_sentences_and_proper_names_are_not_cut_to_their_last_words(odd, others):
+    assert names_of(odd, *others)[0] == ", ".join(odd)
+
+
+def test_a_lone_word_that_many_topics_use_is_never_a_whole_name():
+    festive = (
+        [
+            f"festive {first} {first}{noun}"
+            for first in ("oak", "tin", "wax", "felt", "silk", "jute")
+        ]
+        for noun in "bcdf"
+    )
+    others = ([f"{noun * 4} {at}" for at in range(20)] for noun in string.ascii_lowercase)
+    assert names_of(*festive, *others)[0] == "Festive: oak oakb, tin tinb, wax waxb"
+
+
 def test_a_term_that_the_likeliest_items_lack_is_in_no_name():
     lists, texts = listed(films("A", "Horror"), films("B", "War"))
     lists = lists._replace(likeliest=lists.typical._replace(items=np.arange(16, 56) % 40))
     terms = TopicTerms(lists, texts)
-    names = make_names({0: terms.of_topics([0], [1])}, terms, Naming({}, {}), "Topic")
-    assert names == ["Aaa, Abb, Acc"]
+    names = make_names({0: terms.subject({0: 1})}, terms, Naming({}, {}), "Topic")
+    assert names == ["Aqq, Arr, Ass"]  # The titles are those that a reader sees.
 
 
 def test_among_proper_names_a_series_is_a_term_and_a_lone_word_is_not():
@@ -142,7 +216,7 @@ def test_no_two_names_differ_only_in_order():
     topics = films("A", "Animation|Kids"), films("B", "Kids|Animation"), *[films("C", "War")] * 4
     earlier = {0: "Animation, Kids", 1: "Kids, Animation"}
     names = names_of(*topics, earlier=earlier, has_title_terms=False)
-    assert names[:2] == ["Animation, Kids", "Animation: Baa, Bbb, Bcc"]
+    assert names[:2] == ["Animation, Kids", "Animation, Kids: Baa, Bbb, Bcc"]
 
 
 def test_no_title_serves_two_names_though_it_did_before():
@@ -156,7 +230,7 @@ def test_a_name_of_titles_stays_until_one_leaves_or_a_category_is_plainly_true()
         others = films("B", "War"), films("C", "Sport")
         return names_of(films("A", *categories), *others, earlier={0: earlier})[0]
 
-    assert name("Att, Acc", "Horror", "Horror", None) == "Att, Acc"
+    assert name("Att, Acc", "Horror", None, "Horror", None, "Horror") == "Att, Acc"
     assert name("Horror: Acc", "Horror", None) == "Horror: Acc"
     assert name("Horror: Acc", "Horror", None, None) == "Aaa, Abb, Acc"
     assert name("Att, Baa", None) == "Aaa, Abb, Acc"
@@ -178,7 +252,7 @@ def test_words_that_all_topics_use_are_no_terms(forms):
 
 def test_siblings_differ_in_their_brand_or_else_in_their_titles():
     brands = [titles(brand + " {} bird seed", "finch robin wild suet") for brand in ("Pip", "Wren")]
-    assert names_of(*brands, KITES, LAMPS)[:2] == ["Bird seed, Pip", "Bird seed, Wren"]
+    assert names_of(*brands, KITES, LAMPS)[:2] == ["Bird seed: Pip", "Bird seed: Wren"]
     names = names_of(SEED, SEED, KITES, LAMPS, CLOCKS, CAKES, earlier={1: "Fuse"})
     assert names[:2] == ["Bird seed", "Bird seed: finch, robin, winter"]
 
@@ -219,7 +293,8 @@ def test_very_uneven_topics_each_get_their_own_word():
         KITES,
         LAMPS[:2],
     )
-    assert leads(names_of(*topics, shares=[0.98, 0.0199, 0.0001])) == ["Tea", "Kite", "Lamp"]
+    names = names_of(*topics, shares=[0.98, 0.0199, 0.0001])
+    assert names == ["Loose tea, bagged tea", "Kite", "Lamp"]
 
 
 @pytest.mark.parametrize(
@@ -288,7 +363,7 @@ def test_a_name_stays_while_it_fits_and_a_given_one_always():
 @pytest.mark.parametrize(("earlier", "kept"), [("Kite", False), ("Lamp, kite", True)])
 def test_a_merged_topics_name_covers_its_parts(earlier, kept):
     terms = TopicTerms(*listed([*KITES, *LAMPS], SEED))
-    merged = terms.of_parts(listed(KITES, LAMPS)[0], [0.7, 0.3])
+    merged = terms.subject({0: 0.7, 1: 0.3}, listed(KITES, LAMPS)[0])
     (name,) = make_names({7: merged}, terms, Naming({}, {7: earlier}), "Topic")
     assert name == (earlier if kept else "Kite, lamp")
 

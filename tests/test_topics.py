@@ -113,6 +113,18 @@ def test_names_find_the_categories_and_later_nights_keep_to_them(timed, tmp_path
     assert table(tmp_path / "out/c", "topics").name.str.startswith("Work").all()
 
 
+@pytest.mark.parametrize(("form", "is_used"), [("{}; seen_live", True), ("On {}. Buy it!", False)])
+def test_a_description_names_topics_only_if_it_lists_keywords(timed, tmp_path, form, is_used):
+    items = pd.DataFrame({"item_id": range(150), "title": [f"Work{n}x" for n in range(150)]})
+    described = items.assign(text=[form.format(AISLES[n // 25]) for n in range(150)])
+    settings = {"model": {"topics": 6, "alpha_sum": 1}, "training.sweeps": 60, "recommend.count": 0}
+    run = urnlda.train(timed.events, items=described, output=tmp_path, settings=settings)
+    heads = {name.rpartition(": ")[0].lower() for name in run.topics.name}
+    assert heads == ({*AISLES} if is_used else {""})
+    assert run.manifest["items"]["keyword_columns"] == ["text"]
+    urnlda.train(timed.events, items=items, output=tmp_path, settings=settings)  # It may go.
+
+
 def test_an_audience_is_the_users_with_a_tenth_or_more(timed):
     counted = timed.run.user_topics.query("weight >= 0.1").groupby("topic_id").size()
     users = timed.run.topics.set_index("topic_id").n_users

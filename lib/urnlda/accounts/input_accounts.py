@@ -150,10 +150,13 @@ def _add_export_counts(account: EventsAccount, counts: Counter[str]) -> None:
 def items_account(listed: ItemTitles) -> ItemsAccount:
     account = cast(ItemsAccount, {**rows_account(listed.tally), "title_column": listed.column})
     if listed.categories is not None:
-        account["category_columns"] = listed.categories
+        account["category_columns"], account["keyword_columns"] = listed.categories, listed.keywords
     if listed.categories:
         columns = ", ".join(f"'{each}'" for each in listed.categories)
         log.info(f"  Names draw on the items' categories in {columns}. --name-col chooses others.")
+    if listed.keywords:
+        columns = ", ".join(f"'{each}'" for each in listed.keywords)
+        log.info(f"  Names draw on any lists of keywords in {columns}. --name-col chooses others.")
     if listed.name_texts:
         account["name_sketch"] = sketch_names(listed.name_texts)
     if levels := listed.levels:

@@ -27,7 +27,7 @@ from urnlda.inputs.faults import (
 )
 from urnlda.inputs.levels import levels_of
 from urnlda.inputs.sources import Source, Table, open_source
-from urnlda.inputs.titles import TitleCounts, Titles, as_phrases
+from urnlda.inputs.titles import TitleCounts, Titles, as_phrases, as_text
 from urnlda.kernels.arrays import BoolArray
 from urnlda.model.item_levels import ItemLevels
 from urnlda.settings import CsvSettings, Settings
@@ -45,6 +45,7 @@ _CATEGORY = re.compile(
     r"(names?|path|list)?(l|level)?\d?"
 )
 _TEXT = re.compile(r"(item|product|short)?(text|description|summary|overview|synopsis|keywords)")
+_SENTENCE_END, _KEYWORDS_LENGTH = r"[.!?](\s|<|$)|[。！？।]", 500
 
 
 class _CatalogueCsv(CsvSettings):
@@ -114,6 +115,7 @@ class ItemTitles(NamedTuple):
     name_columns: list[Titles]  # each column that names draw on, but for the titles
     has_title_terms: bool  # whether names draw on the titles' words too
     categories: list[str] | None  # the columns taken for those, unless `topics.name_cols` is set
+    keywords: list[str]  # the descriptions that were taken in their place
     levels: ItemLevels | None
     keys: pa.Array  # every id that is listed
     describing: DescribingColumns
@@ -121,16 +123,27 @@ class ItemTitles(NamedTuple):
 
 def _columns_for_names(
     found: DescribingColumns, settings: Settings, before: ItemsAccount | None
-) -> tuple[WantedColumn, list[WantedColumn]]:
-    """Choose the title and the other columns for names: as given, as before, or else as found."""
+) -> tuple[WantedColumn, list[WantedColumn], list[str]]:
+    """Choose the title and the other columns for names: as given, as before, or else as found.
+
+    The last result has the descriptions, which stand in for categories where there are none.
+    """
     first = before.get("title_column") if before else found.title
     usual = [first, "title", settings.events.title_col]
     title = optional(settings.items.title_col, usual, "--set items.title_col")
     if given := settings.topics.name_cols:
-        return title, [WantedColumn([name], "--name-col") for name in given]
+        return title, [WantedColumn([name], "--name-col") for name in given], []
     categories = before.get("category_columns", found.categories) if before else found.categories
     option = "--name-col, since the previous run's names drew on that column"
-    return title, [WantedColumn([name], option) for name in categories]
+    texts = before.get("keyword_columns", found.texts) if before else found.texts
+    texts = [each for each in found.texts if each in texts and not categories]
+    return title, [WantedColumn([name], option) for name in categories], texts
+
+
+def _keywords(descriptions: pa.Array) -> pa.Array:
+    """Keep the start of each description that is a list of keywords, and not made of sentences."""
+    starts = pc.utf8_slice_codeunits(as_text(as_phrases(descriptions)), 0, _KEYWORDS_LENGTH)
+    return pc.if_else(pc.match_substring_regex(starts, _SENTENCE_END), None, starts)
 
 
 def read_titles(
@@ -138,8 +151,10 @@ def read_titles(
 ) -> ItemTitles:
     """Read the catalogue. `before` is the previous run's account of it, whose columns are kept."""
     describing = _describing_columns(engine, table, settings)
-    title, named = _columns_for_names(describing, settings, before)
+    title, named, described = _columns_for_names(describing, settings, before)
+    named += [WantedColumn([name], "--name-col") for name in described]
     for_names = {f"name {at}": each for at, each in enumerate(named)}
+    as_terms = _keywords if described else as_phrases
     level_col = settings.items.level_col
     level = optional(level_col, [], "--item-level")
     source = open_items(engine, table, "items", settings, title=title, level=level, **for_names)
@@ -148,7 +163,7 @@ def read_titles(
     def of_chunk(rows: Rows, ids: Ids, is_usable: BoolArray) -> dict[str, Any]:
         found: dict[str, Any] = {"keys": ids.distinct(is_usable)}
         for name in for_names:
-            found[name] = TitleCounts.of_rows(ids, as_phrases(rows[name]), is_usable)
+            found[name] = TitleCounts.of_rows(ids, as_terms(rows[name]), is_usable)
         if "title" in rows:
             found["title"] = TitleCounts.of_rows(ids, rows["title"], is_usable)
         if level_col:
@@ -171,7 +186,8 @@ def read_titles(
         functools.reduce(added, by_column).all_texts() if by_column else None,
         [each.all_texts() for each in others],
         not is_given or title_column in spelt,
-        None if is_given else spelt,
+        None if is_given else [each for each in spelt if each not in described],
+        described,
         levels,
         found["keys"],
         describing,

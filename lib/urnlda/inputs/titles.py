@@ -16,7 +16,7 @@ from urnlda.values.totals import Groups
 from urnlda.values.words import CONTROL, ENTITY, without_controls, without_entities
 
 
-def _as_text(column: pa.Array) -> pa.Array:
+def as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_nested(column.type):
         return pa.array([each if each is None else str(each) for each in column.to_pylist()], TEXT)
     return column.cast(TEXT)
@@ -52,7 +52,7 @@ class TitleCounts(Groups):
     def of_rows(
         cls, items: Ids, titles: pa.Array, is_counted: BoolArray, users: Ids | None = None
     ) -> "TitleCounts":
-        titles = pc.utf8_trim(_changed(_as_text(titles), f"{ENTITY}|{CONTROL}", _clean), " ")
+        titles = pc.utf8_trim(_changed(as_text(titles), f"{ENTITY}|{CONTROL}", _clean), " ")
         some = np.flatnonzero(is_counted & as_mask(pc.not_equal(titles, "")))
         columns = {"key": items.keys.take(items.codes[some]), "title": titles.take(some)}
         columns["rows"] = np.ones(len(some), np.int64)

@@ -1,5 +1,6 @@
 """Each topic's leading items."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,11 @@ from urnlda.kernels.fold_in import ItemRows, TopicArrays
 from urnlda.kernels.keys import grouped, owners
 from urnlda.model.catalogue import Catalogue
 from urnlda.model.item_blocks import ModelBlocks, ModelRows
+from urnlda.values.item_lists import cells_of
 
 DESCRIBING_DEPTH = 100
 """Topics are compared and described by so many of their leading items."""
+_TOPICS_AT_ONCE = 250
 
 
 class TopLists(NamedTuple):
@@ -126,10 +129,27 @@ def unit_rows(lists: TopLists, items: Int64Array) -> sparse.csr_array:
     return sparse.diags_array(1 / np.sqrt(rows.power(2).sum(axis=1)).clip(1e-300)) @ rows
 
 
+def cosine_rows(left: sparse.csr_array, right: sparse.csr_array) -> Iterator[Float64Array]:
+    """Yield the products of each of `left`'s rows with all of `right`'s, and never hold many."""
+    columns = right.T.tocsr()
+    for first in range(0, left.shape[0], _TOPICS_AT_ONCE):
+        yield from (left[first : first + _TOPICS_AT_ONCE] @ columns).toarray()
+
+
+def nearest_rows(rows: sparse.csr_array, count: int) -> tuple[Int64Array, Float64Array]:
+    """Return the most similar others of rows of length 1, and the cosines, as (rows, count)."""
+    others, cosines = np.zeros((rows.shape[0], count), np.int64), np.zeros((rows.shape[0], count))
+    for at, similar in enumerate(cosine_rows(rows, rows)):
+        similar[at] = 0
+        for rank in range(count):
+            others[at, rank] = best = similar.argmax()
+            cosines[at, rank], similar[best] = similar[best], 0
+    return others, cosines
+
+
 def reordered(lists: TopLists, order: Int64Array) -> TopLists:
     """Return the lists of the topics `order`."""
-    cells = np.concatenate([np.arange(lists.starts[k], lists.starts[k + 1]) for k in order])
-    starts = np.append(0, np.cumsum(np.diff(lists.starts)[order]))
+    starts, cells = cells_of(lists.starts, order)
     return TopLists(starts, lists.items[cells], lists.probabilities[cells])
 
 

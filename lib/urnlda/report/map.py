@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from urnlda.model.top_lists import nearest_rows
+
 _LEAST_FOR_FORCES = 8
 _NEIGHBOURS, _STRANGERS, _STEPS = 6, 6, 300
-_TOPICS_AT_ONCE = 250
 _MOST_BUBBLES = 2000
 _LEAST_RADIUS, _GAP, _RIM = 0.35, 0.08, 0.3  # in radii of a topic of the mean share
 _LIKENESS = 0.35  # how far a circle is drawn from the centre toward its like
@@ -20,24 +21,6 @@ class Bubbles(NamedTuple):
     themes: np.ndarray  # (themes, 3)
 
 
-def _nearest(weights: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """Return each topic's most similar others and their cosines, as (topics, _NEIGHBOURS)."""
-    roots = weights.sqrt()
-    unit = sparse.diags_array(1 / np.sqrt(weights.sum(axis=1)).clip(1e-12)) @ roots
-    others, cosines, columns = [], [], unit.T.tocsr()
-    for first in range(0, unit.shape[0], _TOPICS_AT_ONCE):
-        similar = (unit[first : first + _TOPICS_AT_ONCE] @ columns).toarray()
-        np.fill_diagonal(similar[:, first:], 0)
-        rows, best = np.arange(len(similar)), []
-        for _ in range(_NEIGHBOURS):
-            found = similar.argmax(axis=1)
-            best.append((found, similar[rows, found]))
-            similar[rows, found] = 0
-        others.append(np.column_stack([found for found, _ in best]))
-        cosines.append(np.column_stack([cosine for _, cosine in best]))
-    return np.concatenate(others), np.concatenate(cosines)
-
-
 def topic_points(weights: sparse.csr_array) -> np.ndarray:
     """Place the topics in the unit square, as (topics, 2), with those that share items close.
 
@@ -47,7 +30,8 @@ def topic_points(weights: sparse.csr_array) -> np.ndarray:
     if topics < _LEAST_FOR_FORCES:
         turns = 2 * np.pi * np.arange(topics) / topics
         return (np.column_stack([np.sin(turns), np.cos(turns)]) + 1) / 2
-    others, cosines = _nearest(weights)
+    unit = sparse.diags_array(1 / np.sqrt(weights.sum(axis=1)).clip(1e-12)) @ weights.sqrt()
+    others, cosines = nearest_rows(unit, _NEIGHBOURS)
     pulls = cosines / cosines.max(axis=1, keepdims=True).clip(1e-12)
     points = rng.normal(size=topics) + 1j * rng.normal(size=topics)
     for rate in np.linspace(0.5, 0.002, _STEPS):

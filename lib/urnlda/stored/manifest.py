@@ -71,6 +71,7 @@ class RowsAccount(TypedDict):
 class ItemsAccount(RowsAccount):
     title_column: NotRequired[str | None]
     category_columns: NotRequired[list[str]]
+    keyword_columns: NotRequired[list[str]]
     items_with_level: NotRequired[int]
     name_sketch: NotRequired[Annotated[str, Field(pattern=r"^([0-9a-f]{24})*$")]]
 

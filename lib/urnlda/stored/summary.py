@@ -84,6 +84,8 @@ class TopicSet(TopicNumbers):
 
     names: list[str] = []
     hidden: list[TopicId] = []
+    hidden_with: dict[int, int] = {}
+    """For each topic that is hidden only since it split from another, the id of that other."""
     background: TopicId | None = None
     seeded: list[SeededTopic] = []
     parts: TopicNumbers | None = None

@@ -71,7 +71,7 @@ def _topic_entry(model: BlockedModel, lists: TopLists, at: int) -> str:
         "id": topic_id,
         "name": summary.names[at] if summary.names else None,
         "merge": [each for each in summary.parts_by_id.get(topic_id, ()) if each != topic_id],
-        "hidden": topic_id in summary.hidden,
+        "hidden": topic_id in summary.hidden and topic_id not in summary.hidden_with,
         "seeds": summary.seeds.get(topic_id, started[0] if started else None),
     }
     items = lists.items[lists.starts[at] : lists.starts[at + 1]][:_ITEMS_SHOWN]

@@ -7,8 +7,8 @@ import numpy as np
 from urnlda.chance import standard_errors
 from urnlda.evaluation import coherence
 from urnlda.evaluation.withheld import Measures
-from urnlda.kernels.arrays import Float64Array, Int64Array
-from urnlda.model.top_lists import TopLists, heads, unit_rows
+from urnlda.kernels.arrays import Float64Array
+from urnlda.model.top_lists import TopLists, heads, nearest_rows, unit_rows
 from urnlda.stored.summary import TopicSet
 
 STEADY = 0.6
@@ -17,24 +17,11 @@ _SURELY_STEADY = 0.95
 _CORE, _COHERENT = 5, 0.05  # items, and their NPMI
 _SPARE_SHARE = 0.2  # of an even share
 _DUPLICATE_COSINE = 0.8
-_TOPICS_AT_ONCE = 500
 
 
 class Diagnostics(NamedTuple):
     columns: dict[str, list[object]]  # of `topics`
     reasons: dict[int, str]  # by a flagged topic's id, the figures that decided it and their limits
-
-
-def nearest_topics(lists: TopLists) -> tuple[Int64Array, Float64Array]:
-    """Return each topic's most similar other, and the cosine of their lists, which may be 0."""
-    rows = unit_rows(lists, np.unique(lists.items))
-    nearest, cosines = [], []
-    for first in range(0, rows.shape[0], _TOPICS_AT_ONCE):
-        similar = (rows[first : first + _TOPICS_AT_ONCE] @ rows.T).toarray()
-        np.fill_diagonal(similar[:, first:], 0)
-        nearest.append(similar.argmax(axis=1))
-        cosines.append(similar.max(axis=1).clip(max=1))
-    return np.concatenate(nearest), np.concatenate(cosines)
 
 
 def diagnose(
@@ -51,7 +38,9 @@ def diagnose(
     Topics that `auto` has chosen have predicted ten times as many held-out pairs already.
     """
     top, share, shared = heads(lists, coherence.TOP), np.array(summary.share), measures.shared
-    npmi, (nearest, cosine) = coherence.npmi(shared, top, users), nearest_topics(lists)
+    others, cosines = nearest_rows(unit_rows(lists, np.unique(lists.items)), 1)
+    nearest, cosine = others[:, 0], cosines[:, 0].clip(max=1)
+    npmi = coherence.npmi(shared, top, users)
     is_lesser = (share < share[nearest]) | (
         (share == share[nearest]) & (np.arange(len(share)) > nearest)
     )
@@ -60,10 +49,8 @@ def diagnose(
     is_meant = np.isin(summary.topic_ids, [each.topic_id for each in summary.seeded]) | are_chosen
     is_incoherent = ~((core > _COHERENT) | (steadiness >= _SURELY_STEADY) | is_meant)
     needed = standard_errors(len(share))
-    is_noise, least_share = (
-        ((steadiness < STEADY) | is_incoherent) & (evidence < needed),
-        _SPARE_SHARE / len(share),
-    )
+    is_noise = ((steadiness < STEADY) | is_incoherent) & (evidence < needed)
+    least_share = _SPARE_SHARE / len(share)
     tests = {
         "background": np.array(summary.topic_ids) == summary.background,
         "duplicate": (cosine >= _DUPLICATE_COSINE) & is_lesser,
@@ -83,9 +70,7 @@ def diagnose(
     ends = np.minimum(lists.starts[:-1] + coherence.TOP, lists.starts[1:])
 
     def where(is_known: np.ndarray, values: np.ndarray) -> list[object]:
-        return [
-            value if known else None for known, value in zip(is_known, values.tolist(), strict=True)
-        ]
+        return [*np.where(is_known, values.astype(object), np.array(None))]
 
     columns: dict[str, list[object]] = {
         "top_mass": (mass[ends] - mass[lists.starts[:-1]]).clip(max=1).tolist(),

@@ -1,17 +1,18 @@
 """Topic ids that last: which of this run's topics carry on which of the previous run's."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from urnlda.kernels.arrays import Int64Array
-from urnlda.model.top_lists import TopLists, unit_rows
+from urnlda.model.top_lists import TopLists, cosine_rows, unit_rows
+from urnlda.notices import warn
 from urnlda.stored.manifest import Edit
 from urnlda.stored.summary import EndedTopic, TopicSet
+from urnlda.topics.curation import Curation
 
-_TOPICS_AT_ONCE = 500
 _LINKS_PER_TOPIC = 50
 _MOST_ENDED = 1000
 
@@ -36,23 +37,22 @@ class IdentifiedTopics(NamedTuple):
 
 def _similar_pairs(now: TopLists, before: TopLists, least: float) -> list[tuple[float, int, int]]:
     """List pairs of topics as (cosine, position now, position before), from the most similar."""
-    items = np.union1d(now.items, before.items)
-    left, right = (_with_empty(unit_rows(each, items)) for each in (now, before))
     pairs = []
-    for first in range(0, left.shape[0], _TOPICS_AT_ONCE):
-        cosines = (left[first : first + _TOPICS_AT_ONCE] @ right.T).toarray().round(9).clip(max=1)
-        for topic, row in enumerate(cosines, first):
-            close = np.flatnonzero(row >= least)
-            # Among equals, such as empty topics, the nearest in position come first.
-            best = close[np.lexsort((abs(close - topic), -row[close]))][:_LINKS_PER_TOPIC]
-            pairs += [(float(row[other]), topic, int(other)) for other in best]
+    for topic, cosines in enumerate(cosine_rows(*_comparable(now, before))):
+        row = cosines.round(9).clip(max=1)
+        close = np.flatnonzero(row >= least)
+        # Among equals, such as empty topics, the nearest in position come first.
+        best = close[np.lexsort((abs(close - topic), -row[close]))][:_LINKS_PER_TOPIC]
+        pairs += [(float(row[other]), topic, int(other)) for other in best]
     return sorted(pairs, key=lambda pair: (-pair[0], *pair[1:]))
 
 
-def _with_empty(rows: sparse.csr_array) -> sparse.csr_array:
-    """Add one more column, in which the topics that list no item are alike."""
-    is_empty = sparse.csr_array((np.diff(rows.indptr) == 0).astype(float)[:, None])
-    return sparse.hstack([rows, is_empty], format="csr")
+def _comparable(now: TopLists, before: TopLists) -> Iterator[sparse.csr_array]:
+    """Yield both as rows of length 1. In a last column, the topics that list no item are alike."""
+    items = np.union1d(now.items, before.items)
+    for lists in (now, before):
+        is_empty = sparse.csr_array((np.diff(lists.starts) == 0).astype(float)[:, None])
+        yield sparse.hstack([unit_rows(lists, items), is_empty], format="csr")
 
 
 def carry_ids(
@@ -79,17 +79,6 @@ def carry_ids(
     return ids
 
 
-def _cosines(
-    now: IdentifiedTopics, before: IdentifiedTopics, pairs: Sequence[tuple[int, int]]
-) -> list[float]:
-    """Return the cosine of each pair of topic ids."""
-    items, sides = np.union1d(now.lists.items, before.lists.items), []
-    for side, run in enumerate((now, before)):
-        place = {each: at for at, each in enumerate(run.ids)}
-        sides.append(_with_empty(unit_rows(run.lists, items))[[place[p[side]] for p in pairs]])
-    return list((sides[0] * sides[1]).sum(axis=1).round(9).clip(max=1).tolist()) if pairs else []
-
-
 def trace(
     now: IdentifiedTopics, before: IdentifiedTopics | None, merges: Mapping[int, int], least: float
 ) -> list[Link]:
@@ -100,17 +89,17 @@ def trace(
     if not before:
         return [Link(each, None, None, "born") for each in now.ids]
     old = set(before.ids)
-    known = [(each, each) for each in now.ids if each in old]
-    known += [(to, part) for part, to in merges.items() if part != to and part in old]
-    changes = ["kept" if new_id == old_id else "merged" for new_id, old_id in known]
+    known = [(each, each, "kept") for each in now.ids if each in old]
+    known += [(to, part, "merged") for part, to in merges.items() if part != to and part in old]
     were_in = {part: whole for whole, parts in (before.parts or {}).items() for part in parts}
-    unmerged = [(each, were_in[each]) for each in now.ids if each in were_in and each not in old]
-    known, changes = known + unmerged, changes + ["split"] * len(unmerged)
-    cosines = _cosines(now, before, known)
-    links = [
-        Link(*pair, cosine, change)
-        for pair, cosine, change in zip(known, cosines, changes, strict=True)
-    ]
+    unmerged = were_in.keys() - old
+    known += [(each, were_in[each], "split") for each in now.ids if each in unmerged]
+    left, right = _comparable(now.lists, before.lists)
+    places = [{each: at for at, each in enumerate(run.ids)} for run in (now, before)]
+    left = left[[places[0][topic] for topic, _, _ in known]]
+    right = right[[places[1][previous] for _, previous, _ in known]]
+    cosines = (left * right).sum(axis=1).round(9).clip(max=1).tolist() if known else []
+    links = [Link(*each[:2], cosine, each[2]) for each, cosine in zip(known, cosines, strict=True)]
     # Reversed, so that the most similar link of each topic is the one that stays.
     alike = [
         (now.ids[topic], before.ids[other], cosine)
@@ -122,6 +111,29 @@ def trace(
     links += [splits.get(each, Link(each, None, None, "born")) for each in new]
     ended = sorted(old - {link.previous_topic_id for link in links if link.change != "split"})
     return links + [ends.get(each, Link(None, each, None, "retired")) for each in ended]
+
+
+def hidden_splits(curation: Curation, before: TopicSet, links: Sequence[Link]) -> dict[int, int]:
+    """Return `TopicSet.hidden_with`, so that no part of a hidden topic returns to the profiles.
+
+    A topic's own `hidden` overrules this, and so does taking it out of the other's `merge`.
+    What comes out of the background is a new interest, and is shown.
+    """
+    said = {each.id: each.hidden for each in curation.entries if "hidden" in each.model_fields_set}
+    found = {}
+    for topic, previous, _, change in links:
+        is_new_part = change == "split" and topic not in before.trained.topic_ids
+        if topic is None or previous is None or previous == before.background or topic in said:
+            continue
+        source = previous if previous in said else before.hidden_with.get(previous)
+        if (is_new_part or change == "kept") and source is not None and said.get(source):
+            found[topic] = source
+            if is_new_part:
+                warn(
+                    f"The topic {topic} split from the hidden topic {previous}, and is hidden too. "
+                    f"To show it, give it `hidden = false` in {curation.path}."
+                )
+    return found
 
 
 def edits(now: TopicSet, before: TopicSet, *, tells_names: bool) -> list[Edit]:

@@ -24,7 +24,14 @@ from urnlda.stored.summary import EndedTopic, SeededTopic, TopicNumbers, TopicSe
 from urnlda.topics.curation import Curation
 from urnlda.topics.flags import STEADY
 from urnlda.topics.initial_topics import InitialTopics
-from urnlda.topics.lineage import IdentifiedTopics, Link, carry_ids, ended_topics, trace
+from urnlda.topics.lineage import (
+    IdentifiedTopics,
+    Link,
+    carry_ids,
+    ended_topics,
+    hidden_splits,
+    trace,
+)
 from urnlda.topics.names.naming import BACKGROUND_NAME, Naming, make_names
 from urnlda.topics.names.topic_terms import NameTexts, TopicTerms
 from urnlda.topics.names.typical_items import TypicalItems
@@ -92,10 +99,12 @@ def finish_topics(
 ) -> PublishedTopics:
     """Give the trained topics their ids, merges and names. Nothing is written here."""
     least = settings.lineage.min_similarity
-    earlier_parts = [_as_trained(model, catalogue) for model in earlier.with_ids]
+    earlier_parts = [_renumbered(model, catalogue, is_merged=False) for model in earlier.with_ids]
     parts = _identified(trained, initial, earlier, earlier_parts, catalogue, least)
     merged, curation = _merged(parts, earlier, catalogue), parts.curation
-    before = _as_published(earlier.before, earlier_parts[0], catalogue) if earlier.before else None
+    before = earlier_parts[0] if earlier.before else None
+    if earlier.before and earlier.before.summary.parts:
+        before = _renumbered(earlier.before, catalogue, is_merged=True)
     links = trace(
         IdentifiedTopics(merged.lists, merged.ids, seeded=[each.topic_id for each in parts.seeded]),
         before,
@@ -104,21 +113,26 @@ def finish_topics(
     )
     _warn_of_ended(curation, {*parts.ids, *merged.ids})
 
-    background, has_parts = (
-        parts.background if parts.background in merged.ids else None,
-        merged.ids != parts.ids,
-    )
+    background = parts.background if parts.background in merged.ids else None
+    has_parts = merged.ids != parts.ids
     is_private = private_topics(sources.is_private, merged.lists)
     typical, shares = TypicalItems(catalogue.tokens, sources.sample), merged.totals.share.tolist()
     for_names = typical.of(naming_lists(sources.is_private, merged.lists), shares)
     terms = TopicTerms(for_names, sources.texts)
-    groups = {each: terms.of_topics([at], shares) for at, each in enumerate(merged.ids)}
-    for each, (lists, own) in _parts_of(parts, merged, sources.is_private, is_private).items():
-        groups[each] = terms.of_parts(typical.of(lists, own), own)
+    groups = {each: terms.subject({at: shares[at]}) for at, each in enumerate(merged.ids)}
+    public = parts.lists.kept(~sources.is_private[parts.lists.items])
+    into = np.array([merged.into[each] for each in parts.ids])
+    for at, each in enumerate(merged.ids):  # A merged topic's name has to cover each of its parts.
+        if len(own := np.flatnonzero(into == each)) > 1:
+            lists = reordered(parts.lists if is_private[at] else public, own)
+            sizes = parts.trained.topics.share[own].tolist()
+            groups[each] = terms.subject(dict(enumerate(sizes)), typical.of(lists, sizes))
     naming = _naming(curation, earlier, merged.ids, background)
+    hidden_with = hidden_splits(curation, earlier.before.summary, links) if earlier.before else {}
     described = TopicSet(
         **dict(_numbers(merged.totals, merged.ids)),
-        hidden=_hidden(curation, merged.ids),
+        hidden=_hidden(curation, merged.ids, hidden_with),
+        hidden_with=hidden_with,
         names=make_names(groups, terms, naming, "Topic"),
         background=background,
         topics_per_root_token=_topics_per_root_token(len(parts.ids), initial, catalogue, settings),
@@ -146,27 +160,16 @@ def finish_topics(
     )
 
 
-def _renumbered(
-    model: EarlierModel, items: ModelBlocks, topics: TopicNumbers, catalogue: Catalogue
-) -> IdentifiedTopics:
+def _renumbered(model: EarlierModel, catalogue: Catalogue, *, is_merged: bool) -> IdentifiedTopics:
     """List an earlier model's topics by this run's items. Those that it lacks come after them."""
+    items = (model.trained.published() if is_merged else model.trained).items
+    topics = model.summary if is_merged else model.summary.trained
     lists = top_items(items, topics.arrays, model.trained.catalogue)
     found = model.numbers[lists.items]
     items_now = np.where(found < 0, lists.items + len(catalogue.tokens), found)
-    return IdentifiedTopics(lists._replace(items=items_now), topics.topic_ids)
-
-
-def _as_trained(model: EarlierModel, catalogue: Catalogue) -> IdentifiedTopics:
-    return _renumbered(model, model.trained.items, model.summary.trained, catalogue)
-
-
-def _as_published(
-    model: EarlierModel, as_trained: IdentifiedTopics, catalogue: Catalogue
-) -> IdentifiedTopics:
-    if not model.summary.parts:
-        return as_trained
-    merged = _renumbered(model, model.trained.published().items, model.summary, catalogue)
-    return merged._replace(parts=model.summary.parts_by_id)
+    return IdentifiedTopics(
+        lists._replace(items=items_now), topics.topic_ids, model.summary.parts_by_id
+    )
 
 
 def _without_noise(
@@ -183,9 +186,8 @@ def _without_noise(
     is_noise[[*start.pinned, *initial.seeded, start.background]] = False
     if is_noise.any():
         log.info(f"  Unsteady topics put into the background topic: {is_noise.sum():,}.")
-        positions = np.unique(np.where(is_noise, start.background, positions), return_inverse=True)[
-            1
-        ]
+        positions = np.where(is_noise, start.background, positions)
+        _, positions = np.unique(positions, return_inverse=True)
         trained = trained.regrouped(positions)
     # The background's large prior suits training. In a profile it would crowd out real topics.
     alpha = trained.topics.arrays.alpha.copy()
@@ -215,15 +217,12 @@ def _identified(
         )
         for at, each in seeded_ids.items()
     ]
-    order, background_id = (
-        np.argsort(ids),
-        int(ids[positions[background]]) if background >= 0 else None,
-    )
+    order = np.argsort(ids)
     return _TopicsWithIds(
         trained.reordered(order),
         reordered(lists, order),
         ids[order].tolist(),
-        background_id,
+        int(ids[positions[background]]) if background >= 0 else None,
         curation,
         seeded,
     )
@@ -261,24 +260,6 @@ def _topics_per_root_token(
         return None
     earlier = initial.origin.summary.topics_per_root_token if initial.origin else None
     return earlier or count / math.sqrt(catalogue.tokens.sum())
-
-
-def _parts_of(
-    parts: _TopicsWithIds, merged: _MergedTopics, private_items: BoolArray, is_private: BoolArray
-) -> dict[int, tuple[TopLists, list[float]]]:
-    """Return the lists and shares of each merged topic's parts, which its name has to cover."""
-    into = np.array([merged.into[each] for each in parts.ids])
-    places = {
-        each: np.flatnonzero(into == each)
-        for each, count in Counter(into.tolist()).items()
-        if count > 1
-    }
-    public = parts.lists.kept(~private_items[parts.lists.items])
-    lists = {each: parts.lists if is_private[merged.ids.index(each)] else public for each in places}
-    return {
-        each: (reordered(lists[each], own), parts.trained.topics.share[own].tolist())
-        for each, own in places.items()
-    }
 
 
 def _all_seeded(parts: _TopicsWithIds, origin: EarlierModel | None) -> list[SeededTopic]:
@@ -322,9 +303,9 @@ def _warn_of_ended(curation: Curation, alive: set[int]) -> None:
         warn(f"{curation.path} {said}: {listed}.")
 
 
-def _hidden(curation: Curation, ids: Sequence[int]) -> list[int]:
-    hidden = {entry.id for entry in curation.entries if entry.hidden} & {*ids}
-    if len(hidden) == len(ids):
+def _hidden(curation: Curation, ids: Sequence[int], hidden_with: Mapping[int, int]) -> list[int]:
+    hidden = {*hidden_with, *(entry.id for entry in curation.entries if entry.hidden)}
+    if hidden >= {*ids}:
         raise SettingsError(f"{curation.path} hides every topic. Leave at least one for profiles.")
     return [each for each in ids if each in hidden]
 

@@ -87,10 +87,8 @@ def _with_ids(
     entries: Sequence[ThemeEntry], before: Sequence[Theme], next_id: int
 ) -> dict[int, ThemeEntry]:
     """Key the entries by id. One without takes that of the theme with its name, or a new one."""
-    found, new_ids = (
-        {each.id: each for each in entries if each.id is not None},
-        itertools.count(next_id),
-    )
+    found = {each.id: each for each in entries if each.id is not None}
+    new_ids = itertools.count(next_id)
     free = {name_key(each.name): each.theme_id for each in before if each.theme_id not in found}
     for entry in (each for each in entries if each.id is None):
         known = free.get(name_key(entry.name or ""))
@@ -117,11 +115,10 @@ def _curated_and_named(
     naming = Naming(given, {each.theme_id: each.name for each in before if not each.is_named})
     # A private topic has a say in its theme's name only if the theme has no other kind.
     has_say = ~(topics.is_private & np.isin(theme_ids, theme_ids[~topics.is_private]))
+    speakers = (np.flatnonzero(has_say & (theme_ids == theme)).tolist() for theme in kept)
     groups = {
-        theme: topics.terms.of_topics(
-            np.flatnonzero(has_say & (theme_ids == theme)).tolist(), described.share
-        )
-        for theme in kept
+        theme: topics.terms.subject({at: described.share[at] for at in own})
+        for theme, own in zip(kept, speakers, strict=True)
     }
     names = make_names(groups, topics.terms, naming, "Theme")
     members = (ids[theme_ids == theme].tolist() for theme in kept)

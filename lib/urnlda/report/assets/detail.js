@@ -5,7 +5,7 @@ const FLAGS = {
   duplicate: (topic) => ["It is nearly the same as ", link(topic.nearest), ". ", topic.why ?? ""],
   spare: (topic) => ["It is hardly used, and looks like noise. ", topic.why ?? ""],
   junk: (topic) => ["It looks like noise, so do not plan by it. ", topic.why ?? ""],
-  hidden: () => ["The curation file keeps it out of users' profiles, and it has no members. Its items can still be recommended."],
+  hidden: () => ["The curation file hides it, or the topic that it split from. It is in no user's profile, and it has no members. Its items can still be recommended."],
 };
 const SEEDS_SHOWN = 8;
 

@@ -2,7 +2,8 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
 import regex
@@ -12,9 +13,12 @@ from urnlda.topics.names import weak_words
 from urnlda.values.words import caseless, is_unspaced, without_controls, word_spans
 
 _LONGEST_TEXT, _LONGEST_TERM = 400, 5  # characters, words
-LONG_TITLE = 24  # characters. A longer one loses its subtitle, and stands beside no term.
+_LONG_TITLE = 24  # characters. A longer one loses its subtitle.
 _STRAY = 0.25  # Where users repeat tags, one with less of the commonest's count is left out.
 _JOINED_SHARE, _TURKISH_SHARE = 0.1, 0.03  # of all texts
+_ASKING = 0.05  # Where so many titles are questions, they are sentences, which end in no noun.
+_UNSHARED = 1 / 3  # of the titles' nouns
+_QUESTION = regex.compile("[?？؟]")
 _BREAKS = regex.compile(
     r"""[|;\n()\[\]{}"、，。>（）「」『』《》｜／；：،؛।]|(?<!\d),|,(?!\d)|\s[-/–—:+·]\s|:\s"""
 )
@@ -28,20 +32,38 @@ _JOINED_TAGS = regex.compile(r"\p{L}_\p{L}.*\s|\s.*\p{L}_\p{L}")
 _TURKISH, _GREEK = regex.compile("[İıĞğ]"), regex.compile(r"\p{Greek}")
 _LONE_LETTER = regex.compile(r"(?V1)[\p{L}--\p{Han}--\p{Hangul}--\p{Katakana}]")
 _PLURAL = regex.compile(r"(?<=[a-z]{2}(?:x|ch|sh|ss))es$|(?<=[a-z]{2}[a-hj-rtv-z])s$")
-
 _LAST_BRACKETS = regex.compile(r"(?<=\S) *\([^()]*\)$")
+_YEAR = regex.compile(r"\(((?:19|20)[0-9]{2})\)$")
+
+
+class Kind(IntEnum):
+    CATEGORY = 0
+    WORDS = 1
+    TITLE = 2
+    KEY_PHRASE = 3
 
 
 class Term(NamedTuple):
-    """A category, or a run of words."""
+    """A category, a run of words, a whole title, or the words of a title that say what it is."""
 
     words: tuple[str, ...]  # without case or plural endings
-    is_category: bool
+    kind: Kind
 
     @property
     def text(self) -> str:
         """The words, each between spaces if its script has them, so that none matches in part."""
         return "".join(word if is_unspaced(word) else f" {word} " for word in self.words)
+
+    def overlaps(self, other: "Term") -> bool:
+        """Tell whether two terms have a word in common."""
+        pairs = itertools.product(self.words, other.words)
+        return any(a == b or (is_unspaced(a) and (a in b or b in a)) for a, b in pairs)
+
+
+class _Word(NamedTuple):
+    start: int
+    end: int
+    text: str  # without case
 
 
 class ColumnReader:
@@ -62,7 +84,17 @@ class ColumnReader:
         self._has_categories = not are_titles and 2 * len(tags) <= tags.total()
         phrases = {each for text in texts for each in self._phrases(text)}
         words = [] if self._has_categories else [_words(each) for each in phrases]
-        self._function_words = weak_words.function_words(words)
+        self._language, self._function_words = weak_words.language_of(words)
+        self._nouns = self._nouns_of(phrases) if are_titles and share(_QUESTION) < _ASKING else ()
+
+    def _nouns_of(self, phrases: Iterable[str]) -> set[str]:
+        """Find the words that say what things are. Proper names have none: few share a noun."""
+        stretches = [own for each in phrases for own in self._stretches(each)]
+        nouns = Counter(own[0].text for own in stretches)
+        if sum(count == 1 for count in nouns.values()) > _UNSHARED * nouns.total():
+            return set()
+        uses = Counter(word.text for own in stretches for word in own)
+        return {each for each in nouns if nouns[each] >= weak_words.SELDOM * uses[each]}
 
     def _cleaned(self, text: str) -> str:
         """Drop a text's markup and promotions, cut it after a word, and lower it if it is shouted.
@@ -80,7 +112,8 @@ class ColumnReader:
 
     def _cells(self, text: str) -> list[str]:
         text = self._cleaned(text.strip("[]"))
-        return text.split() if self._has_joined_tags else _TAG_BREAKS.split(text.replace("\r", ""))
+        cells = _TAG_BREAKS.split(text.replace("\r", ""))
+        return " ".join(cells).split() if self._has_joined_tags else cells
 
     def _tags(self, text: str) -> Iterator[str]:
         """Yield a text's tags. A comma parts only those of which one is also seen elsewhere."""
@@ -95,47 +128,85 @@ class ColumnReader:
     def _is_link(self, word: str) -> bool:
         return word in self._function_words or bool(_LONE_LETTER.fullmatch(word))
 
+    def _tells(self, word: str) -> bool:
+        return not self._is_link(word) and _says_something([word])
+
     def terms(self, text: str) -> dict[Term, str]:
         """Return a text's terms, each with its spelling."""
         if not self._has_categories:
-            return dict(run for phrase in self._phrases(text) for run in self._runs(phrase))
+            runs = dict(run for phrase in self._phrases(text) for run in self._runs(phrase))
+            return runs | _period(text)
         counts = Counter(tag for tag in self._tags(text) if len(tag) <= MAX_NAME_LENGTH)
         least = _STRAY * max(counts.values(), default=0)
         tags = ((_words(tag), tag) for tag, count in counts.items() if count >= least)
-        return {Term(_stems(words), True): tag for words, tag in tags if _says_something(words)}
+        return {
+            Term(_stems(words), Kind.CATEGORY): tag for words, tag in tags if _says_something(words)
+        }
 
     def _runs(self, phrase: str) -> Iterator[tuple[Term, str]]:
         """Yield each run of a few words that has no measure, and no function word at an end."""
-        spans = list(word_spans(phrase, keep_compounds=True))
-        words = [caseless(phrase[start:end]) for start, end in spans]
+        spans = _placed_words(phrase)
+        words = [each.text for each in spans]
         for first, word in enumerate(words):
             if self._is_link(word):
                 continue
             for last in range(first, min(first + _LONGEST_TERM, len(words))):
-                run, spelt = words[first : last + 1], phrase[spans[first][0] : spans[last][1]]
+                run, spelt = words[first : last + 1], phrase[spans[first].start : spans[last].end]
                 if weak_words.is_measure(run[-1]) or len(spelt) > MAX_NAME_LENGTH:
                     break
-                if not self._is_link(run[-1]) and _says_something(run[-1:]):
-                    yield Term(_stems(run), False), spelt
+                if self._tells(run[-1]):
+                    yield Term(_stems(run), Kind.WORDS), spelt
 
-    def title(self, text: str) -> str:
+    def _stretches(self, phrase: str) -> Iterator[list[_Word]]:
+        """Yield each stretch of telling words, from the end at which its language puts the noun."""
+        words, is_noun_first = _placed_words(phrase), self._language in weak_words.NOUN_FIRST
+        if is_noun_first:  # Links join a noun to what describes it, as in `mesa de roble`.
+            words = [word for word in words if not self._is_link(word.text)]
+        for is_telling, own in itertools.groupby(words, lambda word: self._tells(word.text)):
+            if is_telling:
+                yield [*own][:: 1 if is_noun_first else -1]
+
+    def key_phrases(self, text: str) -> dict[Term, str]:
+        """Return a title's nouns, each with the word beside it.
+
+        `Set of 4 wooden spinning tops, red` has `spinning tops`.
+        """
+        found = {}
+        for phrase in self._phrases(text):
+            for noun, *others in self._stretches(phrase):
+                if others and noun.text in self._nouns:
+                    first, last = sorted([noun, others[0]])
+                    term = Term(_stems([first.text, last.text]), Kind.KEY_PHRASE)
+                    found[term] = phrase[first.start : last.end]
+        return found
+
+    def title(self, text: str) -> dict[Term, str]:
         """Return a title as it would stand in a name: with no pack before it, nor year after it."""
         title = _LAST_BRACKETS.sub("", _spaced(self._cleaned(text)))
         series = title.partition(": ")[0]
-        if len(title) > LONG_TITLE and " " in series and not self._is_link(series.split()[-1]):
+        if len(title) > _LONG_TITLE and " " in series and not self._is_link(series.split()[-1]):
             title = series
-        spans, words = list(word_spans(title, keep_compounds=True)), _words(title)
+        spans, words = _placed_words(title), _words(title)
         lead = [*itertools.takewhile(lambda w: weak_words.is_measure(w) or self._is_link(w), words)]
         # A bare number may be part of a name, as in `50 Cent`.
         if len(lead) < len(words) and weak_words.is_amount(" ".join(lead)):
-            return title[spans[len(lead)][0] :]
-        return title if words else ""
+            title, words = title[spans[len(lead)].start :], words[len(lead) :]
+        telling = [word for word in words if not self._is_link(word)] or words
+        return {Term(_stems(telling), Kind.TITLE): title} if words else {}
 
     def capitalised(self, name: str) -> str:
         """Begin a name with a capital, unless its first word has a case of its own."""
         if not name.split()[0].islower() or len(name[0].title()) > 1:
             return name
         return ("İ" if self._is_turkish and name[0] == "i" else name[0].title()) + name[1:]
+
+
+def _period(text: str) -> dict[Term, str]:
+    """Return the year that ends a text, and its decade. They share a word, so a name has one."""
+    if not (found := _YEAR.search(text)):
+        return {}
+    year, decade = found[1], f"{found[1][:3]}0s"
+    return {Term((decade, year), Kind.CATEGORY): year, Term((decade,), Kind.CATEGORY): decade}
 
 
 def _spaced(text: str) -> str:
@@ -150,8 +221,13 @@ def _split_at_commas(cell: str) -> list[str]:
     return [*filter(None, dict.fromkeys(map(_bare_tag, _COMMAS.split(cell))))]
 
 
+def _placed_words(text: str) -> list[_Word]:
+    spans = word_spans(text, keep_compounds=True)
+    return [_Word(start, end, caseless(text[start:end])) for start, end in spans]
+
+
 def _words(text: str) -> list[str]:
-    return [caseless(text[start:end]) for start, end in word_spans(text, keep_compounds=True)]
+    return [word.text for word in _placed_words(text)]
 
 
 def _says_something(words: Sequence[str]) -> bool:

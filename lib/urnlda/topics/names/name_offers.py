@@ -1,208 +1,192 @@
-"""The names that a topic, or a group of topics, could have, and whether an earlier one fits."""
+"""The names that a topic, or a group of topics, could have, and whether an earlier one fits.
+
+A name has a head, a list, or both: `Horror: Mama, Sinister`. The head is true of most of the items.
+The list has up to three different things among the items that have the head, chosen to cover as
+many as they can. A thing is a true term, or else an example: a title, or a title's key phrase.
+"""
 
 import itertools
-from collections import Counter, defaultdict
+import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from urnlda.contracts import MAX_NAME_LENGTH
-from urnlda.topics.names.item_terms import LONG_TITLE, Term
-from urnlda.topics.names.topic_terms import CATEGORY, NEARLY, Item, Vocabulary
-from urnlda.values.words import caseless, name_key, word_spans
+from urnlda.topics.names.item_terms import Kind, Term
+from urnlda.topics.names.topic_terms import MOST, Subject, TopicTerms
+from urnlda.values.words import caseless, word_spans
 
-_PIECES, _TRIED = 3, 8
-_WORTH_ADDING, _TOO_LITTLE = 0.1, 0.5  # of the items: for another term, and for terms alone
-_AGAIN = 0.3  # An item that the name already covers counts this much.
+_PIECES, _TRIED = 3, 9
+_ENOUGH = 0.75  # Terms whose scores come to this need no examples.
+_PHRASE = 1.75  # `Photo frame` says so much more than `frame` does.
+_NEARLY = 0.75  # A term that is this true may stay in a name, but not enter one.
+_LEADING_PERIOD = re.compile(r"^(\d{4}|\d*0s),? ")  # It needs no comma: `1990s Crime`.
 
 
 class Name(NamedTuple):
-    """A name, and the keys of the titles in it."""
+    """A name, with the true terms and the examples in it."""
 
     text: str
-    titles: frozenset[str] = frozenset()
+    terms: frozenset[Term] = frozenset()
+    examples: frozenset[Term] = frozenset()
 
 
 class NameOffers:
-    """The names of some topics together, each of which counts by its share. One topic is such too.
+    """The names of one subject."""
 
-    A name is a category if one is true, and then the words that cover most items, or else titles.
-    """
-
-    def __init__(self, parts: Sequence[Vocabulary], shares: Sequence[float]) -> None:
-        total = sum(shares) or 1
-        cells = [
-            (share / (rank + 0.5) ** 2, share / total / len(part.items), item)
-            for part, share in zip(parts, shares, strict=True)
-            for rank, item in enumerate(part.items)
-        ]
-        cells.sort(key=lambda cell: -cell[0])  # Each part's first items come early.
-        self._weights, self._items = [cell[1] for cell in cells], [cell[2] for cell in cells]
-        self._holders = defaultdict[Term, set[int]](set)
-        for at, item in enumerate(self._items):
-            for term in item.terms:
-                self._holders[term].add(at)
-
-        self._truth, self._rarity = Counter[Term](), dict[Term, float]()
-        for part in parts:
-            self._truth |= Counter(part.truth)
-            self._rarity = part.rarity | self._rarity
-        self._shares = {term: self._weight(self._holders[term]) for term in self._truth}
+    def __init__(self, subject: Subject, terms: TopicTerms) -> None:
+        self._subject, self._terms = subject, terms
+        self._holders, self._truth = subject.holders, subject.truth
 
     def _weight(self, items: Iterable[int]) -> float:
-        return round(sum(self._weights[at] for at in sorted(items)), 9)
+        return round(sum(self._subject.shares(items)) / 2, 9)
 
     def _coverage(self, terms: Iterable[Term]) -> float:
         return self._weight({at for term in terms for at in self._holders[term]})
 
-    def _items_with(self, terms: Sequence[Term]) -> list[Item]:
-        """List the items that have a term, if one is given."""
-        return [self._items[at] for at in sorted(self._holders[terms[0]])] if terms else self._items
+    def _items_with(self, head: Sequence[Term]) -> set[int]:
+        every = {*self._subject.typical, *self._subject.likeliest}
+        return every.intersection(*(self._holders[term] for term in head))
 
     def _spellings(self, term: Term) -> list[str]:
-        found = Counter(item.terms[term] for item in self._items_with([term]))
+        found = Counter(self._terms.of_item(at)[term] for at in sorted(self._holders[term]))
         return [spelt for spelt, _ in found.most_common()]
 
-    def _spelt(self, terms: Iterable[Term]) -> list[str]:
-        return [self._spellings(term)[0] for term in terms]
+    def _name(self, head: Sequence[Term], listed: Sequence[Term]) -> Name:
+        head = sorted(head, key=lambda term: not _is_period(term))
+        before, after = (", ".join(self._spellings(t)[0] for t in each) for each in (head, listed))
+        parts = _LEADING_PERIOD.sub(r"\1 ", before), after
+        terms = frozenset(term for term in (*head, *listed) if self._truth[term])
+        return Name(": ".join(filter(None, parts)), terms, frozenset(listed) - terms)
 
-    def _true(self, least: float = 1.0) -> tuple[list[Term], list[Term]]:
-        """List the categories and the words that are true of a part, and not rare in the whole.
+    def _true(self, kind: Kind, least: float = 1.0) -> list[Term]:
+        return [term for term, truth in self._truth.items() if term.kind == kind and truth >= least]
 
-        Each list goes from the term that best sets the whole apart.
-        """
-        true = [
-            term
-            for term, share in self._shares.items()
-            if self._truth[term] >= least
-            and share >= least * (CATEGORY.share if term.is_category else _WORTH_ADDING)
-        ]
-        true.sort(key=lambda t: (-self._shares[t] * self._rarity[t], -len("".join(t.words)), t))
-        return [t for t in true if t.is_category], [t for t in true if not t.is_category]
+    def _categories(self) -> list[Term]:
+        """List true categories that share no word, from the one that best sets the items apart."""
+        subject, found = self._subject, list[Term]()
+        true = self._true(Kind.CATEGORY)
+        if true and all(map(_is_period, true)):  # A year says not what, so a usual category may.
+            usual = (term for term in self._true(Kind.CATEGORY, 0) if self._truth[term])
+            true += [term for term in usual if subject.share(term) >= MOST]
+        for term in sorted(true, key=lambda t: (-(subject.share(t) ** 2) * subject.rarity[t], t)):
+            if not any(term.overlaps(each) for each in found):
+                found.append(term)
+        return found
 
-    def _covering(self, terms: Sequence[Term], head: Sequence[Term]) -> list[Term]:
-        """Choose the terms that each say most about the items, as far as there is room."""
-        chosen, covered = list[Term](), set[int]()
+    def _examples(self) -> list[Term]:
+        """List the typical items' titles, and their key phrases where titles describe things."""
+        phrases = [] if self._terms.has_proper_names else self._true(Kind.KEY_PHRASE, 0)
+        return [*phrases, *self._true(Kind.TITLE, 0)]
 
-        def gain(term: Term) -> float:
-            new = self._weight(self._holders[term] - covered)
-            return new + _AGAIN * (self._shares[term] - new)
+    def _score(self, term: Term, items: Iterable[int]) -> float:
+        """Return how much a term says, in a list, of the items that have it."""
+        weight = self._weight(items)
+        if self._truth[term]:
+            return weight * (_PHRASE if term.words[1:] else 1)
+        # Squared, so that examples come after true terms, and two leading ones beat three others.
+        return weight**2 * (_PHRASE if term.kind == Kind.KEY_PHRASE else 1)
 
-        def is_of_use(term: Term) -> bool:
-            said, is_new = [*head, *chosen], covered.isdisjoint(self._holders[term])
-            return (
-                gain(term) >= _WORTH_ADDING
-                and len(", ".join(self._spelt([*said, term]))) <= MAX_NAME_LENGTH
-                and not any(term.text in each.text for each in said)
-                and all(
-                    each.text in term.text or is_new or not _overlap(term, each) for each in chosen
-                )
-            )
+    def _listed(self, head: Sequence[Term], offered: Iterable[Term]) -> list[Term]:
+        """Choose the different things that say most of the items with `head`, and fit beside it."""
+        items, room = self._items_with(head), MAX_NAME_LENGTH - len(self._name(head, []).text)
+        room += 0 if head else len(": ")
+        held = {
+            term: own
+            for term in offered
+            if (own := frozenset(self._holders[term] & items))
+            and not any(term.overlaps(each) for each in head if each.kind == Kind.WORDS)
+        }
+        sizes = {term: len(self._spellings(term)[0]) + len(", ") for term in held}
+        scores = {term: self._score(term, own) for term, own in held.items()}
+        best = dict[frozenset[int], Term]()
+        for term in sorted(held, key=lambda term: (-scores[term], -len(term.text), term)):
+            if sizes[term] <= room:
+                best.setdefault(held[term], term)
+        tried = [*best.values()][:_TRIED]
+        alike = {
+            (left, right)
+            for left, right in itertools.combinations(tried, 2)
+            if 4 * len(held[left] & held[right]) > min(len(held[left]), len(held[right]))
+            or (left.overlaps(right) and min(self._truth[left], self._truth[right]) < 1)
+        }
+        choices = (
+            choice
+            for size in range(_PIECES + 1)
+            for choice in itertools.combinations(tried, size)
+            if sum(map(sizes.__getitem__, choice)) <= room
+            and alike.isdisjoint(itertools.combinations(choice, 2))
+        )
+        return [*max(choices, key=lambda choice: sum(map(scores.__getitem__, choice)))]
 
-        while len(chosen) < _PIECES and (left := [*filter(is_of_use, terms)]):
-            chosen.append(max(left, key=lambda term: gain(term) * len(term.words)))
-            covered |= self._holders[chosen[-1]]
-        return chosen
-
-    def names(self, used: Collection[str], *, has_title_terms: bool) -> Iterator[Name]:
-        """Yield names from the best. None has a title whose key is in `used`."""
-        categories, true_words = self._true()
-        lead = categories[:1]
-        words = self._covering(true_words, lead)
-        head, said = "".join(f"{each}: " for each in self._spelt(lead)), self._spelt(words)
-        if lead and not words and not has_title_terms:
-            yield _joined("", self._spelt(categories[:_PIECES]))
-        if lead and not words and lead[0]._replace(is_category=False) in true_words:
-            yield _joined(head, [])  # The titles would only repeat the category.
-        if words and self._coverage(words) < _TOO_LITTLE:
-            rest = [item for item in self._items_with(lead) if item.terms.keys().isdisjoint(words)]
-            short = [each for each in _titles(rest, used) if len(each.text) <= LONG_TITLE]
-            yield _joined(head, said, short)
-        if words:
-            yield _joined(head, said)
-            for term in true_words[
-                :_TRIED
-            ]:  # Siblings differ in another word, or else in their titles.
-                if not any(_overlap(term, each) for each in (*lead, *words)):
-                    yield _joined(head, [*said[: _PIECES - 1], *self._spelt([term])])
-            head = f"{said[0]}: "
-        if titles := _titles(self._items_with(words[:1] or lead), used, words[:1]):
-            name, first = _joined(head, [], titles), titles[0]
-            yield name if name.titles else first._replace(text=_shortened(head + first.text))
-        yield Name(head.removesuffix(": "))
+    def names(self, used: Collection[Term]) -> Iterator[Name]:
+        """Yield names from the best. None has an example that is in `used`."""
+        categories, true, share = self._categories(), self._true(Kind.WORDS), self._subject.share
+        # A lone word that many topics use, such as `wooden`, is no thing. It can only be a head.
+        telling = [term for term in true if term.words[1:] or self._subject.is_own[term]]
+        head = categories[:1] or self._listed([], (t for t in true if share(t) >= MOST))[:1]
+        words = self._listed(categories[:1], telling)
+        if categories and not words and not self._terms.has_title_terms:
+            heads = (self._name(categories[:size], []) for size in range(_PIECES, 0, -1))
+            yield next(each for each in heads if len(each.text) <= MAX_NAME_LENGTH)
+        if head and (of_all := self._listed(head, (t for t in telling if share(t) >= _ENOUGH))):
+            yield self._name(head, of_all)
+        is_head_said = not head or categories or any(map(head[0].overlaps, words))
+        if is_head_said and sum(self._score(t, self._holders[t]) for t in words) >= _ENOUGH:
+            yield self._name(categories[:1], words)
+        things = [*telling, *(term for term in self._examples() if term not in used)]
+        if categories[1:] and len(listed := self._listed(categories[:2], things)) > 1:
+            yield self._name(categories[:2], listed)
+        yield self._name(head, self._listed(head, things))
+        if head:  # Topics of the same thing differ in what else their titles say.
+            rest = (t for t in self._true(Kind.WORDS, 0) if len(self._holders[t]) == 1)
+            yield self._name(head, self._listed(head, (t for t in rest if t not in used)))
+        for title in sorted(self._true(Kind.TITLE, 0), key=lambda t: -self._coverage([t]))[:1]:
+            yield Name(_shortened(self._name([], [title]).text))
 
     def still_fitting(self, name: str) -> Name | None:
-        """Return an earlier name if it is made of terms that are nearly true, and typical titles.
+        """Return an earlier name if it is made of terms that are nearly true, and typical examples.
 
-        It gives way if it lacks a category, or words, that are by now plainly true.
+        It gives way if the plainly true terms of today's best name cover far more than its own.
         """
-        categories, words = self._true(NEARLY)
-        pieces = dict[str, Term | Name]()
-        for cut in ([], *([term] for term in words)):
-            pieces |= {
-                caseless(each.text): each for each in _titles(self._items_with(cut), (), cut)
-            }
-        for term in (*words, *categories):
-            pieces |= dict.fromkeys(map(caseless, self._spellings(term)), term)
-        if (found := _read(caseless(name), pieces)) is None:
-            return None
-        said = [each for each in found if isinstance(each, Term)]
-        for plain in self._true(1 / NEARLY):
-            best = self._covering(plain, [])[:2]
-            if self._coverage(said) < NEARLY * self._coverage(best):
-                return None
-        return Name(name, frozenset().union(*(e.titles for e in found if isinstance(e, Name))))
+        words = self._true(Kind.WORDS, _NEARLY)
+        leading = [term for term in words if self._subject.share(term) >= _NEARLY * MOST]
+        leading += [*self._true(Kind.CATEGORY, _NEARLY), *self._categories()]
+        for before, _, after in (("", "", name), name.partition(": ")):
+            if (
+                not name
+                or (head := self._read(_LEADING_PERIOD.sub(r"\1, ", before), leading)) is None
+            ):
+                continue
+            items = self._items_with(head)
+            offered = *self._examples(), *(self._true(Kind.WORDS, 0) if head else words)
+            things = [term for term in offered if self._holders[term] & items]
+            if (listed := self._read(after, things)) is None:
+                continue
+            found, best = self._name(head, listed), next(self.names(()))
+            plain = (term for term in best.terms if self._truth[term] >= 1 / _NEARLY)
+            if self._coverage(found.terms) >= _NEARLY * self._coverage(plain):
+                return found._replace(text=name)
+        return None
+
+    def _read(self, text: str, terms: Sequence[Term]) -> list[Term] | None:
+        """Return the terms that a text lists, or None if it has anything else."""
+        spelt = {caseless(each): term for term in terms for each in self._spellings(term)}
+        pieces = caseless(text).split(", ") if text else []
+        found: dict[int, list[Term]] = {0: []}  # by how many pieces they account for
+        for start, end in itertools.combinations(range(len(pieces) + 1), 2):
+            if start in found and (term := spelt.get(", ".join(pieces[start:end]))):
+                found[end] = [*found[start], term]
+        return found.get(len(pieces))
 
 
-def _overlap(left: Term, right: Term) -> bool:
-    """Tell whether two terms have a word in common."""
-    return any(
-        Term((word,), False).text in other.text
-        for term, other in ((left, right), (right, left))
-        for word in term.words
-    )
-
-
-def _titles(items: Sequence[Item], used: Collection[str], cut: Sequence[Term] = ()) -> list[Name]:
-    """List the titles that no name has, less a term of `cut` that begins or ends them."""
-    found = []
-    for title, terms in items:
-        text, key = title, name_key(title)
-        for spelt in (terms[term] for term in cut):
-            text = text.removeprefix(f"{spelt} ").removesuffix(f" {spelt}").strip(" ,:-")
-        if text and key not in used:
-            found.append(Name(text, frozenset([key])))
-    return found
-
-
-def _joined(head: str, terms: Sequence[str], titles: Sequence[Name] = ()) -> Name:
-    """Join the terms, and the most and earliest titles that fit and do not repeat one another."""
-    titles = [each for each in titles if len(head + each.text) <= MAX_NAME_LENGTH]
-    ranks = range(min(len(titles), _TRIED))
-    sizes = range(1, _PIECES - len(terms) + 1)
-    choices = [each for size in sizes for each in itertools.combinations(ranks, size)]
-    for choice in sorted(choices, key=lambda each: -sum(1 / (rank + 2) for rank in each)):
-        pieces = [*terms, *(titles[rank].text for rank in choice)]
-        text, pairs = head + ", ".join(pieces), itertools.permutations(map(name_key, pieces), 2)
-        if len(text) <= MAX_NAME_LENGTH and not any(left in right for left, right in pairs):
-            return Name(text, frozenset().union(*(titles[rank].titles for rank in choice)))
-    if terms and len(head + ", ".join(terms)) > MAX_NAME_LENGTH:
-        return _joined(head, terms[:-1])
-    return Name((head + ", ".join(terms)).removesuffix(": "))
+def _is_period(term: Term) -> bool:
+    return bool(_LEADING_PERIOD.match(f"{term.words[-1]} "))
 
 
 def _shortened(text: str) -> str:
     """Cut a long text after a whole word."""
+    if len(text) <= MAX_NAME_LENGTH:
+        return text
     ends = (end for _, end in word_spans(text, keep_compounds=True) if end < MAX_NAME_LENGTH)
     return text[: max(ends, default=MAX_NAME_LENGTH - 1)] + "…"
-
-
-def _read(name: str, pieces: dict[str, Term | Name]) -> list[Term | Name] | None:
-    """Return the pieces that a name is made of, or None if it has anything else."""
-    if name in pieces:
-        return [pieces[name]]
-    for at in range(len(name)):
-        is_piece = name[at : at + 2] in (", ", ": ") and name[:at] in pieces
-        if is_piece and (rest := _read(name[at + 2 :], pieces)):
-            return [pieces[name[:at]], *rest]
-    cut = (each for text, each in pieces.items() if name[-1:] == "…" and text.startswith(name[:-1]))
-    return next(([each] for each in cut), None)

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from urnlda.contracts import MAX_NAME_LENGTH
+from urnlda.topics.names.item_terms import Term
 from urnlda.topics.names.name_offers import Name, NameOffers
-from urnlda.topics.names.topic_terms import Parts, TopicTerms
+from urnlda.topics.names.topic_terms import Subject, TopicTerms
 from urnlda.values.words import folded_words, name_key, without_controls
 
 BACKGROUND_NAME = "Everything else"
@@ -20,24 +21,24 @@ class Naming(NamedTuple):
 
 
 def make_names(
-    groups: Mapping[int, Parts], terms: TopicTerms, naming: Naming, noun: str
+    groups: Mapping[int, Subject], terms: TopicTerms, naming: Naming, noun: str
 ) -> list[str]:
     """Name topics or themes, in the order of `groups`, which is keyed by their ids.
 
     Given names come first, then earlier ones that still fit, and then each one's best offer that
-    is free. A larger group has the first choice, and no title serves two names.
+    is free. A larger group has the first choice, and no example serves two names.
     """
     names = {at: name for at, each in naming.given.items() if (name := without_controls(each))}
-    taken, used = {key for name in names.values() for key in _keys(name)}, set[str]()
-    by_size = sorted(groups.keys() - names.keys(), key=lambda at: (-sum(groups[at].shares), at))
-    offers = {at: NameOffers(*groups[at]) for at in by_size}
+    taken, used = {key for name in names.values() for key in _keys(name)}, set[Term]()
+    by_size = sorted(groups.keys() - names.keys(), key=lambda at: (-groups[at].size, at))
+    offers = {at: NameOffers(groups[at], terms) for at in by_size}
 
     def settle(at: int, wanted: Iterator[Name]) -> None:
         for name in wanted:
-            if taken.isdisjoint(_keys(name.text)) and used.isdisjoint(name.titles):
+            if taken.isdisjoint(_keys(name.text)) and used.isdisjoint(name.examples):
                 names[at] = name.text
                 taken.update(_keys(name.text))
-                used.update(name.titles)
+                used.update(name.examples)
                 return
 
     for at, own in offers.items():
@@ -45,7 +46,7 @@ def make_names(
             settle(at, iter([kept]))
     for at, own in offers.items():
         if at not in names:
-            made = own.names(used, has_title_terms=terms.has_title_terms)
+            made = own.names(used)
             wanted = (
                 each._replace(text=terms.capitalised(each.text)) for each in made if each.text
             )

@@ -1,15 +1,15 @@
-"""The terms that are true of each topic.
+"""The terms that are true of a topic, or of a group of topics.
 
-A term is true of a topic if enough of its typical items have it, and far more of them than chance
-would give if they were like the other topics' items. Some of its likeliest items must have it too,
-since those are what a reader sees beside the name.
+A term is true if enough of the leading items have it, and far more of them than chance would give
+if they were like the other topics' items. That must hold of the typical items, and also of the
+likeliest, since those are what a reader sees beside the name.
 """
 
 import functools
 import itertools
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,25 +18,19 @@ from scipy import sparse
 from scipy.special import rel_entr
 
 from urnlda.model.top_lists import TopLists
-from urnlda.topics.names.item_terms import ColumnReader, Term
+from urnlda.topics.names.item_terms import ColumnReader, Kind, Term
 from urnlda.topics.names.typical_items import LeadingItems
 
 _SAMPLE_SIZE = 5000
 _COMMON = 0.1  # of the other topics' items
+_HALF_WEIGHT_RANK = 10  # An item this far down a list counts half as much as the first.
 
-
-class Standard(NamedTuple):
-    """What makes a term true of a topic."""
-
-    share: float  # of its typical items
-    seen: float  # of its likeliest items, which are those that a reader sees first
-    evidence: float  # the log-likelihood ratio of that share, against the other topics'
-
-
-CATEGORY = Standard(0.6, 0.5, 2.5)
-_WORD = Standard(0.25, 0.25, 5)  # Words can share a name, and many more may pass by chance.
-NEARLY = 0.75
-"""A term that is this true may stay in a name, but not enter one."""
+MOST = 0.55
+"""A term that so many items have may speak for them all."""
+_SOME = 0.15  # A word that so many have may be one of several.
+# Log-likelihood ratios. There are many more words than categories to pass by chance.
+_EVIDENCE = {Kind.CATEGORY: 2.0, Kind.WORDS: 5.0}
+_RUNS = Kind.WORDS, Kind.KEY_PHRASE
 
 
 class NameTexts(NamedTuple):
@@ -47,34 +41,37 @@ class NameTexts(NamedTuple):
     has_title_terms: bool = True  # Otherwise titles are used only where `others` fail.
 
 
-class Item(NamedTuple):
-    """What a typical item offers to a name."""
-
-    title: str
-    terms: dict[Term, str]  # with their spellings
+Spellings = dict[Term, str]
 
 
-class Vocabulary(NamedTuple):
-    """What one topic could be called."""
+class Subject:
+    """What one name has to cover: the leading items of some topics, each topic by its share."""
 
-    items: list[Item]  # from the most typical
-    shares: dict[Term, float]  # of the items, for each term that several have
-    truth: dict[Term, float]  # 1 or more for a true term, and less for one that falls short
-    rarity: dict[Term, float]  # minus the log of its share in the other topics
+    def __init__(self) -> None:
+        self.size = 0.0  # its share of the log
+        self.typical, self.likeliest = Counter[int](), Counter[int]()  # weights, by item
+        self.holders = defaultdict[Term, set[int]](set)
+        self.truth = dict[Term, float]()  # 1 or more for a true term, and less for any other
+        self.rarity = dict[Term, float]()  # minus the log of a term's share in the other topics
+        self.is_own = dict[Term, bool]()  # whether it has half of the run's use of a term
 
+    def shares(self, items: Iterable[int]) -> tuple[float, float]:
+        """Return the weight of some items among the typical, and among the likeliest."""
+        own = sorted(items)
+        return sum(self.typical[at] for at in own), sum(self.likeliest[at] for at in own)
 
-class Parts(NamedTuple):
-    """What one name has to cover: a theme's topics, a merged topic's parts, or one topic."""
-
-    vocabularies: Sequence[Vocabulary]
-    shares: Sequence[float]
+    def share(self, term: Term) -> float:
+        """Return a term's share. The likeliest items can make up for the typical only in part."""
+        typical, likeliest = self.shares(self.holders[term])
+        return round(min(likeliest, (3 * typical + likeliest) / 4), 9)
 
 
 class TopicTerms:
-    """The vocabularies of a run's topics."""
+    """The terms of a run's leading items."""
 
     def __init__(self, lists: LeadingItems, texts: NameTexts) -> None:
-        self._texts, listed = texts, np.unique(lists.typical.items)
+        self._lists, self._texts, listed = lists, texts, np.unique(lists.typical.items)
+        self._topics = range(len(lists.typical.starts) - 1)
         sample = listed[:: len(listed) // _SAMPLE_SIZE + 1]
         self._readers = [
             ColumnReader([*filter(None, column.take(sample).to_pylist())], are_titles=at == 0)
@@ -82,86 +79,82 @@ class TopicTerms:
         ]
         self.capitalised = self._readers[0].capitalised
         self.has_title_terms = texts.has_title_terms
-        self._item = functools.cache(self._read_item)
-        typical = self._items(lists.typical)
-        self._size = sum(map(len, typical))
-        self._counts = Counter(term for items in typical for item in items for term in item.terms)
-        self.has_terms = bool(self._counts)
-        self.vocabularies = self._vocabularies(lists)
-        have_words = sum(
-            any(truth >= 1 and not term.is_category for term, truth in each.truth.items())
-            for each in self.vocabularies
-        )
+        self.of_item = functools.cache(self._read_item)
+        typical = [*filter(None, map(self.of_item, lists.typical.items.tolist()))]
+        self._size, self._counts = len(typical), Counter(itertools.chain.from_iterable(typical))
+        self.has_terms = any(term.kind in _EVIDENCE for term in self._counts)
         # Where few topics share words, titles are proper names, which share a lone word by chance.
-        self._has_proper_names = 2 * have_words < len(typical)
-        if self._has_proper_names:
-            self.vocabularies = [*map(_of_proper_names, self.vocabularies)]
+        self.has_proper_names = False
+        have_words = (any(term.kind == Kind.WORDS for term in own) for own in self._true_terms())
+        self.has_proper_names = 2 * sum(have_words) < len(self._topics)
 
-    def of_parts(self, lists: LeadingItems, shares: Sequence[float]) -> Parts:
-        """Return the parts of a merged topic, judged against the run's topics."""
-        parts = self._vocabularies(lists)
-        return Parts([*map(_of_proper_names, parts)] if self._has_proper_names else parts, shares)
+    def _read_item(self, item: int) -> Spellings:
+        title, *others = (
+            each[item].as_py() or "" for each in (self._texts.titles, *self._texts.others)
+        )
+        found = Spellings()
+        for reader, text in zip(self._readers[1:], others, strict=True):
+            found |= reader.terms(text)
+        if self.has_title_terms:
+            found |= self._readers[0].terms(title) | self._readers[0].key_phrases(title)
+        return found | self._readers[0].title(title)
 
-    def _vocabularies(self, lists: LeadingItems) -> list[Vocabulary]:
-        return [*map(self._vocabulary, self._items(lists.typical), self._items(lists.likeliest))]
+    def _true_terms(self) -> Iterator[set[Term]]:
+        """Yield the true terms of each of the run's topics."""
+        for topic in self._topics:
+            yield {term for term, truth in self.subject({topic: 1}).truth.items() if truth >= 1}
 
-    def _items(self, lists: TopLists) -> list[list[Item]]:
-        """Read each list's items, but for those that have no text."""
-        own = (lists.items[start:end].tolist() for start, end in itertools.pairwise(lists.starts))
-        return [
-            [item for item in map(self._item, each) if item.title or item.terms] for each in own
-        ]
+    def _listed(self, lists: TopLists, topic: int) -> list[int]:
+        """Return a topic's items, but for those that have no text."""
+        own = lists.items[lists.starts[topic] : lists.starts[topic + 1]]
+        return [*filter(self.of_item, own.tolist())]
 
-    def _read_item(self, item: int) -> Item:
-        texts = [each[item].as_py() or "" for each in (self._texts.titles, *self._texts.others)]
-        terms = self._readers[0].terms(texts[0]) if self.has_title_terms else {}
-        for reader, text in zip(self._readers[1:], texts[1:], strict=True):
-            terms |= reader.terms(text)
-        return Item(self._readers[0].title(texts[0]), terms)
-
-    def _vocabulary(self, items: list[Item], likeliest: list[Item]) -> Vocabulary:
-        counts, size = Counter(term for item in items for term in item.terms), len(items)
-        shares = {term: count / size for term, count in counts.items() if count >= min(2, size)}
-        seen = Counter(term for item in likeliest for term in item.terms)
-        others, truth, rarity, common = max(self._size - size, 0), {}, {}, []
-        for term, share in shares.items():
-            elsewhere = min(max(self._counts[term] - counts[term], 0), others)
-            usual, least = (elsewhere + 0.1) / (others + 1), CATEGORY if term.is_category else _WORD
-            evidence = size * (rel_entr(share, usual) + rel_entr(1 - share, 1 - usual))
-            ratios = share / least.share, seen[term] / size / least.seen, evidence / least.evidence
-            truth[term] = round(min(ratios), 6) if share > usual else 0
-            rarity[term] = round(-math.log(usual), 6)
-            if usual >= _COMMON and evidence < least.evidence and not term.is_category:
+    def subject(self, shares: dict[int, float], lists: LeadingItems | None = None) -> Subject:
+        """Judge some topics together. `shares` go by position in `lists`, or else in the run."""
+        lists, found = lists or self._lists, Subject()
+        found.size = sum(shares.values())
+        for weights, each in zip((found.typical, found.likeliest), lists, strict=True):
+            for topic, share in shares.items():
+                items = self._listed(each, topic)
+                by_rank = [1 / (rank + _HALF_WEIGHT_RANK) for rank in range(len(items))]
+                scale = share / (found.size * sum(by_rank) or 1)
+                weights.update({at: own * scale for at, own in zip(items, by_rank, strict=True)})
+        for item in found.typical.keys() | found.likeliest.keys():
+            for term in self.of_item(item):
+                found.holders[term].add(item)
+        typical = [item for topic in shares for item in self._listed(lists.typical, topic)]
+        counts = Counter(term for item in typical for term in self.of_item(item))
+        others, common = max(self._size - len(typical), 0), []
+        for term, count in counts.items():
+            usual = (min(max(self._counts[term] - count, 0), others) + 0.1) / (others + 1)
+            found.rarity[term] = round(-math.log(usual), 6)
+            found.is_own[term] = 2 * count >= self._counts[term]
+            is_shared = count >= min(2, len(typical)) and term.kind in _EVIDENCE
+            share, evidence = min(found.share(term), 1) if is_shared else 0, 0.0
+            if share > usual:
+                evidence = rel_entr(share, usual) + rel_entr(1 - share, 1 - usual)
+                evidence *= len(typical) / _EVIDENCE[term.kind]
+            found.truth[term] = round(min(share / self._least_share(term), evidence), 6)
+            if usual >= _COMMON and evidence < 1 and term.kind == Kind.WORDS:
                 common.append(term.text)
         # A common word says no more for being joined to a telling one, as in `chess pro`.
         edges = tuple(common)
-        for term in (each for each in truth if not each.is_category and each.text not in edges):
+        for term in (each for each in counts if edges and each.kind in _RUNS):
             if term.text.startswith(edges) or term.text.endswith(edges):
-                truth[term] = 0
-        return Vocabulary(items, shares, truth, rarity)
+                del found.truth[term]
+        return found
 
-    def of_topics(self, topics: Sequence[int], shares: Sequence[float]) -> Parts:
-        """Return some of the run's topics, by position. `shares` are those of all."""
-        return Parts([self.vocabularies[at] for at in topics], [shares[at] for at in topics])
+    def _least_share(self, term: Term) -> float:
+        is_lone = self.has_proper_names and len(term.words) == 1
+        return MOST if is_lone or term.kind == Kind.CATEGORY else _SOME
 
     def term_shares(self) -> sparse.csr_array:
         """Return (topics, terms): the share of a topic's items that has each term true of any."""
-        true = {term for each in self.vocabularies for term in each.truth if each.truth[term] >= 1}
-        columns = {term: at for at, term in enumerate(sorted(true))}
-        table = sparse.dok_array((len(self.vocabularies), len(columns)))
-        for topic, each in enumerate(self.vocabularies):
-            for term in sorted(true & each.shares.keys()):
-                table[topic, columns[term]] = each.shares[term]
+        columns = {term: at for at, term in enumerate(sorted(set().union(*self._true_terms())))}
+        table = sparse.dok_array((len(self._topics), len(columns)))
+        for topic in self._topics:
+            items = self._listed(self._lists.typical, topic)
+            counts = Counter(term for at in items for term in self.of_item(at) if term in columns)
+            for term, count in counts.items():
+                table[topic, columns[term]] = count / len(items) * (count >= min(2, len(items)))
         return table.tocsr()
-
-
-def _of_proper_names(vocabulary: Vocabulary) -> Vocabulary:
-    """Let a lone word enter a name only if it is on as many items as a category has to be."""
-    truth = {
-        term: min(own, NEARLY)
-        for term, own in vocabulary.truth.items()
-        if len(term.words) == 1
-        and not term.is_category
-        and vocabulary.shares[term] < CATEGORY.share
-    }
-    return vocabulary._replace(truth=vocabulary.truth | truth)

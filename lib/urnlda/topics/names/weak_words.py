@@ -8,17 +8,20 @@ import regex
 
 from urnlda.values.words import caseless
 
-_SELDOM = 0.25  # of a word's uses
+SELDOM = 0.25  # of a word's uses
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(caseless(text).split())
 
 
+NOUN_FIRST = _words("ar ca es fa fr ga gl he id it ms pt ro sw th vi")
+"""The languages that say what a thing is before they describe it."""
+
 # The libraries' lists for English have nouns in them, such as `home` and `computer`.
 _ENGLISH = _words(
     """a about an and are as at be by do does for from how i in into is it its me my of on or our
-    per that the this to was we what when who why with without you your"""
+    per that the this to up was we what when who why with without you your"""
 )
 _PACKS = _words(
     """set sets pack packs pk pkt pcs pc piece pieces count ct qty pair pairs dozen multipack size
@@ -63,18 +66,18 @@ def _stop_lists() -> dict[str, frozenset[str]]:
     return lists | {"en": _ENGLISH}
 
 
-def function_words(phrases: Sequence[Sequence[str]]) -> frozenset[str]:
-    """Find the function words among phrases of caseless words.
+def language_of(phrases: Sequence[Sequence[str]]) -> tuple[str, frozenset[str]]:
+    """Find the language of phrases of caseless words, and the function words among them.
 
     They are the stop words of the language that explains most of them, if they seldom end a phrase.
     """
     uses = Counter(word for phrase in phrases for word in phrase)
     last = Counter(phrase[-1] for phrase in phrases if phrase)
-    linking = {word for word, count in uses.items() if last[word] <= _SELDOM * count}
-    found = (linking & each for each in _stop_lists().values())
+    linking = {word for word, count in uses.items() if last[word] <= SELDOM * count}
     # One word, such as `hat` or `pan`, may be another language's by chance.
-    best = max(found, key=lambda words: (len(words) > 1) * sum(uses[each] for each in words))
-    return _ENGLISH | best if len(best) > 1 else _ENGLISH
+    found = {name: own for name, each in _stop_lists().items() if len(own := linking & each) > 1}
+    best = max(found, key=lambda name: sum(uses[each] for each in found[name]), default="en")
+    return best, _ENGLISH | found.get(best, set())
 
 
 def without_promotions(text: str) -> str:
