@@ -12,6 +12,7 @@ from urnlda.evaluation.coherence import TOP
 from urnlda.report.content import page_data
 from urnlda.report.moves import NEARLY_EMPTY
 from urnlda.report.products import as_json
+from urnlda.settings import GraphSettings
 from urnlda.stored.blocked_model import BlockedModel
 from urnlda.stored.documents import REPORT
 from urnlda.stored.manifest import Manifest
@@ -62,6 +63,13 @@ def _asset(name: str) -> str:
     return (resources.files(__package__) / "assets" / name).read_text(encoding="utf-8")
 
 
+def _uses_graph(manifest: Mapping[str, Any]) -> bool:
+    settings, tried = manifest["settings"], manifest["metrics"].get("graph_strength")
+    graph = GraphSettings.model_construct(**settings["graph"])  # They may be of an older release.
+    use = graph.use_by(settings["training"]["sampler"])
+    return bool(use.strength if tried is None else tried)
+
+
 def render(manifest: Mapping[str, Any], data: Mapping[str, Any] | None) -> bytes:
     """Fill in the page. Without `data`, it tells only of the run's health and input."""
     templates = jinja2.Environment(
@@ -77,7 +85,13 @@ def render(manifest: Mapping[str, Any], data: Mapping[str, Any] | None) -> bytes
     shown = {name: (data or {}).get(name, []) for name in ("topics", "themes", "periods")}
     return (
         templates.get_template("page.html")
-        .render(run=manifest, limits=_LIMITS, **shown, **parts)
+        .render(
+            run=manifest,
+            limits=_LIMITS,
+            uses_graph=data and _uses_graph(manifest),
+            **shown,
+            **parts,
+        )
         .encode()
     )
 
