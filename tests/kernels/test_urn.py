@@ -4,7 +4,7 @@ from scipy import stats
 
 from helpers import assert_drawn_from
 from urnlda.graph.matching import Edges
-from urnlda.graph.neighbour_rates import EdgeArrays, item_block, neighbour_rates
+from urnlda.graph.neighbour_rates import item_block, neighbour_rates
 from urnlda.kernels import cells
 from urnlda.kernels.draws import stream
 from urnlda.kernels.urn import WHOLE, NeighbourDraws, draw_balls, draw_from_neighbours
@@ -22,9 +22,7 @@ def rates(*edges, smoothing="adaptive"):
     graph, src, dst = (np.array([edge[at] for edge in edges]) for at in range(3))
     weight = np.array([edge[3] for edge in edges], float)
     distinct = Edges(graph, src, dst, weight).distinct()
-    return neighbour_rates(
-        EdgeArrays(*distinct, TOTALS[distinct.src], TOTALS[distinct.dst]), smoothing
-    )
+    return neighbour_rates(distinct, TOTALS, smoothing)
 
 
 def test_an_item_borrows_by_the_two_step_draw():

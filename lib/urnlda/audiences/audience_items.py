@@ -72,11 +72,10 @@ def match_targets(
             "audience. Give other --targets."
         )
     is_served = np.bincount(audience[is_offered], minlength=count) > 0
+    known = _marks(numbers[is_offered], audience[is_offered], (len(catalogue.keys), count))
     found = AudienceItems(
         typed_ids(audiences.dictionary.filter(is_served), targets.tally.id_type("audience_id")),
-        _marks(numbers[is_offered], audience[is_offered], (len(catalogue.keys), count))[
-            :, is_served
-        ],
+        known[:, is_served],
         items.dictionary,
         catalogue.id_type,
         _marks(item, audience, (len(items.dictionary), count))[:, is_served],

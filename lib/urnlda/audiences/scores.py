@@ -87,11 +87,8 @@ def _sums(
 
     _, topic, counts = rows.topics
     chances = (counts.astype(float) + topics.beta) * topics.scale[topic] - topics.floor[topic]
-    by_users, graph, sales = (
-        rows.cooccurrence,
-        rows.graph,
-        tokens[rows.items].clip(1) * _WEIGHT_UNIT,
-    )
+    by_users, graph = rows.cooccurrence, rows.graph
+    sales = tokens[rows.items].clip(1) * _WEIGHT_UNIT
     # The stored weights are sharpened for lists of twenty. An audience has to reach further.
     softened = np.sqrt(by_users.weights.astype(float))
     return (
@@ -161,9 +158,8 @@ class AudienceScorer(NamedTuple):
         """Score a block's users, so few at a time that memory does not grow with the audiences."""
         pairs, signals = block.pairs, self.signals
         users, ids = UserHistories.of_block(block, rows), typed_ids(pairs.user_keys, self.user_type)
-        weights = recency(pairs, self.last_day, HALF_LIFE) * (pairs.amounts / AMOUNT_UNIT).clip(
-            max=1
-        )
+        amounts = (pairs.amounts / AMOUNT_UNIT).clip(max=1)
+        weights = recency(pairs, self.last_day, HALF_LIFE) * amounts
         activity = by_user(pairs, weights)
         barring = self.audiences.taken_by(pairs, pairs.is_disliked if self.keep_buyers else None)
         cells = weights[block.places], block.items[block.rows], block.starts

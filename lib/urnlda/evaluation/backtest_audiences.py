@@ -9,13 +9,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from urnlda.audiences.best_users import Contestants, Quota, best_users
-from urnlda.audiences.scores import (
-    BARRED,
-    AudienceScorer,
-    by_user,
-    recency,
-    with_topic_rows,
-)
+from urnlda.audiences.scores import BARRED, AudienceScorer, by_user, recency, with_topic_rows
 from urnlda.chance import is_beyond_chance
 from urnlda.corpus.numbered import NumberedPairs
 from urnlda.corpus.pairs import Pairs

@@ -36,11 +36,8 @@ def list_outcomes(
     model: BlockedModel, corpus: Corpus, is_allowed: BoolArray, last_day: int, future: Blocks[Pairs]
 ) -> dict[str, Outcome]:
     """Score each kind of list against `future`, whose users are partitioned as the corpus's."""
-    summary, catalogue, candidates = (
-        model.summary,
-        model.catalogue,
-        CandidateList.of_model(model, is_allowed, model.summary.recommend.novelty),
-    )
+    summary, catalogue = model.summary, model.catalogue
+    candidates = CandidateList.of_model(model, is_allowed, summary.recommend.novelty)
     recommenders = {
         kind: Recommender.of(
             summary, candidates, summary.recommend.model_copy(update={"allow_repeats": allows})
@@ -80,11 +77,8 @@ def _later_items(
 def _block_outcomes(
     block: NumberedPairs, rows: ModelRows, later: Pairs, contenders: _Contenders
 ) -> dict[str, Outcome]:
-    users, count, order = (
-        UserHistories.of_block(block, rows),
-        len(block.pairs.user_keys),
-        contenders.best_sellers,
-    )
+    users = UserHistories.of_block(block, rows)
+    count, order = len(block.pairs.user_keys), contenders.best_sellers
     own = owners(users.liked.starts).astype(np.int64) << 32 | rows.items[users.liked.rows]
     met = owners(block.starts).astype(np.int64) << 32 | block.items[block.rows]
     decays = 0.5 ** ((contenders.last_day - users.days.days).clip(0) / HABIT_HALF_LIFE)

@@ -94,10 +94,8 @@ class Outcome:
                 for power in (1, 2):
                     sums[name, measure, str(power)] = int(np.rint(each**power * FIXED_POINT).sum())
             slots = np.bincount(own[users].ravel() + 1, minlength=len(is_top_seller) + 1)[1:]
-            sums[name, "slots"], sums[name, "top"] = (
-                int(slots.sum()),
-                int(slots[is_top_seller].sum()),
-            )
+            sums[name, "slots"] = int(slots.sum())
+            sums[name, "top"] = int(slots[is_top_seller].sum())
             offered[name] = slots > 0
         return cls(sums, offered)
 

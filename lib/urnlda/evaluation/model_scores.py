@@ -58,10 +58,8 @@ def score_block(
 ) -> Counter[str]:
     """Return a block's sums in fixed point, to be added over blocks for `completion_scores`."""
     recommender, all_tokens = evaluator
-    chances, tokens = (
-        held_out_chances(known, held, rows.topics, recommender.topics, recommender.cap),
-        all_tokens[rows.items[held.rows]],
-    )
+    chances = held_out_chances(known, held, rows.topics, recommender.topics, recommender.cap)
+    tokens = all_tokens[rows.items[held.rows]]
     sums: Counter[str] = Counter()
     for kind, amounts in (("all", held.amounts), ("rare", held.amounts * (tokens <= RARE_TOKENS))):
         sums[f"{kind} tokens"] = _fixed(amounts)
@@ -99,13 +97,12 @@ def completion_scores(sums: Counter[str], name: str) -> dict[str, Any]:
         tokens = sums[f"{kind} tokens"]
         return float(np.exp(sums[f"{name} {kind}"] / tokens)) if tokens else None
 
+    users = sums["recall users"]
     return {
         "log_likelihood": -sums[f"{name} all"] / FIXED_POINT,
         "perplexity": perplexity("all"),
         "rare_perplexity": perplexity("rare"),
-        "recall_at_20": sums[f"{name} recall"] / sums["recall users"]
-        if sums["recall users"]
-        else None,
+        "recall_at_20": sums[f"{name} recall"] / users if users else None,
     }
 
 
@@ -153,11 +150,8 @@ def model_scores(
         [heads(lists, coherence.DEPTH), np.where(places < model.catalogue.observed, places, -1)]
     )
     cap = float(settings.events.max_tokens_per_user)
-    evaluator = splits.runner.share(
-        Evaluator.of(
-            arrays, cap, tokens, CandidateList.of_model(model._replace(rules=None), tokens > 0)
-        )
-    )
+    candidates = CandidateList.of_model(model._replace(rules=None), tokens > 0)
+    evaluator = splits.runner.share(Evaluator.of(arrays, cap, tokens, candidates))
 
     def measure(beside: tuple[SplitPairs, ModelRows]) -> Measures:
         (users, items, amounts, is_held, _), rows = beside

@@ -80,13 +80,10 @@ class Measurer(NamedTuple):
             known, held, rows.topics, self.model, 1e18, popular
         )
         gains = np.log(chances / popular)
-        sums: Counter[str] = Counter(pairs=len(gains))
         # Counters add only what is positive.
-        for name, values in (
-            ("up", gains.clip(0)),
-            ("down", -gains.clip(max=0)),
-            ("square", gains**2),
-        ):
+        parts = {"up": gains.clip(0), "down": -gains.clip(max=0), "square": gains**2}
+        sums: Counter[str] = Counter(pairs=len(gains))
+        for name, values in parts.items():
             sums[name] = int((values * FIXED_POINT).astype(np.int64).sum())
         is_top = np.isin(block.items, self.top)[block.rows]
         shared = shared_users(block.user_block((trained > 0) & is_top), self.top)

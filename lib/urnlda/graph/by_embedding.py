@@ -6,24 +6,13 @@ import math
 import faiss
 import numpy as np
 
-from urnlda.kernels.arrays import Float32Array, Int64Array
+from urnlda.kernels.arrays import Float32Array
 from urnlda.kernels.products import EdgeList
 
 log = logging.getLogger(__name__)
 _EXACT_UP_TO = 20_000
 _CALIBRATION_QUERIES = 1000
 _QUERIES_AT_ONCE = 50_000
-
-
-def _best_others(src: Int64Array, dst: Int64Array, weight: Float32Array, count: int) -> EdgeList:
-    """Keep each item's `count` heaviest edges to other items.
-
-    `src` rises, and within it `weight` falls.
-    """
-    keep = (src != dst) & (dst >= 0) & (weight > 0)
-    src, dst, weight = src[keep], dst[keep], weight[keep]
-    keep = np.arange(len(src)) - np.searchsorted(src, src) < count
-    return src[keep], dst[keep], weight[keep]
 
 
 def by_embedding(vectors: Float32Array, count: int, recall: float, threads: int) -> EdgeList:
@@ -47,7 +36,9 @@ def by_embedding(vectors: Float32Array, count: int, recall: float, threads: int)
     weights, found = np.empty((size, wanted), np.float32), np.empty((size, wanted), np.int64)
     for some in np.array_split(order, math.ceil(size / _QUERIES_AT_ONCE)):
         weights[some], found[some] = index.search(vectors[some], wanted)
-    return _best_others(np.repeat(np.arange(size), wanted), found.ravel(), weights.ravel(), count)
+    is_other = (found != np.arange(size)[:, None]) & (found >= 0) & (weights > 0)
+    is_kept = is_other & (is_other.cumsum(axis=1) <= count)  # Each row's weights fall.
+    return np.nonzero(is_kept)[0], found[is_kept], weights[is_kept]
 
 
 def _calibrate(index: faiss.IndexIVF, vectors: Float32Array, wanted: int, recall: float) -> None:

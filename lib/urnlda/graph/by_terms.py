@@ -40,11 +40,8 @@ def by_terms(documents: list[str] | list[list[str]], count: int, threads: Thread
     terms.data /= np.sqrt(row_sums(terms.indptr.astype(np.int64), terms.data**2))
 
     def arrays(matrix: sparse.csr_array) -> SparseRows:
-        return (
-            matrix.indptr.astype(np.int64),
-            matrix.indices.astype(np.int32),
-            matrix.data.astype(np.float32),
-        )
+        starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+        return starts, columns, matrix.data.astype(np.float32)
 
     left, right = arrays(terms), arrays(_heaviest(terms.T.tocsr(), _ITEMS_PER_TERM))
     bounds = np.linspace(0, len(rows), 4 * threads.cores + 1).astype(int).tolist()

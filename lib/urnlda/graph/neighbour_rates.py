@@ -14,17 +14,6 @@ from urnlda.kernels.urn import NeighbourDraws
 from urnlda.model.item_blocks import partition_by_range
 
 
-class EdgeArrays(NamedTuple):
-    """`Edges` between items that have tokens, as `Edges.distinct` leaves them."""
-
-    graph: Int64Array
-    src: Int64Array
-    dst: Int64Array
-    weight: Float64Array
-    src_tokens: Int64Array
-    dst_tokens: Int64Array
-
-
 class Rates(NamedTuple):
     """The rate of each edge.
 
@@ -62,19 +51,18 @@ def edge_shares(edges: Edges) -> Float64Array:
     )
 
 
-def neighbour_rates(edges: EdgeArrays, smoothing: str) -> Rates:
-    """Return the mean number of balls on each edge at strength 1.
+def neighbour_rates(edges: Edges, tokens: Int64Array, smoothing: str) -> Rates:
+    """Return the mean number of balls at strength 1, on distinct edges whose items have tokens.
 
     An edge's rate is G[w,v] * N[v] for fixed smoothing, and else that scaled so that w's rates sum
     to sqrt(N[w]).
     """
     if not len(edges.src):
         return _NO_RATES
-    share = edge_shares(Edges(*edges[:4]))
     borrowers = run_starts(edges.src)
-    rate = share * edges.dst_tokens
+    rate = edge_shares(edges) * tokens[edges.dst]
     if smoothing != "fixed":
-        rate = _normalised(rate, borrowers) * np.sqrt(edges.src_tokens)
+        rate = _normalised(rate, borrowers) * np.sqrt(tokens[edges.src])
     return Rates(
         np.concatenate([edges.src, edges.src[borrowers]]),
         np.concatenate([edges.dst, edges.src[borrowers]]),
@@ -107,9 +95,7 @@ def item_blocks(
     shared = home.share(tokens)
 
     def by_neighbour(block: Edges) -> Iterator[tuple[int, Rates]]:
-        graph, src, dst, weight = block.take(block.src < bounds[-1])
-        sized = EdgeArrays(graph, src, dst, weight, shared.value[src], shared.value[dst])
-        rates = neighbour_rates(sized, smoothing)
+        rates = neighbour_rates(block.take(block.src < bounds[-1]), shared.value, smoothing)
         for to, own in partition_by_range(rates.dst, bounds):
             yield to, Rates(rates.src[own], rates.dst[own], rates.rate[own])
 

@@ -45,11 +45,8 @@ class Periods(NamedTuple):
         if span <= _BY_DAY_UP_TO:
             return cls("day", last_day + back, False)
         if span <= _BY_WEEK_UP_TO:
-            return cls(
-                "week",
-                last_day - (last_day - _A_MONDAY) % 7 + 7 * back,
-                (last_day + 1 - _A_MONDAY) % 7 > 0,
-            )
+            into_week = (last_day - _A_MONDAY) % 7
+            return cls("week", last_day - into_week + 7 * back, into_week < 6)
         months = np.datetime64(last_day, "D").astype("M8[M]") + back
         ends_early = np.datetime64(last_day + 1, "D").astype("M8[M]") == months[-1]
         return cls("month", months.astype("M8[D]").astype(np.int64), bool(ends_early))
@@ -179,14 +176,8 @@ class TopicActivity:
         tokens = dense(self.period_tokens)
         scaled = tokens * self._scales(topics)[:, None]
         starts, totals = periods.starts[used].astype("M8[D]"), tokens.sum(axis=0) / FIXED_POINT
-        return Trends(
-            periods.unit,
-            periods.ends_early,
-            starts,
-            totals,
-            scaled / scaled.sum(axis=0),
-            dense(self.period_users),
-        )
+        shares, users = scaled / scaled.sum(axis=0), dense(self.period_users)
+        return Trends(periods.unit, periods.ends_early, starts, totals, shares, users)
 
 
 def _active_users(attribution: Attribution, users: UserHistories, topics: int) -> Cells:

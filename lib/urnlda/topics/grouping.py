@@ -188,8 +188,7 @@ def group_topics(
             groups = kept
     found = np.empty(len(shares), np.int64)
     members = sparse.csr_array((np.ones(len(main)), (np.arange(len(main)), groups)))
-    pulls = (affinity[rest][:, main] @ members).toarray() / np.bincount(groups, degrees[main]).clip(
-        1e-300
-    )
+    sizes = np.bincount(groups, degrees[main]).clip(1e-300)
+    pulls = (affinity[rest][:, main] @ members).toarray() / sizes
     found[main], found[rest] = groups, pulls.argmax(axis=1)
     return found

@@ -88,9 +88,15 @@ class SettingsSearch:
         least_npmi = untuned.npmi - (1 - _READABLE) * abs(untuned.npmi)
         return scores.npmi >= least_npmi and scores.diversity >= _READABLE * untuned.diversity
 
-    def best(self, objective: str) -> Point:
-        allowed = (point for point in self.trials if objective == "fit" or self.is_readable(point))
-        return min(allowed, key=lambda point: self.trials[point].perplexity)
+    def best(
+        self, objective: str, among: Iterable[Point] = (), default: Point | None = None
+    ) -> Point:
+        """Return the trial that fits best, of some points or else of all."""
+        tried = (point for point in among or self.trials if point in self.trials)
+        allowed = (point for point in tried if objective == "fit" or self.is_readable(point))
+        return min(
+            allowed, key=lambda at: self.trials[at].perplexity, default=default or self.start
+        )
 
     def with_and_without_graph(self) -> tuple[float, float]:
         """Return the perplexities of the best trial and its rival.
@@ -122,9 +128,7 @@ class SettingsSearch:
                 for each in (best, self.start)
             ]
             self._try(short)
-            tried = (point for point in short if point in self.trials)
-            beta = min(tried, key=lambda point: self.trials[point].perplexity, default=best).beta
-            rival = rival._replace(beta=beta)
+            rival = rival._replace(beta=self.best("fit", short, best).beta)
         self._try([rival, self._step(best, "topics", 0.5)])
         if rival in self.trials:
             self._rivals = [best, rival]
@@ -166,13 +170,8 @@ class SettingsSearch:
     def _better(self, here: Point, points: list[Point], objective: str) -> Point:
         self._try(points)
         bar = self.trials[here].perplexity * _WORTHWHILE
-        tried = (point for point in points if point in self.trials)
-        better = [
-            p
-            for p in tried
-            if self.trials[p].perplexity < bar and (objective == "fit" or self.is_readable(p))
-        ]
-        return min(better, key=lambda point: self.trials[point].perplexity, default=here)
+        best = self.best(objective, points, here)
+        return best if self.trials[best].perplexity < bar else here
 
     def _try(self, points: Iterable[Point]) -> None:
         if self.trials and time.monotonic() > self._deadline:
@@ -253,13 +252,8 @@ def _verdict(search: SettingsSearch) -> str:
         )
     better, plain = search.with_and_without_graph()
     gain = 1 - better / plain
-    verdict = (
-        "helped"
-        if gain >= _NOTICEABLE
-        else "did not help"
-        if gain <= 0
-        else "made little difference"
-    )
+    verdict = "helped" if gain >= _NOTICEABLE else "made little difference"
+    verdict = verdict if gain > 0 else "did not help"
     return (
         f"The graph {verdict}: validation perplexity is {better:.1f} with it and "
         f"{plain:.1f} without, {abs(gain):.1%} {'lower' if gain > 0 else 'higher'}."
