@@ -143,6 +143,11 @@ def test_each_title_has_every_category_that_stands_before_it():
     assert names_of(both, films("B", "War"))[0] == "Crime, Action: Acc, Add, Agg"
 
 
+def test_a_category_that_the_titles_repeat_is_the_whole_name():
+    topics = [(each, "Kites") for each in KITES], [(each, "Lamps") for each in LAMPS]
+    assert names_of(*topics) == ["Kites", "Lamps"]
+
+
 def test_a_name_lists_no_two_titles_of_one_series():
     assert names_of(["Rocky", "Rocky II", "Heat", "Big"], ["Jaws"])[0] == "Rocky, Heat, Big"
 

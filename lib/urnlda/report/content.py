@@ -27,7 +27,7 @@ def _sizes(row: Row) -> Row:
     return {
         "share": round(row["share"], 7),
         "members": row.get("n_members"),
-        "revenue": rounded(row.get("value_share")),
+        "revenue": row.get("value_share") and round(row["value_share"], 7),
     }
 
 

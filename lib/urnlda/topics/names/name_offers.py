@@ -96,6 +96,7 @@ class NameOffers:
             for term in offered
             if (own := frozenset(self._holders[term] & items))
             and not any(term.overlaps(each) for each in head if each.kind == Kind.WORDS)
+            and not any(term.text in each.text for each in head)
         }
         sizes = {term: len(self._spellings(term)[0]) + len(", ") for term in held}
         scores = {term: self._score(term, own) for term, own in held.items()}
@@ -129,6 +130,8 @@ class NameOffers:
         if categories and not words and not self._terms.has_title_terms:
             heads = (self._name(categories[:size], []) for size in range(_PIECES, 0, -1))
             yield next(each for each in heads if len(each.text) <= MAX_NAME_LENGTH)
+        if categories and not words and categories[0]._replace(kind=Kind.WORDS) in true:
+            yield self._name(head, [])  # The titles would only repeat the category.
         if head and (of_all := self._listed(head, (t for t in telling if share(t) >= _ENOUGH))):
             yield self._name(head, of_all)
         is_head_said = not head or categories or any(map(head[0].overlaps, words))
