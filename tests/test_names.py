@@ -190,6 +190,13 @@ def test_sentences_and_proper_names_are_not_cut_to_their_last_words(odd, others)
     assert names_of(odd, *others)[0] == ", ".join(odd)
 
 
+def test_a_topic_of_two_halves_is_named_for_both():
+    halves = titles("{1} {0}", "cup bowl apron fork mug", "moon_girl rocket")
+    halves = [each.replace("_", " ") for each in halves]
+    others = ([f"{noun * 4} {'rocket' * (at == 0)}" for at in range(20)] for noun in "bcdfghjkmn")
+    assert names_of(halves, *others)[0] == "Moon girl, rocket"
+
+
 def test_a_lone_word_that_many_topics_use_is_never_a_whole_name():
     festive = (
         [

@@ -18,6 +18,7 @@ from urnlda.values.words import caseless, word_spans
 
 _PIECES, _TRIED = 3, 9
 _ENOUGH = 0.75  # Terms whose scores come to this need no examples.
+_HALF = 1 / 3  # of the items, since some belong to neither half
 _PHRASE = 1.75  # `Photo frame` says so much more than `frame` does.
 _NEARLY = 0.75  # A term that is this true may stay in a name, but not enter one.
 _LEADING_PERIOD = re.compile(r"^(\d{4}|\d*0s),? ")  # It needs no comma: `1990s Crime`.
@@ -127,6 +128,10 @@ class NameOffers:
         telling = [term for term in true if term.words[1:] or self._subject.is_own[term]]
         head = categories[:1] or self._listed([], (t for t in true if share(t) >= MOST))[:1]
         words = self._listed(categories[:1], telling)
+        if len(words) == 1:  # It may be only half of the topic. Any word can name the other half.
+            rest = (t for t in true if self._coverage([*words, t]) - self._coverage(words) >= _HALF)
+            both = self._listed(categories[:1], [*words, *rest])
+            words = both if words[0] in both else words
         if categories and not words and not self._terms.has_title_terms:
             heads = (self._name(categories[:size], []) for size in range(_PIECES, 0, -1))
             yield next(each for each in heads if len(each.text) <= MAX_NAME_LENGTH)
