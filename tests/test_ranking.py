@@ -13,19 +13,43 @@ from helpers import table
 from urnlda.kernels.features import FEATURES
 from urnlda.kernels.forest import DEPTH, sum_trees
 from urnlda.recommend.ranking import learning
-from urnlda.recommend.ranking.boosting import as_forest
+from urnlda.recommend.ranking.boosting import Examples, learn_forest
 from urnlda.stored.ranker import Ranker, Trees
 
 
-def test_the_stored_trees_sum_to_what_the_library_gives():
-    rng = np.random.default_rng(0)
-    features = rng.integers(20, size=(640, 3)).astype(np.float32) / np.float32(7)
-    is_taken = features[:, 0] * features[:, 1] > rng.random(640) * 5
-    learner = HistGradientBoostingClassifier(max_iter=20, max_depth=DEPTH).fit(features, is_taken)
-    sums, room = np.empty(704, np.float32), np.pad(features.T, ((0, 0), (0, 64)))
-    sum_trees(as_forest(learner), room.ravel(), 0, 640, sums)
-    np.testing.assert_allclose(sums[:640], learner.decision_function(features), atol=1e-5)
-    np.testing.assert_equal(sums[:640] > 0, learner.predict(features))
+def log_odds(forest, features):
+    sums = np.empty(len(features) + 16, np.float32)
+    sum_trees(forest, np.pad(features.T, ((0, 0), (0, 16))).ravel(), 0, len(features), sums)
+    return sums[: len(features)]
+
+
+def examples(seed, effect):
+    rng = np.random.default_rng(seed)
+    features = rng.random((30_000, 3), np.float32)
+    features[:, 1] = features[:, 1] > 0.9
+    truth = effect * (np.sin(5 * features[:, 0]) + features[:, 1] * features[:, 2]) - 3
+    return features, rng.logistic(size=len(truth)) < truth
+
+
+@pytest.mark.parametrize("effect", [0, 2])
+def test_the_trees_predict_as_well_as_scikit_learns_on_signal_and_on_noise(effect):
+    (features, is_taken), (new, is_new_taken) = examples(0, effect), examples(1, effect)
+    ours = log_odds(learn_forest(Examples(features, is_taken, 1), ["a", "b", "c"]), new)
+    learner = HistGradientBoostingClassifier(max_iter=60, max_depth=DEPTH, early_stopping=False)
+    theirs = learner.fit(features, is_taken).decision_function(new)
+    losses = [
+        np.logaddexp(0, np.where(is_new_taken, -each, each)).mean() for each in (ours, theirs)
+    ]
+    assert losses[0] < 1.01 * losses[1]
+
+
+def test_more_of_a_sources_score_never_lowers_the_log_odds():
+    features, is_taken = examples(0, 2)
+    forest = learn_forest(Examples(features, is_taken, 1), ["topic", "b", "c"])
+    more = features + np.float32([0.2, 0, 0])
+    assert (log_odds(forest, more) - log_odds(forest, features)).min() > -1e-5
+    free = learn_forest(Examples(features, is_taken, 1), ["a", "b", "c"])
+    assert (log_odds(free, more) - log_odds(free, features)).min() < -1
 
 
 def test_a_log_with_times_is_ranked_as_learnt_from_its_newest_days(timed):
