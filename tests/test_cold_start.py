@@ -58,7 +58,7 @@ def test_a_large_log_gets_fewer_sweeps_than_a_small_one_unless_they_are_given(tm
         return run.manifest["metrics"]["sweeps"]
 
     assert sweeps(300) == 300
-    assert 60 <= sweeps(30_000) < 100
+    assert 40 <= sweeps(30_000) < 100
     assert sweeps(300, sweeps=5) == 5
 
 

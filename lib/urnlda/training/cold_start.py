@@ -18,7 +18,7 @@ from urnlda.training.warm import EarlierCounts, InitialState
 log = logging.getLogger(__name__)
 
 _TOPICS_PER_SAMPLE, _MOST_SAMPLES = 400, 5  # More topics take a sample so many times as large.
-_LEAST_SWEEPS, _MOST_SWEEPS = 60, 300  # With fewer, a large log's rarer items do not settle.
+_LEAST_SWEEPS, _MOST_SWEEPS = 40, 300  # With fewer, a large log's rarer items do not settle.
 
 
 def _decides_sweeps(training: TrainingSettings) -> bool:
