@@ -360,7 +360,7 @@ class TrainingSettings(_Section):
     checkpoint_every: Whole | None = Field(default=None, ge=1, le=100)
     """Sweeps between checkpoints, from which a rerun goes on. Unset, 40. On Spark, 50 at most."""
     warm_sweeps: Whole | None = Field(default=None, ge=MIN_WARM_SWEEPS, le=1_000_000)
-    """Sweeps after a warm start. Unset, a fifth of `sweeps`, or 24 to 80 if that is unset too."""
+    """Sweeps after a warm start. Unset, a fifth of `sweeps`, or 16 to 80 if that is unset too."""
     sample_tokens: Whole = Field(default=2_000_000, ge=1, le=MAX_TOKENS_PER_BLOCK)
     """The start, `auto` and the ranking learn on a sample of users with about this many tokens."""
     warm_blend: Real | None = Field(default=None, ge=0, le=0.99)
