@@ -42,24 +42,25 @@ def _embedding(
 ) -> Float32Array:
     """Place the users by subspace iteration, less the first vector, which is only popularity.
 
-    Where users have few items, the interests' eigenvalues are little above those of noise. Taking
-    half of the least one off them all lets far fewer iterations tell the two apart.
+    An item is not counted as going with itself. Where users have few items, that would raise the
+    eigenvalues of noise to those of the interests.
     """
     has = has.astype(bool).astype(np.float32)
     users = np.bincount(has.indices, minlength=has.shape[1])
     by_user = 1 / np.diff(has.indptr).clip(1).astype(np.float32)[:, None]
     by_item = 1 / np.sqrt(users + _ITEM_PRIOR).astype(np.float32)[:, None]
+    with_itself = has.T @ by_user
 
     def through_users(some: Float32Array) -> Float32Array:
-        stepped: Float32Array = by_item * (has.T @ (by_user * (has @ (by_item * some))))
+        some = by_item * some
+        stepped: Float32Array = by_item * (has.T @ (by_user * (has @ some)) - with_itself * some)
         return stepped
 
     basis = random.random((len(users), min(count, _MOST_DIMENSIONS) + 1), np.float32) - 0.5
     basis[:, 0] = np.sqrt(users)
     for _ in range(_POWER_ITERATIONS):
-        stepped = np.hstack(list(mapper(through_users, np.array_split(basis, _PIECES, axis=1))))
-        values = (stepped * basis).sum(axis=0) / np.square(basis).sum(axis=0).clip(1e-30)
-        basis = _orthonormal(stepped - values.min() / 2 * basis)
+        pieces = mapper(through_users, np.array_split(basis, _PIECES, axis=1))
+        basis = _orthonormal(np.hstack(list(pieces)))
     placed: Float32Array = has @ (by_item * basis[:, 1:])
     return placed
 
