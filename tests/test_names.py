@@ -68,6 +68,12 @@ def test_a_name_is_what_sets_a_topic_apart():
     assert leads(names_of(CAKES, CLOCKS)) == ["Cake cases", "Wall clock"]
 
 
+def test_a_name_does_not_say_the_same_words_in_two_orders():
+    hearts = titles("{} wicker heart", "rustic round slim tall")
+    hearts += titles("{} heart of wicker", "woven painted plaited washed")
+    assert names_of(hearts, KITES, LAMPS)[0].lower().count("wicker") == 1
+
+
 def test_tags_that_are_parted_by_spaces_never_run_together():
     tags = films("A", "new_wave synthpop new_wave"), films("B", "k_pop korean")
     parts = [set(name.lower().split(", ")) for name in names_of(*tags, has_title_terms=False)]

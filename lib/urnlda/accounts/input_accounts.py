@@ -227,6 +227,8 @@ def say_titles(of_items: str | None, of_events: str | None) -> None:
             log.info(
                 f"  Titles come from the column '{column}' of the {table}. {option} turns that off."
             )
+    if not (of_items or of_events):
+        log.info("  There are no titles. If the ids are words, give their column as --title-col.")
 
 
 def require_known_items(

@@ -59,6 +59,10 @@ class Term(NamedTuple):
         pairs = itertools.product(self.words, other.words)
         return any(a == b or (is_unspaced(a) and (a in b or b in a)) for a, b in pairs)
 
+    def repeats(self, other: "Term") -> bool:
+        """Tell whether one of two terms has all the other's words, in any order."""
+        return {*self.words} <= {*other.words} or {*other.words} <= {*self.words}
+
 
 class _Word(NamedTuple):
     start: int

@@ -110,6 +110,7 @@ class NameOffers:
             (left, right)
             for left, right in itertools.combinations(tried, 2)
             if 4 * len(held[left] & held[right]) > min(len(held[left]), len(held[right]))
+            or left.repeats(right)
             or (left.overlaps(right) and min(self._truth[left], self._truth[right]) < 1)
         }
         choices = (
