@@ -159,10 +159,11 @@ class SparkEngine(Executors, SessionEngine):
     def _open_alike(self, listing: Listing, columns: pa.StructType) -> Frame:
         """Open files of one schema. Arrow decodes those that Spark cannot, or would misread."""
         has_duration = any(pa.types.is_duration(each.type) for each in columns)
-        is_for_spark = has_arrow(self.context) and not has_duration
-        if is_for_spark and (frame := read_alike(self.spark, listing)) is not None:
-            return SparkFrame(frame, self._scan)
         is_on_a_disk = isinstance(self.files(listing.tops[0]), LocalFiles)
+        if has_arrow(self.context) and not has_duration:
+            frame = read_alike(self.spark, listing, is_on_a_disk=is_on_a_disk)
+            if frame is not None:
+                return SparkFrame(frame, self._scan)
         return ParquetFrame(self, listing) if is_on_a_disk else _FetchedParquet(self, listing)
 
     def scan_files(

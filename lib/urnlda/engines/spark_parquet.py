@@ -19,17 +19,21 @@ _OPTIONS = {
     "ignoreCorruptFiles": "false",
     "ignoreMissingFiles": "false",
     "parquet.page.verify-checksum.enabled": "true",
-    # Hadoop's usual view of a disk looks for a checksum file, and fails on a colon in its name.
-    "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
-    "fs.file.impl.disable.cache": "true",
     "datetimeRebaseMode": "CORRECTED",
     "int96RebaseMode": "CORRECTED",
 }
+# Hadoop's usual view of a disk looks for a checksum file, and fails on a colon in its name. A store
+# must not get these: its connector would keep them, and then fail to buffer what it writes.
+_OPTIONS_ON_A_DISK = _OPTIONS | {
+    "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+    "fs.file.impl.disable.cache": "true",
+}
 
 
-def read_alike(spark: SparkSession, listing: Listing) -> DataFrame | None:
+def read_alike(spark: SparkSession, listing: Listing, *, is_on_a_disk: bool) -> DataFrame | None:
     """Open files of one schema, or return None if Spark lacks one of its types, such as UUID."""
-    reader, first = spark.read.options(**_OPTIONS), listing.parts[0]
+    reader = spark.read.options(**(_OPTIONS_ON_A_DISK if is_on_a_disk else _OPTIONS))
+    first = listing.parts[0]
     with planning(listing.name):
         try:
             fields = reader.parquet(literal(first.path)).schema.fields
