@@ -52,8 +52,8 @@ def _embedding(
     with_itself = has.T @ by_user
 
     def through_users(some: Float32Array) -> Float32Array:
-        some = by_item * some
-        stepped: Float32Array = by_item * (has.T @ (by_user * (has @ some)) - with_itself * some)
+        own = by_item * some
+        stepped: Float32Array = by_item * (has.T @ (by_user * (has @ own)) - with_itself * own)
         return stepped
 
     basis = random.random((len(users), min(count, _MOST_DIMENSIONS) + 1), np.float32) - 0.5

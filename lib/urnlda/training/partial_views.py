@@ -51,7 +51,7 @@ def _routes(index: int, block: UserBlock, bounds: Int64Array) -> Iterator[tuple[
         yield to, Route(index, int(at[to]), block.items[at[to] : at[to + 1]])
 
 
-def _views(routes: list[Route], drawn: ItemDraws) -> Iterator[tuple[int, View]]:
+def _views(drawn: ItemDraws, routes: list[Route]) -> Iterator[tuple[int, View]]:
     for route in routes:
         places, keys = cells.select_rows(drawn.balls.keys, route.items, route.first_row)
         balls = Balls(keys, drawn.balls.weights[places], drawn.balls.kept[places])
@@ -119,7 +119,9 @@ class PartialViews:
             return draw_items(block, own.cells, more, last.sums, step)
 
         self._drawn = self._bare.map(draw, counts, borrowed, self._drawn).cached()
-        views = self._routes.map(lambda *both: both, self._drawn).exchange(
+        # Spark runs a task where its first block is. With the routes first, that could be another
+        # host than the items', which would then cross the network in every sweep.
+        views = self._drawn.map(lambda *both: both, self._routes).exchange(
             lambda both: _views(*both), len(self._users), lambda _, got: list(got)
         )
         sweep_block = functools.partial(_sweep_block, step=step)
