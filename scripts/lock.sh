@@ -17,3 +17,5 @@ pin() {
 pin airflow 'apache-airflow-core>=3' apache-airflow-providers-apache-spark
 pin java py-rattler
 pin spark3.5 'pyspark==3.5.*'
+uv pip compile --quiet --python-version 3.11 --no-header --no-annotate --resolution lowest-direct \
+    --only-binary :all: pyproject.toml >requirements/lowest.txt

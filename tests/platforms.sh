@@ -53,8 +53,12 @@ spark3.5)
     use_spark_3_5
     exec tests/run.sh tests/spark "${@:2}"
     ;;
+lowest) # The oldest libraries that pyproject.toml allows, on Python 3.11.
+    [[ -d .venv-lowest ]] || "${pip[@]}" install --no-deps --target .venv-lowest -r requirements/lowest.txt
+    PYTHONPATH=$ROOT/.venv-lowest exec tests/run.sh --ignore tests/spark "${@:2}"
+    ;;
 bounds)
     NUMBA_BOUNDSCHECK=1 exec tests/run.sh --ignore tests/spark "${@:2}"
     ;;
-*) fail "Name a platform: connect, s3, hosts, cluster, yarn, lakehouse, airflow, spark3.5 or bounds." ;;
+*) fail "Name a platform: connect, s3, hosts, cluster, yarn, lakehouse, airflow, spark3.5, lowest or bounds." ;;
 esac
