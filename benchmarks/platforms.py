@@ -39,7 +39,7 @@ def connect(logs, work):
             largest.append(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024)
     return (
         f"A sweep took {classic:.2f} s on classic Spark and {remote:.2f} s through Connect, "
-        f"which so ran at {classic / remote:.0%} of its rate.\nThe largest of its Python "
+        f"or {classic / remote:.0%} of its rate.\nThe largest of its Python "
         f"workers peaked at {max(largest) / 1e9:.2f} GB."
     )
 

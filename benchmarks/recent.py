@@ -19,7 +19,7 @@ LOGS = {"retail": (50, ["2011-08-01", "2011-11-09"]), "films": (20, ["2013-06-15
 def user_scores(model, phi, past, later):
     """For each profile: the mean log-probability of the later items, and its first topic's part."""
     summary, given = model._summary, model._given
-    user = given.user(past.item_id, None, past.timestamp, None, past.get("rating"))
+    user = given.user(past.item_id, timestamps=past.timestamp, ratings=past.get("rating"))
     items = given.items(later.item_id.unique(), "item_ids")
     if not len(user.liked.rows) or not len(items := items[items >= 0]):
         return None

@@ -110,6 +110,11 @@ def test_a_misspelt_list_an_empty_one_and_a_wrong_folder_are_refused(capsys):
     assert all(each in said for each in ("another letter case", "lists no one", "holds no runs"))
 
 
+def test_the_refusal_of_a_misspelt_list_shows_the_same_user_in_both_spellings(capsys):
+    assert forget(["MEMBER107"]) == 2
+    assert "'MEMBER107', and the table like 'member107'" in capsys.readouterr().err
+
+
 def test_tables_that_were_rewritten_by_hand_are_replaced_and_removed_whole():
     rewrite_by_hand("out/one")
     assert job("train", "--replace", run_id="one") == 0

@@ -133,6 +133,13 @@ def test_the_first_night_that_reads_ratings_passes_the_gate_and_later_ones_keep_
     assert given["events"]["rows_dropped"]["disliked"] == (EVENTS.rating == 1).sum()
 
 
+def test_a_night_that_forgets_to_name_the_column_of_ratings_is_refused(tmp_path):
+    events = EVENTS.rename(columns={"rating": "stars"})
+    train(events, tmp_path, {"events.rating_col": "stars"}, run_id="0")
+    with pytest.raises(InputError, match="--rating-col none"):
+        train(events, tmp_path, run_id="1")
+
+
 def test_a_rating_column_that_is_the_weight_is_no_rating(tmp_path):
     run = train(EVENTS, tmp_path, {"events.weight_col": "rating"})
     assert manifest_of(run)["events"]["rows_dropped"] == {}
@@ -192,6 +199,8 @@ def middle(counts):
         ({0: 900, 1: 50}, 0.5),
         ({-1: 50, 1: 50}, 0),
         ({**dict.fromkeys(range(1, 6), 500), 99: 3, -999: 2}, 3),
+        ({**dict.fromkeys(range(1, 6), 100), 10: 1}, 3),
+        ({**dict.fromkeys(range(1, 6), 500), 7: 1}, 3),
     ],
 )
 def test_the_middle_of_a_scale(counts, wanted):

@@ -40,6 +40,6 @@ def warn_of_crowd(pairs: Sample, catalogue: Catalogue) -> None:
     more = f" and {len(keys) - _ITEMS_NAMED:,} more" * (len(keys) > _ITEMS_NAMED)
     warn(
         f"About {is_member.mean():.0%} of the users take nearly the same {len(keys):,} items and "
-        f"little else, which so will be recommended to others: {named}{more}. If they are bots, "
+        f"little else, so those will be recommended to others: {named}{more}. If they are bots, "
         "leave them out with --exclude-users."
     )

@@ -52,16 +52,19 @@ class ListMatches(Totals):
 
     exact: pa.Array  # places in the list
     loose: pa.Array  # of the entries that some id matches only in another spelling
+    respelt: pa.Array  # those ids
     ids: IdSample
 
     @classmethod
     def of(cls, keys: pa.Array, kind: pa.DataType, listed: pa.Array) -> "ListMatches":
         at = exact_places(_loosened(keys), _loosened(listed))
         is_exact = is_listed(keys, listed, kind)
-        if len(respelt := np.flatnonzero(is_exact & (at < 0))):
-            at[respelt] = places(keys.take(respelt), listed)
+        if len(unplaced := np.flatnonzero(is_exact & (at < 0))):
+            at[unplaced] = places(keys.take(unplaced), listed)
         exact, loose = (np.unique(at[(at >= 0) & each]) for each in (is_exact, ~is_exact))
-        return cls(pa.array(exact), pa.array(loose), IdSample.of(keys))
+        return cls(
+            pa.array(exact), pa.array(loose), keys.filter((at >= 0) & ~is_exact), IdSample.of(keys)
+        )
 
     def require_same_spelling(self, listed: pa.Array, flag: str, table: str) -> None:
         """Refuse a list that misses those whom it means. One whose ids are just absent passes."""
@@ -74,7 +77,8 @@ class ListMatches(Totals):
                 f"{len(missed):,} ids in {flag} match those of {table} only in another letter "
                 "case, spacing or way of writing a number"
             )
-            listed = listed.take(missed)
+            listed = listed.take(missed).sort()[:1]
+            ids = self.respelt.filter(pc.is_in(_loosened(self.respelt), _loosened(listed)))
         elif rounded and ids and not _matching(ids, ROUNDED_ID):
             fault, listed = f"A spreadsheet has rounded {len(rounded):,} ids in {flag}", rounded
         elif ids and not (self.exact or is_few_words or _are_alike(listed, ids)):

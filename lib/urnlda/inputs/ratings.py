@@ -15,7 +15,8 @@ from urnlda.settings import OFF, Settings, resolve
 from urnlda.values.ids import TEXT
 from urnlda.values.times import is_blank
 
-_BULK = 0.99  # of the ratings. One that is over twice as far from 0 as all of these is a stray.
+_BULK, _NEARLY_ALL = 0.99, 0.999
+"""A rating is a stray if it is twice as far from 0 as the bulk, or further than nearly all."""
 _MOST_DISLIKES = 0.75  # of the ratings, on a scale that was not given
 
 
@@ -55,8 +56,9 @@ def middle_of_scale(counts: Counter[float], column: str, origin: Origin) -> floa
     A scale starts at 1 or lower, so a log of fours and fives alone has no dislikes.
     """
     values, rows = map(np.array, zip(*sorted(counts.items()), strict=True))
-    bulk = np.quantile(abs(values), _BULK, weights=rows, method="inverted_cdf")
-    scale = values[abs(values) <= 2 * max(float(bulk), 1)]
+    ends = np.quantile(abs(values), [_BULK, _NEARLY_ALL], weights=rows, method="inverted_cdf")
+    bulk, nearly_all = ends.clip(1)
+    scale = values[(abs(values) < 2 * bulk) & (abs(values) <= nearly_all)]
     least, most = min(scale[0], 1), scale[-1]
     middle = round(float(least + most) / 2, 2)
     low = rows[values < middle]

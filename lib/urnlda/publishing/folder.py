@@ -1,6 +1,6 @@
 """An output folder: its published runs, their order, and `latest.json`.
 
-The runs on disk determine `latest.json` and `_topic_ids.json`, which so can be rebuilt.
+The runs on disk determine `latest.json` and `_topic_ids.json`, so those can be rebuilt.
 """
 
 import re

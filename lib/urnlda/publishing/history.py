@@ -69,11 +69,12 @@ def read_history(run: Attempt, corpus: Corpus) -> History:
 
 
 def earlier_liked_from(run: Attempt, warm_start: str | None) -> float | None:
-    """Return the `liked_from` of the run that this one follows, if it read the same column."""
+    """Return the `liked_from` of the run that this one follows, unless it names another column."""
     manifests = _manifests(run.staging, run.staging.previous_run(window_of(run.settings)[1]))
     if not manifests and warm_start and warm_start != LATEST_RUN:
         manifests = [open_run(run.engine, warm_start).manifest]
-    if manifests and settings_of(manifests[0]).events.rating_col == run.settings.events.rating_col:
+    column = run.settings.events.rating_col
+    if manifests and column in (None, settings_of(manifests[0]).events.rating_col):
         return manifests[0]["events"].get("liked_from")
     return None
 
