@@ -25,7 +25,8 @@ def user_scores(model, phi, past, later):
         return None
     homes, found = (phi[items] * summary.share).argmax(axis=1), []
     for amounts in (None, user.recent_amounts(Recency.of(summary))):
-        theta = profiles(user.liked, model._rows.topics, summary.arrays, model._cap, amounts)[0]
+        cap = float(summary.events.max_tokens_per_user)
+        theta = profiles(user.liked, model._rows.topics, summary.arrays, cap, amounts)[0]
         found += [np.log(phi[items] @ theta).mean(), (homes == theta.argmax()).mean()]
     return found
 

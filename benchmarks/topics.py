@@ -1,5 +1,6 @@
 """`--topics auto` beside fixed numbers and HDP, on planted logs, and a topic from seeds."""
 
+import itertools
 import time
 
 import numpy as np
@@ -107,22 +108,22 @@ def planted(data, work):
     return markdown(header, rows)
 
 
+def _found_again(run, other, items):
+    """The shares of a run's activity whose topics another has, at three cosines."""
+    topics = pd.read_parquet(run / "topics").set_index("topic_id").query("flag != 'background'")
+    best = (_unit_rows(run, items) @ _unit_rows(other, items).T).max(axis=1)[topics.index]
+    return [np.average(best >= least, weights=topics.share) for least in (0.7, 0.8, 0.9)]
+
+
 def again(data, work):
     found = []
     for name in ("lastfm", "retail"):
-        runs = [work / f"{name}-{seed}/a" for seed in (0, 1)]
+        runs = [work / f"{name}-{seed}/a" for seed in range(4)]
         for seed, run in enumerate(runs):
             job(*train_words(data / name, run.parent, "--topics=auto", f"--seed={seed}"))
         items = pd.read_parquet(data / name / "train.parquet").item_id.unique()
-        first, second = (_unit_rows(run, items) for run in runs)
-        topics = (
-            pd.read_parquet(runs[0] / "topics").set_index("topic_id").query("flag != 'background'")
-        )
-        best = (first @ second.T).max(axis=1)[topics.index]
-        shares = (
-            f"{np.average(best >= least, weights=topics.share):.0%}" for least in (0.7, 0.8, 0.9)
-        )
-        found.append([name, *shares])
+        shares = np.array([_found_again(*both, items) for both in itertools.permutations(runs, 2)])
+        found.append([name, *(f"{each.mean():.0%} (least {each.min():.0%})" for each in shares.T)])
     return markdown(["found again, at a cosine of", "0.7", "0.8", "0.9"], found)
 
 

@@ -16,8 +16,8 @@ def hosts(tmp_path_factory, shop):
 
 @pytest.fixture
 def train(hosts, shop):
-    def start(output, *flags):
-        paths = [f"--{n}=s3a://data/shop/{n}.parquet" for n in ("events", "items")]
+    def start(output, *flags, events="s3a://data/shop/events.parquet"):
+        paths = [f"--events={events}", "--items=s3a://data/shop/items.parquet"]
         words = [*paths, *flags_of(shop.settings), "--blocks=4", f"--output={output}", "--run-id=a"]
         own = {"SPARK_LOCAL_IP": HUB, **hosts[1].environment}
         return launch("train", *words, *flags, spark=hosts[0], **own)
@@ -43,7 +43,8 @@ def test_both_exchanges_give_the_local_tables_though_a_host_is_cut_off(
 
 
 def test_a_path_that_only_the_driver_has_is_refused_before_any_reading(train, shop, tmp_path):
-    for flags in ([tmp_path], ["s3a://data/never", f"--events={shop.folder}/events.parquet"]):
-        said = finish(train(*flags), 2)
+    on_the_disk = {"events": shop.folder / "events.parquet"}
+    for output, inputs in ((tmp_path, {}), ("s3a://data/never", on_the_disk)):
+        said = finish(train(output, **inputs), 2)
         assert "executors cannot reach" in said
         assert "Events:" not in said
