@@ -4,8 +4,10 @@ import logging
 import os
 import re
 import shutil
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -89,6 +91,9 @@ def _start(spark_log: IO[bytes], needs_catalog: bool) -> SparkSession:
         ) from None
     if is_connect(spark):  # By spark.api.mode.
         return spark
+    # PySpark's own handler calls the JVM, which on 3.5 breaks the call that was interrupted.
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     for key, value in _SQL.items():
         spark.conf.set(key, value)
     if str(spark.sparkContext.master).startswith("local"):
