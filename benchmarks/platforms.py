@@ -26,9 +26,8 @@ def connect(logs, work):
     log = planted(logs / "million-users", 50_000, 200, 20 * M, mean_length=22)
 
     def pace(name, **options):
-        run = train("", log, work / name, 200, "--sweeps=12", "--set=recommend.count=0", **options)[
-            1
-        ]
+        flags = "--sweeps=12", "--set=recommend.count=0"
+        _, run = train("", log, work / name, 200, *flags, **options)
         return np.diff(run.sweeps[:, 0]).mean()
 
     classic, largest = pace("classic"), []

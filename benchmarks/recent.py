@@ -9,8 +9,6 @@ import pandas as pd
 
 import urnlda
 from common import fill_in, markdown
-from urnlda.kernels.fold_in import profiles
-from urnlda.recommend.recommender import Recency
 
 # The topics and the cuts of each log.
 LOGS = {"retail": (50, ["2011-08-01", "2011-11-09"]), "films": (20, ["2013-06-15", "2013-07-30"])}
@@ -24,9 +22,8 @@ def user_scores(model, phi, past, later):
     if not len(user.liked.rows) or not len(items := items[items >= 0]):
         return None
     homes, found = (phi[items] * summary.share).argmax(axis=1), []
-    for amounts in (None, user.recent_amounts(Recency.of(summary))):
-        cap = float(summary.events.max_tokens_per_user)
-        theta = profiles(user.liked, model._rows.topics, summary.arrays, cap, amounts)[0]
+    for recent in (False, True):
+        theta = model._theta(user, recent)
         found += [np.log(phi[items] @ theta).mean(), (homes == theta.argmax()).mean()]
     return found
 

@@ -19,15 +19,8 @@ from urnlda.kernels.fold_in import ItemRows, TopicArrays, histories
 from urnlda.kernels.held_out import held_out_chances
 
 M = 1_000_000
-HEADER = [
-    "",
-    "minutes to read, train, write",
-    "sweeps",
-    "seconds per sweep",
-    "peak GiB",
-    "estimate",
-]
-HEADER += ["driver's peak", "gain"]
+HEADER = ["", "minutes to read, train, write", "sweeps", "seconds per sweep", "peak GiB"]
+HEADER += ["estimate", "driver's peak", "gain"]
 NO_LISTS = "--set=recommend.count=0"
 
 
