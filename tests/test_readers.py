@@ -317,5 +317,6 @@ def test_the_column_of_titles_is_named_and_can_be_turned_off(tmp_path, capsys):
     assert "Mrs" in said.out
     assert train(path, tmp_path / "off", "--title-col=none") == 0
     said = capsys.readouterr()
+    assert "Titles" not in said.err
     assert "There are no titles" in said.err
     assert "Mrs" not in said.out
