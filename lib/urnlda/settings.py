@@ -4,7 +4,7 @@ import contextlib
 import difflib
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, date, datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -211,9 +211,10 @@ class EventSettings(_Section):
         """The weights of the event types, by each type's name as `type_name` gives it."""
         return {type_name(name): weight for name, weight in self.types.items()}
 
-    def weight_of_type(self, name: str) -> float:
-        """Return a type's weight. One that is not listed has none, unless it is named a dislike."""
-        return self.type_weights.get(name, -1.0 if _WORDS_OF_DISLIKE.fullmatch(name) else 0.0)
+    def weights_of_types(self, names: Iterable[str]) -> list[float]:
+        """Return each type's weight. An unlisted one has none, unless it is named a dislike."""
+        known = self.type_weights
+        return [known.get(n, -1.0 if _WORDS_OF_DISLIKE.fullmatch(n) else 0.0) for n in names]
 
     def instant(self, moment: datetime) -> datetime:
         """Return `moment` in UTC."""

@@ -260,7 +260,7 @@ def _type_weights(
     seen = Tally(counts=Counter(f"type {name}" for name in names if name in known))
     seen.counts.update(f"other type {name}" for name in others)
     seen.counts["blank type"] = int((types.codes < 0).sum())
-    weights = [settings.weight_of_type(name or "") for name in names]
+    weights = settings.weights_of_types(name or "" for name in names)
     return types.per_row(np.array(weights), 0), seen
 
 

@@ -183,4 +183,4 @@ class ArgumentReader:
         if not (events := self._summary.events).types:
             raise InputError("This model was trained without events.types. Leave out event_types.")
         names = (type_name(id_text(each)) for each in _entries(event_types, "event_types"))
-        return np.array([events.weight_of_type(name) for name in names])
+        return np.array(events.weights_of_types(names))
