@@ -12,13 +12,13 @@ from urnlda.kernels.phi import CLOSED
 from urnlda.training import warm
 from urnlda.training.checkpoints import Checkpoints
 from urnlda.training.step import Phase, Statistics, Step, SweepState
-from urnlda.training.sweep_settings import SweepSettings
+from urnlda.training.sweep_settings import SweepSettings, largest_beta
 
 _MEASURE_EVERY = 10
 _SETTLED = 20  # sweeps before the priors are learnt from
 _PRUNE_EVERY = 20  # samples
 _LEAST_SAMPLES = 40  # A shorter run is pruned as if it had these, or it would keep all its noise.
-_FIRST_BETA, _MOST_BETA = 0.2, 1.0  # The first is in mean counts of an item in a topic.
+_MOST_BETA = 1.0
 _FALL_SHARE, _FALL_SWEEPS = 0.7, 60
 
 
@@ -112,7 +112,7 @@ def _falling_beta(step: Step, tokens: int) -> float:
     A sample has seen a rare item in few of its topics. A large beta lets it follow its users.
     """
     span = min(_FALL_SWEEPS, _FALL_SHARE * step.settings.sweeps)
-    first = min(_FIRST_BETA * tokens / (step.items * step.topics), _MOST_BETA)
+    first = min(largest_beta(tokens, step.items, step.topics), _MOST_BETA)
     falling = first / (1 + 2 * (step.number - 1) / span)
     return max(falling, step.beta) if step.number <= span else step.beta
 

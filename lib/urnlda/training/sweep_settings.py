@@ -13,6 +13,7 @@ from urnlda.settings import (
 
 _LEAST_SWEEPS = 24
 _TOKENS_TO_SWEEP = 40_000_000
+_MOST_PRIOR = 0.2  # of a topic's tokens, for the β of all its items together
 
 
 class SweepSettings(NamedTuple):
@@ -31,6 +32,7 @@ class SweepSettings(NamedTuple):
     warm_blend: float
     graph: GraphSettings
     alpha_follows_size: bool  # In a run that starts from a model, a larger topic has more alpha.
+    beta_follows_size: bool  # On a thin log, `beta` is lowered to `largest_beta`.
 
     @classmethod
     def of(cls, settings: Settings, topics: int | None = None) -> "SweepSettings":
@@ -53,11 +55,25 @@ class SweepSettings(NamedTuple):
             training.least_warm_blend,
             settings.graph,
             model.topics == "auto",
+            not model.beta and training.sampler == "urn",
         )
+
+    def suited_to(self, tokens: int, items: int) -> "SweepSettings":
+        """Return the settings for a log, or a sample, of this size."""
+        most = largest_beta(tokens, items, self.topics) if self.beta_follows_size else self.beta
+        return self._replace(beta=min(self.beta, most))
 
     @property
     def graph_use(self) -> GraphUse:
         return self.graph.use_by(self.sampler)
+
+
+def largest_beta(tokens: int, items: int, topics: int) -> float:
+    """Return the largest β at which a topic is still made of its tokens, and not of the prior.
+
+    Past it, a larger topic predicts every item better, so a few topics take all the tokens.
+    """
+    return _MOST_PRIOR * tokens / (items * topics)
 
 
 def sweeps_to_average(tokens: int, most: int) -> int:

@@ -94,7 +94,8 @@ class Trainer:
 
     def train(self, watch: Watcher, checkpoints: Checkpoints | None = None) -> TrainedModel:
         """Sweep to the end, going on from a saved checkpoint if there is one."""
-        (settings, start, *_), tokens = self._initial, int(self._tokens.sum())
+        start, tokens = self._initial.start, int(self._tokens.sum())
+        settings = self._initial.settings.suited_to(tokens, len(self._tokens))
         fit = run_sweeps(self.sweeper, settings, self._bounds, tokens, watch, start, checkpoints)
         sums = self.sweeper.sums.on(self._home)
         rows = sums.map(lambda each: ModelRows.of_topics(*averaged.item_rows(each, fit))).cached()

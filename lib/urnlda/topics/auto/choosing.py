@@ -1,7 +1,7 @@
 """`--topics auto`: which topics a log has, found on a sample of its users in the driver.
 
 The search starts with more than enough topics, and merges those whose difference predicts nothing.
-What is left is trained on beside a background topic, which takes the unsteady ones.
+What is left is trained on beside a background topic, which takes those that predict no better.
 """
 
 import logging
@@ -33,11 +33,10 @@ log = logging.getLogger(__name__)
 
 MOST_TOPICS = 1500
 _AUTO_BETA, _AUTO_ALPHA, _TOKENS_PER_ALPHA = 0.003, 0.1, 4
-_FIRST_SWEEPS, _LATER_SWEEPS, _NIGHTLY_SWEEPS = 60, (100, 100), 100
-_STEADY, _STEADY_TO_STAY = 0.6, 0.4
+_SWEEPS, _SETTLING_FITS = 100, 2
 _CROWDED = 0.7  # If this share of the first topics is kept, there may not have been enough.
 _COHERENT = 0.1  # NPMI. Below it, a topic must clearly predict better than its neighbours.
-_CLEARLY, _PERHAPS = standard_errors(), 0.5
+_CLEARLY = standard_errors()
 _CLEAR_INTEREST = 1.5  # nats that each of its tokens gains over any other topic
 _ONE_ITEM = 0.9
 """A topic is no interest if its first item has so much of it. One of the average size or more
@@ -111,14 +110,9 @@ class TopicSearch:
         self._users = user_block(*self._known)
         self._most = max(2, min(MOST_TOPICS, users // _LEAST_USERS, items // 2))
 
-    def _fit(
-        self, topics: int, sweeps: int, last: MemoryModel | None, background: int
-    ) -> MemoryFit:
-        settings = self._settings._replace(
-            topics=topics, sweeps=sweeps_to_average(self._tokens, sweeps)
-        )
-        if not last:
-            return self._trials.log.fit(settings._replace(alpha_follows_size=False))
+    def _fit(self, topics: int, last: MemoryModel, background: int) -> MemoryFit:
+        sweeps = sweeps_to_average(self._tokens, _SWEEPS)
+        settings = self._settings._replace(topics=topics, sweeps=sweeps)
         return self._trials.log.fit(settings, last, Start(last.arrays, background=background))
 
     def _coherence(self, fitted: MemoryFit) -> Float64Array:
@@ -133,12 +127,8 @@ class TopicSearch:
 
         The first `carried` topics have the benefit of the doubt, against the others too.
         """
-        held, places = (
-            TopicMerger(fitted, self._known, self._held),
-            np.arange(len(fitted.topics.share)),
-        )
-        is_noise = fitted.topics.steadiness < np.where(places < carried, _STEADY_TO_STAY, _STEADY)
-
+        held = TopicMerger(fitted, self._known, self._held)
+        places = np.arange(len(fitted.topics.share))
         is_vague = ~(self._coherence(fitted) > _COHERENT) & (places != background)
         first = top_lists(ListedCells.of(fitted.rows), fitted.topics.arrays, 1)
         is_one_item = np.isin(places, owners(first.starts)[first.probabilities > _ONE_ITEM])
@@ -154,23 +144,19 @@ class TopicSearch:
                 return _CLEARLY if ending < carried else -_CLEARLY
             return -_CLEARLY if is_vague[one] or is_vague[other] else 0
 
-        # An unsteady topic may be only the twin of a real one, so it is merged first.
         held.merge_alike(background, doubt)
-        for topic in np.flatnonzero(is_noise & (held.into == places)).tolist():
-            is_all_noise = is_noise[held.into == topic].all()
-            if is_all_noise and background not in (topic, -1) and topic not in pinned:
-                held.merge(background, topic)
         return held
 
     def _distinct(self, width: int) -> MemoryFit:
         """Fit `width` topics, and merge the many twins among them.
 
-        Twins trade their items and look unsteady, so steadiness is not judged yet. Nor is there a
-        background, which would take a small interest's tokens before it had found a topic.
+        There is no background yet, since it would take a small interest's tokens before they had
+        found a topic.
         """
-        fitted = self._fit(width, _FIRST_SWEEPS, None, -1)
+        settings = self._settings._replace(topics=width, alpha_follows_size=False)
+        fitted, _ = self._trials.formed_topics(settings)
         merger = TopicMerger(fitted, self._known, self._held)
-        merger.merge_alike(-1, lambda *_: _PERHAPS)
+        merger.merge_alike(-1, lambda *_: 0)
         kept, into = np.unique(merger.into, return_inverse=True)
         log.info(f"  Of {width:,} topics, {len(kept):,} are distinct.")
         return fitted.regrouped(into)
@@ -188,18 +174,18 @@ class TopicSearch:
         return found
 
     def _settled(self, last: MemoryModel, background: int) -> TopicChoice | None:
-        """Train the distinct topics on, and merge what turns out alike or unsteady.
+        """Train the distinct topics on, and merge what turns out alike.
 
         Return None if the background stays small. What it took is then no noise, but small
         interests, and the topics must be trained without it.
         """
-        for sweeps in _LATER_SWEEPS:
-            fitted = self._fit(len(last.arrays.alpha), sweeps, last, background)
+        for _ in range(_SETTLING_FITS):
+            fitted = self._fit(len(last.arrays.alpha), last, background)
             kept, into = np.unique(self._judged(fitted, background).into, return_inverse=True)
             fitted = fitted.regrouped(into)
             if background >= 0 and fitted.topics.share[background] < _LEAST_BACKGROUND:
                 return None
-            log.info(f"  Of {len(into):,} topics, {len(kept):,} are steady and distinct.")
+            log.info(f"  Of {len(into):,} topics, {len(kept):,} are distinct.")
             last = fitted.as_model
         return TopicChoice(fitted, background, np.empty(0, np.int64), 0)
 
@@ -224,7 +210,7 @@ class TopicSearch:
         self, last: MemoryModel, width: int, background: int, pinned: Collection[int], room: int
     ) -> TopicChoice:
         carried = len(last.arrays.alpha)
-        fitted = self._fit(width, _NIGHTLY_SWEEPS, last, background)
+        fitted = self._fit(width, last, background)
         held = self._judged(fitted, background, carried, pinned)
 
         is_news = _risen_shares(fitted, last) > 0.5

@@ -13,9 +13,7 @@ from urnlda.values.item_lists import take_rows
 _MOST_CELLS = 40_000_000  # held-out pairs by topics
 _ALIKE_BY_ITEMS, _ALIKE_BY_USERS = 4, 2
 _PASSES = 12
-_TWIN_OVERLAP, _SAME_LEADERS, _OVERLAP_WITH_THEM = 0.8, 0.9, 0.7
-"""Topics that overlap so much are one, whatever they predict and whichever best seller leads them.
-Less will do where their cosine shows the same leaders."""
+_TWIN_OVERLAP = 0.75  # Topics that overlap so much read as one, whatever they predict.
 _NATS_PER_TOKEN, _NATS_PER_TOPIC = 0.01, 25.0
 """What a difference must gain: for each token of the smaller topic, and for being one more."""
 _LEAST_TOKENS = 10_000  # On a smaller log, no topic could pay for itself.
@@ -43,10 +41,8 @@ class TopicMerger:
         pair = np.repeat(np.arange(len(some)), np.diff(starts))
         self._chances[topic, pair] = (counts + model.beta) * model.scale[topic]
         self._shares, self._tokens = fitted.topics.share.clip(1e-12), int(known.counts.sum())
-        overlaps, cosines = (_similarities(fitted, power) for power in (0.5, 1))
-        self._are_twins = overlaps >= np.where(
-            cosines < _SAME_LEADERS, _TWIN_OVERLAP, _OVERLAP_WITH_THEM
-        )
+        overlaps = _overlaps(fitted)
+        self._are_twins = overlaps >= _TWIN_OVERLAP
         self._alike = [_nearest(overlaps, _ALIKE_BY_ITEMS), _alike_by_users(theta)]
         self.into = np.arange(topics)
 
@@ -62,7 +58,7 @@ class TopicMerger:
         part = np.float32(self._shares[one] / (self._shares[one] + self._shares[other]))
         return part * self._chances[one] + (1 - part) * self._chances[other]
 
-    def merge(self, kept: int, other: int) -> None:
+    def _merge(self, kept: int, other: int) -> None:
         self._chances[kept] = self._mixed(kept, other)
         self._weights[kept] += self._weights[other]
         self._weights[other] = 0
@@ -116,7 +112,7 @@ class TopicMerger:
             used: set[int] = set()
             for worth, pair in sorted(offers):
                 if worth < 0 and used.isdisjoint(pair) and self.count > down_to:
-                    self.merge(*(pair[::-1] if pair[1] == background else pair))
+                    self._merge(*(pair[::-1] if pair[1] == background else pair))
                     used.update(pair)
             if not used:
                 return
@@ -127,15 +123,15 @@ def _nearest(similar: np.ndarray, count: int) -> Int64Array:
     return np.argsort(-similar.round(4), axis=1, kind="stable")[:, :count]
 
 
-def _similarities(fitted: MemoryFit, power: float) -> Float64Array:
-    """Return the cosine of each two topics' chances, once those are raised to `power`."""
+def _overlaps(fitted: MemoryFit) -> Float64Array:
+    """Return the cosine of the roots of each two topics' chances."""
     starts, topics, counts = fitted.rows
     shape = len(starts) - 1, len(fitted.topics.share)
-    raised = sparse.csr_array(
-        ((counts * (counts >= 0.5)).astype(float) ** power, topics, starts), shape, copy=True
+    roots = sparse.csr_array(
+        (np.sqrt(counts * (counts >= 0.5), dtype=float), topics, starts), shape, copy=True
     )
-    raised.eliminate_zeros()
-    products = (raised.T @ raised).toarray()
+    roots.eliminate_zeros()
+    products = (roots.T @ roots).toarray()
     lengths = np.sqrt(products.diagonal()).clip(1e-12)
     return (products / np.outer(lengths, lengths)).round(6)
 
