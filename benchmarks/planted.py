@@ -9,6 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy import sparse
 
+from urnlda.kernels.fold_in import ItemRows, TopicArrays
+from urnlda.training.in_memory import MemoryModel
+
 _TOKENS_PER_PART = 10_000_000
 
 
@@ -45,6 +48,16 @@ class Catalogue:
         topic = np.repeat(np.arange(self.topics), np.diff(self._firsts))
         cells = np.diff(self._ends, prepend=0), (self._item, topic)
         return sparse.csr_array(cells, (self.items, self.topics)).astype(np.float32)
+
+    def model(self, tokens):
+        """The planted topics, as a model of a log with so many tokens."""
+        counts = self.counts() * np.float32(tokens / self._ends[-1])
+        rows = ItemRows(
+            counts.indptr.astype(np.int64), counts.indices.astype(np.int32), counts.data
+        )
+        scale, alpha = 1 / counts.sum(axis=0).astype(float), np.full(self.topics, 5 / self.topics)
+        arrays = TopicArrays(alpha, scale, 1e-12 + 0 * scale, 0.0)
+        return MemoryModel(np.arange(self.items), rows, arrays)
 
     def phi(self):
         """(topics, items)"""

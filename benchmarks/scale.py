@@ -10,13 +10,17 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 
 from common import EVERY_ITEM, fill_in, machine, markdown
 from measure import URNLDA, measured
 from planted import Catalogue
 from servers import standalone
-from urnlda.kernels.fold_in import ItemRows, TopicArrays, histories
+from urnlda.kernels.fold_in import histories
 from urnlda.kernels.held_out import held_out_chances
+from urnlda.settings import resolve
+from urnlda.training.in_memory import MemoryLog, Tokens
+from urnlda.training.sweep_settings import SweepSettings
 
 M = 1_000_000
 HEADER = ["", "minutes to read, train, write", "sweeps", "seconds per sweep", "peak GiB"]
@@ -55,20 +59,36 @@ def train(label, log, work, topics, *flags, python=sys.executable, **options):
     ], run
 
 
-def planted_gain(items, topics):
-    """The gain of the planted topics themselves, on new users. No trained model can pass it."""
-    catalogue = Catalogue(items, topics)
-    users, taken = catalogue.log(1_000_000, seed=10**6)
-    counts, is_held = catalogue.counts(), np.random.default_rng(0).random(len(users)) < 0.02
-    rows = ItemRows(counts.indptr.astype(np.int64), counts.indices.astype(np.int32), counts.data)
-    scale = 1 / counts.sum(axis=0).astype(float)
-    model = TopicArrays(np.full(topics, 5 / topics), scale, 1e-12 + 0 * scale, 0.0)
-    known, held = (
-        histories(users[own], taken[own], np.ones(own.sum()), users.max() + 1)
-        for own in (~is_held, is_held)
+def planted_gains(log, items, topics, sweeps):
+    """The gains of the planted topics themselves, and of `sweeps` that start from them."""
+    events = pq.read_table(log / "events")
+    users, taken = (events[name].to_numpy() for name in ("user_id", "item_id"))
+    is_held = np.random.default_rng(0).random(len(users)) < 50_000 / len(users)
+    counts = np.bincount(taken[~is_held], minlength=items)
+    is_held &= counts[taken] > 0
+    scored = np.unique(users[is_held])
+    is_scored = np.isin(users, scored)
+
+    def gain(model):
+        row_of = np.zeros(items, np.int64)
+        row_of[model.items] = np.arange(len(model.items))
+        known, held = (
+            histories(
+                scored.searchsorted(users[own]), row_of[taken[own]], np.ones(own.sum()), len(scored)
+            )
+            for own in (is_scored & ~is_held, is_held)
+        )
+        popular = counts[model.items[held.rows]] / counts.sum()
+        return np.log(
+            held_out_chances(known, held, model.rows, model.arrays, 1e18) / popular
+        ).mean()
+
+    truth = Catalogue(items, topics).model(len(users))
+    settings = SweepSettings.of(resolve({"model.topics": topics, "training.sweeps": sweeps}))
+    trained = MemoryLog(
+        Tokens(users[~is_held], taken[~is_held], np.ones((~is_held).sum(), int)), None
     )
-    popular = counts.sum(axis=1)[held.rows] / counts.sum()
-    return np.log(held_out_chances(known, held, rows, model, 1e18) / popular).mean()
+    return gain(truth), gain(trained.fit(settings, truth).as_model)
 
 
 def tokens(logs, work, rival=None):
@@ -76,8 +96,12 @@ def tokens(logs, work, rival=None):
     if rival:
         python = rival / ".venv/bin/python"
         print(train(str(rival), log, work / "rival", 2000, NO_LISTS, python=python)[0])
-    table = markdown(HEADER, [train("100M tokens, 1M items", log, work, 2000, NO_LISTS)[0]])
-    return f"{table}\n\nThe planted topics themselves gain {planted_gain(M, 2000):.2f}."
+    row, _ = train("100M tokens, 1M items", log, work, 2000, NO_LISTS)
+    own, swept = planted_gains(log, M, 2000, row[2])
+    return (
+        f"{markdown(HEADER, [row])}\n\nAs many sweeps that start from the planted topics gain "
+        f"{swept:.2f}, and the planted topics themselves {own:.2f}."
+    )
 
 
 def largest(logs, work):

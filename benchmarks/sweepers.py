@@ -32,8 +32,9 @@ def _peak(process="self"):
 
 
 def timed_fit(tokens, links, topics, sweeps, threads=1):
-    """Seconds from the random start to the averaged model, and the model."""
-    settings = SweepSettings.of(resolve({"model.topics": topics, "training.sweeps": sweeps}))
+    """Seconds from the tokens to the averaged model, and the model."""
+    given = {"model.topics": topics, "model.beta": BETA, "training.sweeps": sweeps}
+    settings = SweepSettings.of(resolve(given))
     held = MemoryLog(tokens, links, threads, threads)
     held.user_blocks(threads)
     began = time.perf_counter()

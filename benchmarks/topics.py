@@ -6,15 +6,13 @@ import time
 import numpy as np
 import pandas as pd
 import tomotopy
-from scipy import sparse
 
 import urnlda
 from common import SCRIPT, Split, by_user, job, machine, markdown, run_cases, seconds
 from helpers import dense_phi
 from planted import Catalogue
-from urnlda.kernels.fold_in import ItemRows, TopicArrays
 from urnlda.settings import resolve
-from urnlda.training.in_memory import MemoryLog, MemoryModel, Tokens
+from urnlda.training.in_memory import MemoryLog, Tokens
 from urnlda.training.sweep_settings import SweepSettings
 
 FIGURES = {"perplexity": ".0f", "npmi": ".3f", "diversity": ".2f"}
@@ -80,14 +78,9 @@ def _recovered(found, true):
 
 def _from_the_truth(catalogue, log):
     """The topics after 100 sweeps that start from the planted ones: what the log can show."""
-    counts = sparse.csr_array(catalogue.phi().T * catalogue.shares * len(log.items), dtype="f4")
-    rows = ItemRows(counts.indptr.astype(np.int64), counts.indices.astype(np.int32), counts.data)
-    ones = np.ones(catalogue.topics)
-    arrays = TopicArrays(ones, 1 / counts.sum(axis=0), 0 * ones, 0.01)
     settings = SweepSettings.of(resolve({"model.topics": "auto"}), catalogue.topics)
     held = MemoryLog(Tokens(*log, np.ones(len(log.items), np.int64)), None)
-    truth = MemoryModel(np.arange(catalogue.items), rows, arrays)
-    return dense_phi(held.fit(settings._replace(sweeps=100), truth))
+    return dense_phi(held.fit(settings._replace(sweeps=100), catalogue.model(len(log.items))))
 
 
 def planted(data, work):

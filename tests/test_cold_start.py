@@ -8,9 +8,10 @@ import pytest
 from scipy import sparse
 
 import urnlda
-from helpers import noise, planted, ring
+from helpers import fit, noise, planted, ring
 from urnlda.training import graph_trial
 from urnlda.training.clusters import cluster_users
+from urnlda.training.in_memory import Tokens
 
 QUICK = {"model.topics": 8, "recommend.count": 0}
 
@@ -110,3 +111,18 @@ def test_a_catalogue_of_other_items_or_of_ids_alone_gives_none(tmp_path):
     for at, items in enumerate((bare, bare.assign(item_id=bare.item_id + 5000, genre="a"))):
         run = urnlda.train(SPARSE, None, items, output=tmp_path / str(at), settings=QUICK)
         assert "edges" not in run.manifest
+
+
+def thin_log(interests=100):
+    """Each user has 8 of an interest's 12 items, and 6 items that nobody else has."""
+    rng, users = np.random.default_rng(0), np.arange(20 * interests)
+    shared = rng.random((len(users), 12)).argsort(axis=1)[:, :8] + 12 * (users % interests)[:, None]
+    own = 12 * interests + np.arange(6 * len(users)).reshape(-1, 6)
+    return Tokens(np.repeat(users, 14), np.hstack([shared, own]).ravel(), np.ones(28_000, int))
+
+
+def test_the_prior_does_not_outweigh_the_topics_of_a_thin_log_unless_it_is_given():
+    usual = fit(thin_log(), model__topics=400, training__sweeps=8).fit.beta
+    assert usual * 13_200 == pytest.approx(0.2 * 28_000 / 400)
+    assert fit(thin_log(), model__topics=400, model__beta=0.01, training__sweeps=8).fit.beta == 0.01
+    assert fit(planted(), model__topics=4, training__sweeps=8).fit.beta == 0.01

@@ -321,7 +321,7 @@ class ModelSettings(_Section):
     alpha_sum: Real | None = Field(default=None, ge=1e-3, le=1e5)
     """The sum of α over topics. Lower gives each user fewer topics. Unset: 5, or `auto` chooses."""
     beta: Real | None = Field(default=None, ge=1e-7, le=100)
-    """β, the prior count of every item in every topic. Unset: 0.01, or 0.003 with `auto`."""
+    """β, each item's prior count in a topic. Unset: 0.01, 0.003 with `auto`, less on a thin log."""
     learn_alpha: bool = False
     """Learn an α for each topic while training, starting from `alpha_sum`."""
     learn_beta: bool = False

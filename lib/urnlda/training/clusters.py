@@ -20,7 +20,7 @@ _PIECES = 4  # of the dimensions, each of which one thread multiplies
 _MOST_ITEMS = 100_000  # the commonest, which alone have a say
 _ITEM_PRIOR = 10  # users, so that a very rare item does not count the most
 _LENGTH = 2048  # of a user's vector. The product of two is a whole number that float32 holds.
-_SEEDING_ROUNDS, _SEEDING_USERS, _ROUNDS = 64, 20_000, 7
+_SEEDING_ROUNDS, _SEEDING_ITEMS, _ROUNDS = 64, 20_000, 7
 _CELLS_AT_ONCE = 4_000_000
 
 
@@ -28,7 +28,11 @@ def cluster_users(has: sparse.csr_array, count: int, seed: int, mapper: Mapper =
     """Return each user's cluster, below `count`. `has` is (users, items), commonest item first."""
     random = np.random.default_rng(seed)
     points = _whole_units(_embedding(has[:, :_MOST_ITEMS], count, random, mapper))
-    clusters = _nearest(points, _spread_centres(points, count, random))[0]
+    # An item has fewer interests than a user, so the mean of its users is the better first centre.
+    items = _whole_units(
+        has[:, : max(_SEEDING_ITEMS, 10 * count)].astype(bool).T @ points.astype(float)
+    )
+    clusters = _nearest(points, _spread_centres(items, count, random))[0]
     for _ in range(_ROUNDS):
         members = sparse.csr_array(
             (np.ones(len(points)), (clusters, np.arange(len(points)))), (count, len(points))
@@ -103,11 +107,10 @@ def _nearest(points: Float32Array, centres: Float32Array) -> tuple[Int64Array, F
 
 
 def _spread_centres(points: Float32Array, count: int, random: np.random.Generator) -> Float32Array:
-    """Draw users who are far from those drawn so far, as k-means++ does, some at a time.
+    """Draw points that are far from those drawn so far, as k-means++ does, some at a time.
 
     That is what gives a small interest a cluster beside the large ones.
     """
-    points = points[random.permutation(len(points))[: max(_SEEDING_USERS, 20 * count)]]
     distances, centres = points.any(axis=1).astype(float), []
     for some in np.array_split(np.arange(count), min(count, _SEEDING_ROUNDS)):
         ends = np.cumsum(np.square(distances))
