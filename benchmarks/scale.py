@@ -120,7 +120,7 @@ def items(logs, work):
         options += " --conf spark.sql.shuffle.partitions=64 pyspark-shell"
         environment = {**os.environ, "PYSPARK_SUBMIT_ARGS": options}
         label = "50M tokens, 10M items, 100M edges"
-        flags = f"--edges={log}/edges", "--set=recommend.neighbours=0", "--sweeps=8"
+        flags = f"--edges={log}/edges", "--set=recommend.neighbours=0"
         row, _ = train(label, log, work, 2000, *flags, others=workers, env=environment)
     return markdown(HEADER, [row])
 

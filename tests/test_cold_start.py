@@ -9,9 +9,12 @@ from scipy import sparse
 
 import urnlda
 from helpers import fit, noise, planted, ring
-from urnlda.training import graph_trial
+from urnlda.corpus.tokens import Sizes
+from urnlda.settings import TrainingSettings
+from urnlda.training import cold_start, graph_trial
 from urnlda.training.clusters import cluster_users
 from urnlda.training.in_memory import Tokens
+from urnlda.training.memory import while_starting
 
 QUICK = {"model.topics": 8, "recommend.count": 0}
 
@@ -126,3 +129,27 @@ def test_the_prior_does_not_outweigh_the_topics_of_a_thin_log_unless_it_is_given
     assert usual * 13_200 == pytest.approx(0.2 * 28_000 / 400)
     assert fit(thin_log(), model__topics=400, model__beta=0.01, training__sweeps=8).fit.beta == 0.01
     assert fit(planted(), model__topics=4, training__sweeps=8).fit.beta == 0.01
+
+
+def test_a_long_tail_gives_its_place_in_the_sample_to_more_users_and_then_follows_them(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(cold_start, "MOST_ITEMS", 20)
+    events = events_of(planted(users=2000))
+    of_commonest = events.item_id.value_counts()[:20].sum()
+    settings = QUICK | {"model.topics": 4, "training.sample_tokens": int(of_commonest) // 2}
+    with mock.patch.object(cold_start, "Trials", wraps=cold_start.Trials) as trials:
+        run = urnlda.train(events, output=tmp_path, settings=settings)
+    sample = trials.call_args.args[0].pairs
+    assert set(sample.items) == set(range(20))
+    assert sample.users.max() == pytest.approx(1000, rel=0.1)
+    listed = run.topic_items.sort_values("probability").groupby("item_id").topic_id.last()
+    assert len(listed) == 100
+    assert listed.groupby(listed.index // 25).nunique().tolist() == [1] * 4
+    assert listed.nunique() == 4
+
+
+def test_the_memory_estimate_covers_the_larger_sample_of_many_topics():
+    training, sizes = TrainingSettings(), Sizes.of(np.full(10**4, 10**4))
+    few, many, most = (while_starting(training, k, sizes).driver for k in (50, 2000, 5000))
+    assert many == most == few + 200 * 18_000_000

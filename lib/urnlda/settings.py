@@ -363,7 +363,10 @@ class TrainingSettings(_Section):
     warm_sweeps: Whole | None = Field(default=None, ge=MIN_WARM_SWEEPS, le=1_000_000)
     """Sweeps after a warm start. Unset, a fifth of `sweeps`, or 16 to 80 if that is unset too."""
     sample_tokens: Whole = Field(default=2_000_000, ge=1, le=MAX_TOKENS_PER_BLOCK)
-    """The start, `auto` and the ranking learn on a sample of users with about this many tokens."""
+    """The start, `auto` and the ranking learn on a sample of users with about this many tokens.
+
+    A cold start of over 200 topics takes up to ten times as many.
+    """
     warm_blend: Real | None = Field(default=None, ge=0, le=0.99)
     """The last model's share after a warm start. Unset: 0.8, or more on an unchanged log."""
 

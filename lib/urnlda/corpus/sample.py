@@ -1,5 +1,6 @@
 """A sample of the users, held in the driver. It is the same however they were partitioned."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -38,8 +39,11 @@ class Sample(NamedTuple):
         return fractions(mixed(mixed(mixed(self.keys, seed), purpose), self.items))
 
 
-def sample_pairs(corpus: Corpus, share: float) -> Sample:
-    """Sample the pairs of `share` of the users, or of more if those have no tokens."""
+def sample_pairs(corpus: Corpus, share: float, most_items: float = math.inf) -> Sample:
+    """Sample the pairs of `share` of the users, or of more if those have no tokens.
+
+    Only the `most_items` commonest items are kept.
+    """
     shared = corpus.pairs.runner.share((corpus.catalogue, corpus.withheld > 0))
 
     def piece(pairs: Pairs) -> Sample:
@@ -57,13 +61,13 @@ def sample_pairs(corpus: Corpus, share: float) -> Sample:
             pairs.tokens[own].astype(np.int64) * ~(pairs.is_drawn[own] & withholds[items]),
             pairs.days.take(own),
         )
-        return whole.take(np.flatnonzero((items >= 0) & (amounts > 0)))
+        return whole.take(np.flatnonzero((items >= 0) & (items < most_items) & (amounts > 0)))
 
     *columns, days = zip(*corpus.pairs.map(piece).collect(), strict=True)
     shared.destroy()
     joined = PairDays._make(map(np.concatenate, zip(*days, strict=True)))
     sample = Sample._make((*map(np.concatenate, columns), joined))
     if not sample.tokens.any() and share < 1:
-        return sample_pairs(corpus, 4 * share)
+        return sample_pairs(corpus, 4 * share, most_items)
     user = np.unique(sample.keys, return_inverse=True)[1]
     return sample.take(np.argsort(user << 32 | sample.items))

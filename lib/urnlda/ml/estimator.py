@@ -23,7 +23,7 @@ from urnlda.pipelines.reading import Sources, read_inputs
 from urnlda.settings import Settings
 from urnlda.training.cold_start import cold_start, cold_sweeps
 from urnlda.training.resumable import CheckpointFolders, sweep_resumably
-from urnlda.training.sampled_log import sampler_of_users
+from urnlda.training.sampled_log import Samples
 from urnlda.training.sweep_settings import SweepSettings
 from urnlda.values.item_lists import take_rows
 from urnlda.values.pair_sums import MAX_WEIGHT
@@ -73,7 +73,7 @@ class LDA(Estimator[LDAModel], LDAParams, DefaultParamsReadable["LDA"], DefaultP
         initial = cold_start(
             engine.driver,
             corpus,
-            sampler_of_users(corpus, graph, training.sample_tokens),
+            Samples(corpus, graph, training.sample_tokens),
             sweeps,
             training,
         )

@@ -26,7 +26,7 @@ from urnlda.topics.published_topics import NameSources, PublishedTopics, finish_
 from urnlda.topics.themes import with_themes
 from urnlda.training.graph_trial import try_graph
 from urnlda.training.resumable import CheckpointFolders, sweep_resumably
-from urnlda.training.sampled_log import SampledLog, sampler_of_users
+from urnlda.training.sampled_log import SampledLog, Samples
 from urnlda.training.trainer import TrainedModel
 from urnlda.values.times import from_micros
 
@@ -57,7 +57,7 @@ def make_model(
     require_known(inputs.candidates, inputs.catalogue)
     if inputs.rules:
         require_matches(inputs.rules.file, earlier.with_ids)
-    samples = sampler_of_users(corpus, inputs.graph, settings.training.sample_tokens)
+    samples = Samples(corpus, inputs.graph, settings.training.sample_tokens)
     with stage("try_graph"):
         last = earlier.start.summary.graph_trial if earlier.start else None
         trial = try_graph(inputs.graph, corpus.sizes.total_tokens, samples, last, settings)
@@ -69,7 +69,7 @@ def make_model(
     with stage("choose_topics"):
         initial = initial_topics(threads, corpus, samples, earlier, curation, tried)
         needs_sample = settings.recommend.is_learnt or settings.topics.themes
-        sampled = samples(settings.training.sample_tokens) if needs_sample else None
+        sampled = samples.usual if needs_sample else None
     with stage("sweeps"):
         origin = initial.origin and initial.origin.identity
         resuming = resuming._replace(

@@ -76,7 +76,7 @@ def initial_topics(
     # The origin is blended in after a warm start, and on a rerun, which should change nothing.
     is_blended = bool(earlier.start or (origin and origin.has_same_input))
     if settings.model.topics == "auto":
-        sampled = samples(settings.training.sample_tokens)
+        sampled = samples.usual
         unseeded = _chosen(
             driver, corpus, sampled, origin, curation, settings, is_blended=is_blended
         )

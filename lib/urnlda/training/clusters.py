@@ -17,7 +17,7 @@ from urnlda.kernels.phi import Mapper
 
 _MOST_DIMENSIONS, _POWER_ITERATIONS = 128, 4
 _PIECES = 4  # of the dimensions, each of which one thread multiplies
-_MOST_ITEMS = 100_000  # the commonest, which alone have a say
+MOST_ITEMS = 100_000  # the commonest, which alone have a say
 _ITEM_PRIOR = 10  # users, so that a very rare item does not count the most
 _LENGTH = 2048  # of a user's vector. The product of two is a whole number that float32 holds.
 _SEEDING_ROUNDS, _SEEDING_ITEMS, _ROUNDS = 64, 20_000, 7
@@ -27,7 +27,7 @@ _CELLS_AT_ONCE = 4_000_000
 def cluster_users(has: sparse.csr_array, count: int, seed: int, mapper: Mapper = map) -> Int64Array:
     """Return each user's cluster, below `count`. `has` is (users, items), commonest item first."""
     random = np.random.default_rng(seed)
-    points = _whole_units(_embedding(has[:, :_MOST_ITEMS], count, random, mapper))
+    points = _whole_units(_embedding(has[:, :MOST_ITEMS], count, random, mapper))
     # An item has fewer interests than a user, so the mean of its users is the better first centre.
     items = _whole_units(
         has[:, : max(_SEEDING_ITEMS, 10 * count)].astype(bool).T @ points.astype(float)

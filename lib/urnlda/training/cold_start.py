@@ -9,6 +9,7 @@ from urnlda.dataflow.threads import Threads
 from urnlda.model.item_blocks import ModelRows
 from urnlda.settings import TrainingSettings
 from urnlda.training import warm
+from urnlda.training.clusters import MOST_ITEMS
 from urnlda.training.in_memory import MemoryLog, MemoryModel
 from urnlda.training.sampled_log import SampledLog, Samples
 from urnlda.training.sweep_settings import SweepSettings, sweeps_to_average
@@ -17,7 +18,7 @@ from urnlda.training.warm import EarlierCounts, InitialState
 
 log = logging.getLogger(__name__)
 
-_TOPICS_PER_SAMPLE, _MOST_SAMPLES = 400, 5  # More topics take a sample so many times as large.
+_TOPICS_PER_SAMPLE, _MOST_SAMPLES = 200, 10  # More topics take a sample so many times as large.
 _LEAST_SWEEPS, _MOST_SWEEPS = 40, 300  # With fewer, a large log's rarer items do not settle.
 
 
@@ -33,6 +34,11 @@ def cold_sweeps(training: TrainingSettings, tokens: int) -> int:
     return max(sweeps_to_average(tokens, _MOST_SWEEPS), _LEAST_SWEEPS)
 
 
+def start_tokens(training: TrainingSettings, topics: int) -> int:
+    """Return the most tokens that a cold start's sample has."""
+    return int(training.sample_tokens * np.clip(topics / _TOPICS_PER_SAMPLE, 1, _MOST_SAMPLES))
+
+
 def cold_start(
     driver: Threads,
     corpus: Corpus,
@@ -43,9 +49,9 @@ def cold_start(
     """Start from clusters of a sample's users.
 
     Unless the user gave the sweeps, the topics first form on that sample, where sweeps are cheap.
+    It leaves out a long tail of items, which would say little and take the place of more users.
     """
-    times = np.clip(sweeps.topics / _TOPICS_PER_SAMPLE, 1, _MOST_SAMPLES)
-    sampled = samples(int(training.sample_tokens * times))
+    sampled = samples.of_commonest(MOST_ITEMS, start_tokens(training, sweeps.topics))
     if _decides_sweeps(training):
         fitted, done = Trials(sampled, sweeps.seed, training.threads).formed_topics(sweeps)
         log.info(f"The topics stopped gaining after {done} sweeps of a sample.")

@@ -31,7 +31,7 @@ def try_graph(
     ).hexdigest()[:16]
     if last and last.tried_on == tried_on:
         return last
-    sampled = samples(training.sample_tokens).thinned(_MOST_TOKENS)
+    sampled = samples.usual.thinned(_MOST_TOKENS)
     sweeps = SweepSettings.of(settings, min(settings.model.count, USUAL_TOPICS))
     strength = Trials(sampled, training.seed, training.threads).best_strength(
         sweeps._replace(alpha_follows_size=False), last.strength if last else USUAL_STRENGTH

@@ -17,6 +17,7 @@ from urnlda.dataflow.engine import Engine
 from urnlda.errors import SettingsError
 from urnlda.notices import warn
 from urnlda.settings import Settings, TrainingSettings
+from urnlda.training.cold_start import start_tokens
 from urnlda.training.item_side import MANY_BLOCKS
 from urnlda.training.plan import Plan
 from urnlda.training.sweep_settings import SweepSettings
@@ -30,6 +31,7 @@ _DRAWN = 0.75  # of the counted cells, which get a ball
 _THINNED = 0.75  # of the first sweep's cells, which a later sweep has
 # By partial views, a task is a chain of workers. Spark keeps them all, each with the catalogue.
 _IDLE_BYTES_PER_ITEM = 280
+_BYTES_PER_SAMPLED = 200  # token
 _MARGIN = 1.5  # by which the estimate may be too high
 
 
@@ -44,6 +46,12 @@ class Needs(NamedTuple):
 def _occupied(sizes: Sizes, topics: int, draws: float) -> float:
     """Return the cells that are filled if each token lands in `draws` topics at random."""
     return float(sizes.items @ (topics * -np.expm1(-draws * sizes.tokens / topics)))
+
+
+def while_starting(training: TrainingSettings, topics: int, sizes: Sizes) -> Needs:
+    """Estimate the memory that a cold start's sample needs."""
+    tokens = min(sizes.total_tokens, start_tokens(training, topics))
+    return Needs(_BARE_PYTHON + _BYTES_PER_SAMPLED * tokens, 0, 0)
 
 
 def while_sweeping(
@@ -80,7 +88,10 @@ def while_writing(plan: Plan, settings: Settings, topics: int, sizes: Sizes) -> 
     block, cells = tokens / plan.user_blocks, _occupied(sizes, topics, 0.75)
     model = 8 * (cells + min(tokens, recommend.max_tokens, items * neighbours))
     counting = 40 * min(tokens, recommend.max_tokens) if recommend.neighbours else 0
-    catalogue, task = _PAGE + 140 * items + 200 * sample, max(80 * block + 40 * items, counting)
+    catalogue, task = (
+        _PAGE + 140 * items + _BYTES_PER_SAMPLED * sample,
+        max(80 * block + 40 * items, counting),
+    )
     if settings.training.engine == "local":
         return Needs(_BARE_PYTHON + catalogue + 3 * model + 10 * tokens + plan.threads * task, 0, 0)
     if plan.is_partial:
@@ -110,6 +121,7 @@ def estimate_memory(
 ) -> MemoryEstimate:
     machines = engine.machines()
     phases = (
+        while_starting(settings.training, sweeps.topics, sizes),
         while_sweeping(plan, settings.training, sweeps, sizes, edges),
         while_writing(plan, settings, sweeps.topics, sizes),
     )

@@ -1,7 +1,7 @@
 """The sample of users on which a run finds its first topics and learns its ranking."""
 
 import functools
-from collections.abc import Callable
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from urnlda.graph.matching import Edges, Graph, edges_between
 from urnlda.kernels.arrays import BoolArray
 from urnlda.training.in_memory import Tokens
 
+_SETTING = "training.sample_tokens"
+
 
 class SampledLog(NamedTuple):
     pairs: Sample
@@ -21,13 +23,21 @@ class SampledLog(NamedTuple):
 
     @classmethod
     def of(
-        cls, corpus: Corpus, graph: Graph | None, most_tokens: int, setting: str
+        cls,
+        corpus: Corpus,
+        graph: Graph | None,
+        most_tokens: int,
+        setting: str,
+        most_items: int | None = None,
     ) -> "SampledLog":
-        """Draw users with about `most_tokens` in all. `setting` names that limit in the log."""
-        tokens = corpus.sizes.total_tokens
-        pairs = sample_pairs(corpus, sample_share(tokens, most_tokens, setting))
+        """Draw users with about `most_tokens` in all, of the `most_items` commonest items.
+
+        `setting` names the limit on tokens in the log.
+        """
+        share = sample_share(int(corpus.catalogue.tokens[:most_items].sum()), most_tokens, setting)
+        pairs = sample_pairs(corpus, share, most_items or math.inf)
         links = edges_between(graph, pairs.items) if graph else None
-        return cls(pairs, links, int(pairs.tokens.sum()) / tokens)
+        return cls(pairs, links, int(pairs.tokens.sum()) / corpus.sizes.total_tokens)
 
     def thinned(self, most_tokens: int) -> "SampledLog":
         """Keep users with about `most_tokens` in all."""
@@ -44,19 +54,20 @@ class SampledLog(NamedTuple):
         return Tokens(pairs.users, pairs.items, pairs.tokens), pairs.draws(seed) < held_out
 
 
-Samples = Callable[[int], SampledLog]
-"""Gives the sample of users that has about so many tokens."""
+class Samples:
+    """A run's samples of its users, each drawn when it is asked for."""
 
+    def __init__(self, corpus: Corpus, graph: Graph | None, usual_tokens: int) -> None:
+        self._corpus, self._graph, self._usual_tokens = corpus, graph, usual_tokens
 
-def sampler_of_users(corpus: Corpus, graph: Graph | None, usual_tokens: int) -> Samples:
-    """Return a function that draws each sample when it is first asked for.
+    @functools.cached_property
+    def usual(self) -> SampledLog:
+        """The sample that several stages share."""
+        return SampledLog.of(self._corpus, self._graph, self._usual_tokens, _SETTING)
 
-    One of over `usual_tokens` has no links, since those of its items might not fit the driver.
-    """
-
-    @functools.cache
-    def drawn(most: int) -> SampledLog:
-        linked = graph if most <= usual_tokens else None
-        return SampledLog.of(corpus, linked, most, "training.sample_tokens")
-
-    return lambda most: drawn(min(most, corpus.sizes.total_tokens))
+    def of_commonest(self, items: int, tokens: int) -> SampledLog:
+        """Draw users with about so many `tokens` of the commonest `items`."""
+        sizes = self._corpus.sizes
+        if sizes.total_items <= items and min(tokens, sizes.total_tokens) <= self._usual_tokens:
+            return self.usual
+        return SampledLog.of(self._corpus, self._graph, tokens, _SETTING, items)
