@@ -116,7 +116,7 @@ def largest(logs, work):
 def items(logs, work):
     log = planted(logs / "items", 10 * M, 2000, 50 * M, degree=10, every_item=True)
     with standalone(work, "4g") as (master, workers):
-        options = f"--master {master} --driver-memory 2g --executor-memory 4g"
+        options = f"--master {master} --driver-memory 3g --executor-memory 4g"
         options += " --conf spark.sql.shuffle.partitions=64 pyspark-shell"
         environment = {**os.environ, "PYSPARK_SUBMIT_ARGS": options}
         label = "50M tokens, 10M items, 100M edges"

@@ -10,11 +10,14 @@ from scipy import sparse
 import urnlda
 from helpers import fit, noise, planted, ring
 from urnlda.corpus.tokens import Sizes
+from urnlda.dataflow.files import LocalFiles
 from urnlda.settings import TrainingSettings
 from urnlda.training import cold_start, graph_trial
+from urnlda.training.checkpoints import Checkpoints
 from urnlda.training.clusters import cluster_users
 from urnlda.training.in_memory import Tokens
 from urnlda.training.memory import while_starting
+from urnlda.training.plan import Plan
 
 QUICK = {"model.topics": 8, "recommend.count": 0}
 
@@ -153,3 +156,14 @@ def test_the_memory_estimate_covers_the_larger_sample_of_many_topics():
     training, sizes = TrainingSettings(), Sizes.of(np.full(10**4, 10**4))
     few, many, most = (while_starting(training, k, sizes).driver for k in (50, 2000, 5000))
     assert many == most == few + 200 * 18_000_000
+
+
+@pytest.mark.parametrize("engine", ["local", "spark"])
+def test_a_large_log_has_checkpoints_within_its_few_sweeps(tmp_path, engine):
+    def interval(tokens, **settings):
+        training = TrainingSettings(engine=engine, **settings)
+        plan = Plan(1, 1, np.arange(2), is_partial=True, table_bytes=1)
+        return Checkpoints(LocalFiles(), str(tmp_path), plan, training, "", None).interval(tokens)
+
+    assert [interval(millions * 10**6) for millions in (20, 50, 100, 1000)] == [40, 20, 10, 10]
+    assert interval(10**9, checkpoint_every=30) == 30

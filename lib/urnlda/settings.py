@@ -359,7 +359,10 @@ class TrainingSettings(_Section):
     scratch: Location | None = None
     """For Spark Connect: a folder that client and server reach. Unset, it is `--output`."""
     checkpoint_every: Whole | None = Field(default=None, ge=1, le=100)
-    """Sweeps between checkpoints, from which a rerun goes on. Unset, 40. On Spark, 50 at most."""
+    """Sweeps between checkpoints, from which a rerun goes on.
+
+    Unset, 40, and down to 10 on a log of over 25M tokens. On Spark, 50 at most.
+    """
     warm_sweeps: Whole | None = Field(default=None, ge=MIN_WARM_SWEEPS, le=1_000_000)
     """Sweeps after a warm start. Unset, a fifth of `sweeps`, or 16 to 80 if that is unset too."""
     sample_tokens: Whole = Field(default=2_000_000, ge=1, le=MAX_TOKENS_PER_BLOCK)

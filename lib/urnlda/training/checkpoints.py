@@ -21,6 +21,8 @@ from urnlda.training.step import SweepState
 
 Arrays = Sequence[np.ndarray]
 _COMMIT = "checkpoint.json"
+# A large log gets few sweeps in all, and a kill should not cost all of them.
+_MOST_LOST, _LEAST_APART = 1_000_000_000, 10  # tokens swept, sweeps
 _LONGEST_LINEAGE = 50  # sweeps. Reading a task of about 100 can overflow an executor's stack.
 _KEPT_BROADCASTS = 4 << 30  # bytes. Each stays on the driver's disk until the next checkpoint.
 # Every task carries its lineage, and a small sweep spends more on that than on a checkpoint.
@@ -74,7 +76,8 @@ class Checkpoints:
     def interval(self, tokens: int) -> int:
         """Return the number of sweeps between two checkpoints."""
         training = self._training
-        every = training.checkpoint_every or USUAL_CHECKPOINT_EVERY
+        usual = min(max(_MOST_LOST // max(tokens, 1), _LEAST_APART), USUAL_CHECKPOINT_EVERY)
+        every = training.checkpoint_every or usual
         if training.engine == "local":
             return every
         is_quick = isinstance(self._files, LocalFiles) and tokens < _SMALL_LOG
