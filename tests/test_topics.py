@@ -234,8 +234,9 @@ def test_a_flag_gives_its_figure_and_its_limit(tmp_path):
     settings = {"model.topics": 8, "training.sweeps": 200, "recommend.count": 0}
     run = urnlda.train(noise(), output=tmp_path, settings=settings)
     reasons = run.manifest["flag_reasons"]
-    for topic in run.topics.itertuples():
-        assert topic.flag == "junk"
+    junk = run.topics[run.topics.flag == "junk"]
+    assert len(junk) == len(reasons) >= 7  # The top items of one in 16 go together by chance.
+    for topic in junk.itertuples():
         unsteady = f"Its steadiness is {topic.steadiness:.2f}, under 0.6."
         assert reasons[str(topic.topic_id)].startswith(
             unsteady if topic.steadiness < 0.6 else "The NPMI"

@@ -29,7 +29,7 @@ def test_fold_in_equals_dense_em_on_short_and_long_rows(topics, cap):
 
 def test_with_many_topics_the_fading_ones_sit_out_and_weights_hardly_move():
     log = planted(topics=200, items_each=10, users=4000)
-    fitted = fit(log, model__topics=400, training__sweeps=30)
+    fitted = fit(log, model__topics=400, model__beta=0.01, training__sweeps=30)
     some, row_of = log.users < 100, np.argsort(fitted.items)
     users = histories(log.users[some], row_of[log.items[some]], np.ones(some.sum()), 100)
     has, theta = np.zeros((100, 2000)), np.full((100, 400), 1 / 400)
