@@ -16,11 +16,10 @@ from common import EVERY_ITEM, fill_in, machine, markdown
 from measure import URNLDA, measured
 from planted import Catalogue
 from servers import standalone
-from urnlda.kernels.fold_in import histories
-from urnlda.kernels.held_out import held_out_chances
 from urnlda.settings import resolve
 from urnlda.training.in_memory import MemoryLog, Tokens
 from urnlda.training.sweep_settings import SweepSettings
+from urnlda.training.trials import held_out_scores
 
 M = 1_000_000
 HEADER = ["", "minutes to read, train, write", "sweeps", "seconds per sweep", "peak GiB"]
@@ -63,32 +62,17 @@ def planted_gains(log, items, topics, sweeps):
     """The gains of the planted topics themselves, and of `sweeps` that start from them."""
     events = pq.read_table(log / "events")
     users, taken = (events[name].to_numpy() for name in ("user_id", "item_id"))
-    is_held = np.random.default_rng(0).random(len(users)) < 50_000 / len(users)
+    is_held = np.random.default_rng(0).random(len(users)) < 45_000 / len(users)
     counts = np.bincount(taken[~is_held], minlength=items)
     is_held &= counts[taken] > 0
-    scored = np.unique(users[is_held])
-    is_scored = np.isin(users, scored)
-
-    def gain(model):
-        row_of = np.zeros(items, np.int64)
-        row_of[model.items] = np.arange(len(model.items))
-        known, held = (
-            histories(
-                scored.searchsorted(users[own]), row_of[taken[own]], np.ones(own.sum()), len(scored)
-            )
-            for own in (is_scored & ~is_held, is_held)
-        )
-        popular = counts[model.items[held.rows]] / counts.sum()
-        return np.log(
-            held_out_chances(known, held, model.rows, model.arrays, 1e18) / popular
-        ).mean()
-
+    known, held = (
+        Tokens(users[own], taken[own], np.ones(own.sum(), int)) for own in (~is_held, is_held)
+    )
+    popular = np.log(counts[held.items] / counts.sum()).mean()
     truth = Catalogue(items, topics).model(len(users))
     settings = SweepSettings.of(resolve({"model.topics": topics, "training.sweeps": sweeps}))
-    trained = MemoryLog(
-        Tokens(users[~is_held], taken[~is_held], np.ones((~is_held).sum(), int)), None
-    )
-    return gain(truth), gain(trained.fit(settings, truth).as_model)
+    swept = MemoryLog(known, None).fit(settings, truth).as_model
+    return [held_out_scores(known, held, model).mean() - popular for model in (truth, swept)]
 
 
 def tokens(logs, work, rival=None):

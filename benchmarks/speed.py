@@ -12,9 +12,7 @@ import sweepers
 from common import PLOTS, Split, fill_in, machine, markdown
 from planted import Catalogue
 from sweepers import STOPS, timed_fit
-from urnlda.settings import resolve
 from urnlda.training.in_memory import MemoryLog
-from urnlda.training.sweep_settings import SweepSettings
 
 ITEMS, NAMES = 50_000, ("urnlda", "tomotopy", "MALLET")
 ROUNDS = 3
@@ -67,8 +65,8 @@ def spread(block, z):
 def last_topics(tokens, topics):
     """All users as one block, and their tokens' topics after the last sweep."""
     held, states = MemoryLog(tokens, None, 1, 1), {}
-    settings = SweepSettings.of(resolve({"model.topics": topics, "training.sweeps": STOPS[-1]}))
-    with held.trainer(settings) as trainer:
+    settings = sweepers.settings_of(topics, STOPS[-1])
+    with held.trainer(settings, held.clusters(settings)) as trainer:
         trainer.train(lambda *_: states.update(last=trainer.sweeper.state.collect()[0]))
     return held.user_blocks(1)[0], states["last"].z
 

@@ -31,10 +31,14 @@ def _peak(process="self"):
     return int(status.partition("VmHWM:")[2].split()[0]) / 2**20
 
 
+def settings_of(topics, sweeps):
+    given = {"model.topics": topics, "model.beta": BETA, "training.sweeps": sweeps}
+    return SweepSettings.of(resolve(given))
+
+
 def timed_fit(tokens, links, topics, sweeps, threads=1):
     """Seconds from the tokens to the averaged model, and the model."""
-    given = {"model.topics": topics, "model.beta": BETA, "training.sweeps": sweeps}
-    settings = SweepSettings.of(resolve(given))
+    settings = settings_of(topics, sweeps)
     held = MemoryLog(tokens, links, threads, threads)
     held.user_blocks(threads)
     began = time.perf_counter()

@@ -9,14 +9,12 @@ from scipy import sparse
 
 import urnlda
 from helpers import fit, noise, planted, ring
-from urnlda.corpus.tokens import Sizes
 from urnlda.dataflow.files import LocalFiles
 from urnlda.settings import TrainingSettings
-from urnlda.training import cold_start, graph_trial
+from urnlda.training import cold_start, graph_trial, memory, resumable
 from urnlda.training.checkpoints import Checkpoints
 from urnlda.training.clusters import cluster_users
 from urnlda.training.in_memory import Tokens
-from urnlda.training.memory import while_starting
 from urnlda.training.plan import Plan
 
 QUICK = {"model.topics": 8, "recommend.count": 0}
@@ -152,10 +150,16 @@ def test_a_long_tail_gives_its_place_in_the_sample_to_more_users_and_then_follow
     assert listed.nunique() == 4
 
 
-def test_the_memory_estimate_covers_the_larger_sample_of_many_topics():
-    training, sizes = TrainingSettings(), Sizes.of(np.full(10**4, 10**4))
-    few, many, most = (while_starting(training, k, sizes).driver for k in (50, 2000, 5000))
-    assert many == most == few + 200 * 18_000_000
+def test_only_a_cold_start_counts_its_sample_in_the_memory_estimate(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "_BYTES_PER_SAMPLED", memory.GIB / 10_000)
+    events = events_of(planted(users=2000))
+    settings = QUICK | {"model.topics": 800, "training.sample_tokens": 5000}
+    with mock.patch.object(resumable, "require_memory") as required:
+        urnlda.train(events, output=tmp_path, run_id="a", settings=settings)
+        urnlda.train(events, output=tmp_path, run_id="b", warm_start="latest", settings=settings)
+    cold, warm = (call.args[-1].needs.driver / memory.GIB for call in required.call_args_list)
+    assert cold == pytest.approx(2 + memory._BARE_PYTHON / memory.GIB, rel=0.1)
+    assert warm < 1.5
 
 
 @pytest.mark.parametrize("engine", ["local", "spark"])

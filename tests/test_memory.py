@@ -11,11 +11,12 @@ from urnlda.settings import resolve
 from urnlda.training.memory import GIB, estimate_memory
 from urnlda.training.plan import make_plan
 from urnlda.training.sweep_settings import SweepSettings
+from urnlda.training.warm import InitialState
 
 M = 1_000_000
 
 
-def estimates(tokens, items, topics, edges, heap, *, is_cluster, settings):
+def estimates(tokens, items, topics, edges, heap, *, is_cluster, settings, sampled=0):
     """The GiB of the driver's machine, and of a core's Python."""
     popularity = 1 / (np.arange(items) + 30.0) ** 0.95
     sizes = Sizes.of(1 + np.rint((tokens - items) * popularity / popularity.sum()).astype(int))
@@ -24,7 +25,8 @@ def estimates(tokens, items, topics, edges, heap, *, is_cluster, settings):
     settings = resolve({"model.topics": topics, "training.memory_gib": 24, **settings})
     plan = make_plan(settings.training, topics, sizes, engine, edges)
     assert plan.is_partial == is_cluster
-    found = estimate_memory(engine, plan, settings, SweepSettings.of(settings), sizes, edges)
+    initial = InitialState(SweepSettings.of(settings), sampled_tokens=sampled)
+    found = estimate_memory(engine, plan, settings, initial, sizes, edges)
     return found.machine / GIB, (found.needs.worker + found.idle) / GIB
 
 
@@ -39,6 +41,8 @@ def test_the_estimate_for_one_machine_is_within_a_quarter(tokens, topics, peak):
 
 def test_the_estimates_for_ten_million_items_on_a_cluster_are_within_a_quarter():
     settings = {"training.sweeps": 4, "recommend.neighbours": 0}
-    driver, core = estimates(50 * M, 10 * M, 2000, 100 * M, 2, is_cluster=True, settings=settings)
+    driver, core = estimates(
+        50 * M, 10 * M, 2000, 100 * M, 2, is_cluster=True, settings=settings, sampled=20 * M
+    )
     assert driver == pytest.approx(6.7, rel=0.25)
     assert core == pytest.approx(3.9, rel=0.25)

@@ -1,6 +1,5 @@
 """A sample of the users, held in the driver. It is the same however they were partitioned."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -39,12 +38,13 @@ class Sample(NamedTuple):
         return fractions(mixed(mixed(mixed(self.keys, seed), purpose), self.items))
 
 
-def sample_pairs(corpus: Corpus, share: float, most_items: float = math.inf) -> Sample:
+def sample_pairs(corpus: Corpus, share: float, most_items: int | None = None) -> Sample:
     """Sample the pairs of `share` of the users, or of more if those have no tokens.
 
     Only the `most_items` commonest items are kept.
     """
     shared = corpus.pairs.runner.share((corpus.catalogue, corpus.withheld > 0))
+    kept = most_items or corpus.sizes.total_items
 
     def piece(pairs: Pairs) -> Sample:
         assert pairs.tokens is not None
@@ -61,7 +61,7 @@ def sample_pairs(corpus: Corpus, share: float, most_items: float = math.inf) -> 
             pairs.tokens[own].astype(np.int64) * ~(pairs.is_drawn[own] & withholds[items]),
             pairs.days.take(own),
         )
-        return whole.take(np.flatnonzero((items >= 0) & (items < most_items) & (amounts > 0)))
+        return whole.take(np.flatnonzero((items >= 0) & (items < kept) & (amounts > 0)))
 
     *columns, days = zip(*corpus.pairs.map(piece).collect(), strict=True)
     shared.destroy()

@@ -205,7 +205,8 @@ def _with_seeds(
             _SEED_BALLS if position in seeded else 1
         )
         balls = cells.add(balls, Cells(seeds[at] << TOPIC_BITS | position, sizes.astype(np.int64)))
-    return InitialState(state.settings._replace(topics=count), start, state.counts, balls), seeded
+    sweeps = state.settings._replace(topics=count)
+    return state._replace(settings=sweeps, start=start, seeds=balls), seeded
 
 
 def _seed_items(entry: TopicEntry, catalogue: Catalogue, path: str, sampler: str) -> Int64Array:

@@ -34,11 +34,6 @@ def cold_sweeps(training: TrainingSettings, tokens: int) -> int:
     return max(sweeps_to_average(tokens, _MOST_SWEEPS), _LEAST_SWEEPS)
 
 
-def start_tokens(training: TrainingSettings, topics: int) -> int:
-    """Return the most tokens that a cold start's sample has."""
-    return int(training.sample_tokens * np.clip(topics / _TOPICS_PER_SAMPLE, 1, _MOST_SAMPLES))
-
-
 def cold_start(
     driver: Threads,
     corpus: Corpus,
@@ -51,15 +46,18 @@ def cold_start(
     Unless the user gave the sweeps, the topics first form on that sample, where sweeps are cheap.
     It leaves out a long tail of items, which would say little and take the place of more users.
     """
-    sampled = samples.of_commonest(MOST_ITEMS, start_tokens(training, sweeps.topics))
-    if _decides_sweeps(training):
+    tokens = training.sample_tokens * np.clip(sweeps.topics / _TOPICS_PER_SAMPLE, 1, _MOST_SAMPLES)
+    forms_topics = _decides_sweeps(training)
+    sampled = samples.of_commonest(MOST_ITEMS, int(tokens), needs_links=forms_topics)
+    if forms_topics:
         fitted, done = Trials(sampled, sweeps.seed, training.threads).formed_topics(sweeps)
         log.info(f"The topics stopped gaining after {done} sweeps of a sample.")
         model = fitted.as_model
     else:
         model = MemoryLog(sampled.split(0, sweeps.seed)[0], None).clusters(sweeps)
     counts = sampled_counts(driver, corpus, sampled, model)
-    return InitialState(sweeps, warm.Start(model.arrays, is_of_sample=sampled.share < 1), [counts])
+    start = warm.Start(model.arrays, is_of_sample=sampled.share < 1)
+    return InitialState(sweeps, start, [counts], sampled_tokens=int(sampled.pairs.tokens.sum()))
 
 
 def sampled_counts(

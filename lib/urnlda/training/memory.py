@@ -17,10 +17,10 @@ from urnlda.dataflow.engine import Engine
 from urnlda.errors import SettingsError
 from urnlda.notices import warn
 from urnlda.settings import Settings, TrainingSettings
-from urnlda.training.cold_start import start_tokens
 from urnlda.training.item_side import MANY_BLOCKS
 from urnlda.training.plan import Plan
 from urnlda.training.sweep_settings import SweepSettings
+from urnlda.training.warm import InitialState
 
 log = logging.getLogger(__name__)
 
@@ -46,12 +46,6 @@ class Needs(NamedTuple):
 def _occupied(sizes: Sizes, topics: int, draws: float) -> float:
     """Return the cells that are filled if each token lands in `draws` topics at random."""
     return float(sizes.items @ (topics * -np.expm1(-draws * sizes.tokens / topics)))
-
-
-def while_starting(training: TrainingSettings, topics: int, sizes: Sizes) -> Needs:
-    """Estimate the memory that a cold start's sample needs."""
-    tokens = min(sizes.total_tokens, start_tokens(training, topics))
-    return Needs(_BARE_PYTHON + _BYTES_PER_SAMPLED * tokens, 0, 0)
 
 
 def while_sweeping(
@@ -117,11 +111,11 @@ class MemoryEstimate(NamedTuple):
 
 
 def estimate_memory(
-    engine: Engine, plan: Plan, settings: Settings, sweeps: SweepSettings, sizes: Sizes, edges: int
+    engine: Engine, plan: Plan, settings: Settings, initial: InitialState, sizes: Sizes, edges: int
 ) -> MemoryEstimate:
-    machines = engine.machines()
+    machines, sweeps = engine.machines(), initial.settings
     phases = (
-        while_starting(settings.training, sweeps.topics, sizes),
+        Needs(_BARE_PYTHON + _BYTES_PER_SAMPLED * initial.sampled_tokens, 0, 0),
         while_sweeping(plan, settings.training, sweeps, sizes, edges),
         while_writing(plan, settings, sweeps.topics, sizes),
     )

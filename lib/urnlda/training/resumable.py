@@ -52,7 +52,7 @@ def sweep_resumably(
     checkpoints = _checkpoints(engine, plan, sweeps, settings, resuming)
     plan, done = checkpoints.plan, checkpoints.saved.fit.sweeps if checkpoints.saved else None
     log.info("Plan: %s.", describe_plan(plan, settings.training, sweeps))
-    estimate = estimate_memory(engine, plan, settings, sweeps, corpus.sizes, edge_count)
+    estimate = estimate_memory(engine, plan, settings, initial, corpus.sizes, edge_count)
     require_memory(engine, plan, settings, estimate)
 
     home = engine if plan.is_partial else engine.driver  # A model that fits the driver stays there.

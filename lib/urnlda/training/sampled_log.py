@@ -1,7 +1,6 @@
 """The sample of users on which a run finds its first topics and learns its ranking."""
 
 import functools
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +34,7 @@ class SampledLog(NamedTuple):
         `setting` names the limit on tokens in the log.
         """
         share = sample_share(int(corpus.catalogue.tokens[:most_items].sum()), most_tokens, setting)
-        pairs = sample_pairs(corpus, share, most_items or math.inf)
+        pairs = sample_pairs(corpus, share, most_items)
         links = edges_between(graph, pairs.items) if graph else None
         return cls(pairs, links, int(pairs.tokens.sum()) / corpus.sizes.total_tokens)
 
@@ -65,9 +64,10 @@ class Samples:
         """The sample that several stages share."""
         return SampledLog.of(self._corpus, self._graph, self._usual_tokens, _SETTING)
 
-    def of_commonest(self, items: int, tokens: int) -> SampledLog:
+    def of_commonest(self, items: int, tokens: int, *, needs_links: bool) -> SampledLog:
         """Draw users with about so many `tokens` of the commonest `items`."""
         sizes = self._corpus.sizes
         if sizes.total_items <= items and min(tokens, sizes.total_tokens) <= self._usual_tokens:
             return self.usual
-        return SampledLog.of(self._corpus, self._graph, tokens, _SETTING, items)
+        graph = self._graph if needs_links else None
+        return SampledLog.of(self._corpus, graph, tokens, _SETTING, items)

@@ -6,7 +6,7 @@ from urnlda.chance import is_beyond_chance
 from urnlda.kernels.arrays import Float64Array
 from urnlda.kernels.fold_in import histories
 from urnlda.kernels.held_out import held_out_chances
-from urnlda.training.in_memory import MemoryFit, MemoryLog, Tokens
+from urnlda.training.in_memory import MemoryFit, MemoryLog, MemoryModel, Tokens
 from urnlda.training.sampled_log import SampledLog
 from urnlda.training.sweep_settings import SweepSettings
 
@@ -30,18 +30,7 @@ class Trials:
         self.log = MemoryLog(self.known, sampled.links, threads)
 
     def scores(self, fitted: MemoryFit) -> Float64Array:
-        """Return the logarithm of each held-out pair's chance, given that user's known pairs."""
-        row_of = np.zeros(fitted.items.max() + 1, np.int64)
-        row_of[fitted.items] = np.arange(len(fitted.items))
-        users = np.unique(self.held.users[:_MOST_SCORED])
-        known, held = (
-            histories(
-                np.searchsorted(users, user[own]), row_of[item[own]], count[own] / 1, len(users)
-            )
-            for user, item, count in (self.known, self.held)
-            for own in [np.isin(user, users)]
-        )
-        return np.log(held_out_chances(known, held, fitted.rows, fitted.topics.arrays, 1e18))
+        return held_out_scores(self.known, self.held, fitted.as_model)
 
     def formed_topics(self, settings: SweepSettings) -> tuple[MemoryFit, int]:
         """Sweep from clusters until more would not pay. Return the fit, and its sweeps."""
@@ -75,6 +64,19 @@ class Trials:
             if best != strength:
                 break
         return best
+
+
+def held_out_scores(known: Tokens, held: Tokens, model: MemoryModel) -> Float64Array:
+    """Return the logarithm of each held-out pair's chance, given that user's known pairs."""
+    row_of = np.zeros(model.items.max() + 1, np.int64)
+    row_of[model.items] = np.arange(len(model.items))
+    users = np.unique(held.users[:_MOST_SCORED])
+    given, scored = (
+        histories(np.searchsorted(users, user[own]), row_of[item[own]], count[own] / 1, len(users))
+        for user, item, count in (known, held)
+        for own in [np.isin(user, users)]
+    )
+    return np.log(held_out_chances(given, scored, model.rows, model.arrays, 1e18))
 
 
 def is_better(scores: Float64Array, others: Float64Array, least: float = 0.0) -> bool:

@@ -167,3 +167,4 @@ class InitialState(NamedTuple):
     start: Start = Start()
     counts: Sequence[EarlierCounts] = ()  # They add up to the model `start.last`.
     seeds: Cells = cells.no_cells()  # balls that stand in the urn in every sweep
+    sampled_tokens: int = 0  # that the driver held for a cold start
