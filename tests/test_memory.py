@@ -40,9 +40,9 @@ def test_the_estimate_for_one_machine_is_within_a_quarter(tokens, topics, peak):
 
 
 def test_the_estimates_for_ten_million_items_on_a_cluster_are_within_a_quarter():
-    settings = {"training.sweeps": 4, "recommend.neighbours": 0}
+    settings = {"recommend.neighbours": 0}
     driver, core = estimates(
-        50 * M, 10 * M, 2000, 100 * M, 2, is_cluster=True, settings=settings, sampled=20 * M
+        50 * M, 10 * M, 2000, 100 * M, 3, is_cluster=True, settings=settings, sampled=20 * M
     )
-    assert driver == pytest.approx(6.7, rel=0.25)
+    assert driver == pytest.approx(7.5, rel=0.25)
     assert core == pytest.approx(3.9, rel=0.25)
