@@ -30,13 +30,18 @@ def estimates(tokens, items, topics, edges, heap, *, is_cluster, settings, sampl
     return found.machine / GIB, (found.needs.worker + found.idle) / GIB
 
 
-@pytest.mark.parametrize(
-    ("tokens", "topics", "peak"), [(100 * M, 2000, 8.1), (1000 * M, 1000, 15.6)]
-)
-def test_the_estimate_for_one_machine_is_within_a_quarter(tokens, topics, peak):
-    settings = {"training.sweeps": 10, "recommend.count": 0}
-    whole, *_ = estimates(tokens, M, topics, 0, 4, is_cluster=False, settings=settings)
-    assert whole == pytest.approx(peak, rel=0.25)
+def on_one_machine(tokens, topics):
+    settings = {"training.sweeps": 40, "recommend.count": 0}
+    return estimates(tokens, M, topics, 0, 4, is_cluster=False, settings=settings)[0]
+
+
+def test_the_estimate_for_a_hundred_million_tokens_is_within_a_quarter():
+    assert on_one_machine(100 * M, 2000) == pytest.approx(9.4, rel=0.25)
+
+
+def test_the_estimate_for_a_billion_tokens_errs_on_the_high_side():
+    """That log's items have many tokens in few topics, which the estimate cannot know."""
+    assert 1 < on_one_machine(1000 * M, 1000) / 11.4 < 1.7
 
 
 def test_the_estimates_for_ten_million_items_on_a_cluster_are_within_a_quarter():
