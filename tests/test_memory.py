@@ -1,4 +1,4 @@
-"""The memory estimate, for jobs whose peaks docs/sizing.md has measured."""
+"""The memory estimate, for jobs whose peaks benchmarks/scale.py has measured."""
 
 from types import SimpleNamespace
 
@@ -30,18 +30,23 @@ def estimates(tokens, items, topics, edges, heap, *, is_cluster, settings, sampl
     return found.machine / GIB, (found.needs.worker + found.idle) / GIB
 
 
-def on_one_machine(tokens, topics):
-    settings = {"training.sweeps": 40, "recommend.count": 0}
+def on_one_machine(tokens, topics, sweeps):
+    settings = {"training.sweeps": sweeps, "recommend.count": 0}
     return estimates(tokens, M, topics, 0, 4, is_cluster=False, settings=settings)[0]
 
 
-def test_the_estimate_for_a_hundred_million_tokens_is_within_a_quarter():
-    assert on_one_machine(100 * M, 2000) == pytest.approx(9.4, rel=0.25)
+@pytest.mark.parametrize(
+    ("tokens", "topics", "sweeps", "peak"),
+    [(100 * M, 2000, 10, 8.1), (1000 * M, 1000, 10, 15.6), (100 * M, 2000, 40, 9.4)],
+)
+def test_the_estimate_for_one_machine_is_within_a_quarter(tokens, topics, sweeps, peak):
+    """The peaks at 10 sweeps are of nearly random topics, as the estimate assumes."""
+    assert on_one_machine(tokens, topics, sweeps) == pytest.approx(peak, rel=0.25)
 
 
 def test_the_estimate_for_a_billion_tokens_errs_on_the_high_side():
     """That log's items have many tokens in few topics, which the estimate cannot know."""
-    assert 1 < on_one_machine(1000 * M, 1000) / 11.4 < 1.7
+    assert 1 < on_one_machine(1000 * M, 1000, 40) / 11.4 < 1.7
 
 
 def test_the_estimates_for_ten_million_items_on_a_cluster_are_within_a_quarter():
