@@ -11,7 +11,6 @@ import pandas as pd
 
 from common import FOLD_IN_ALPHA, fill_in, job, markdown
 from urnlda.settings import resolve
-from urnlda.training.sweep_settings import SweepSettings
 
 
 def shuffled(edges, path):
@@ -35,17 +34,17 @@ def measure(folder, output, graph, objective):
         minutes = f"# CPU minutes: {(time.process_time() - began) / 60:.0f}"
         config.write_text(config.read_text() + minutes)
     minutes = config.read_text().partition("CPU minutes: ")[2]
-    job("train", *inputs, f"--config={config}", "--engine=local", f"--output={output}")
-    held = [f"--held-out={folder}/test.parquet", f"--set=evaluate.alpha={FOLD_IN_ALPHA}"]
-    scores, chosen = (
-        json.loads(job("evaluate", f"--model={output}", inputs[0], *held)),
-        resolve(config),
+    job(
+        "train", *inputs, f"--config={config}", "--engine=local", f"--output={output}", "--run-id=a"
     )
+    held = [f"--held-out={folder}/test.parquet", f"--set=evaluate.alpha={FOLD_IN_ALPHA}"]
+    scores = json.loads(job("evaluate", f"--model={output}", inputs[0], *held))
     Path(f"{output}.json").write_text(json.dumps(scores))
-    model, strength = chosen.model, chosen.graph.strength if graph else 0
-    sweeps = SweepSettings.of(chosen)
-    values = model.topics, strength, sweeps.alpha_sum, sweeps.beta, sweeps.sweeps
-    settings = ", ".join(f"{value:g}" for value in values)
+    used = json.loads((output / "a/manifest.json").read_text())["metrics"]
+    if used["graph_strength"] is None:  # No trial chose it.
+        used["graph_strength"] = resolve(config).graph.strength if graph else 0
+    names = "topics", "graph_strength", "alpha_sum", "beta", "sweeps"
+    settings = ", ".join(f"{used[name]:.4g}" for name in names)
     figures = (("perplexity", ".0f"), ("umass", ".0f"), ("npmi", ".3f"), ("diversity", ".2f"))
     return [settings, *(format(scores[name], style) for name, style in figures), minutes]
 
