@@ -16,8 +16,8 @@ from urnlda.training.in_memory import MemoryLog, Tokens
 from urnlda.training.sweep_settings import SweepSettings
 
 FIGURES = {"perplexity": ".0f", "npmi": ".3f", "diversity": ".2f"}
-PLANTED = (120, 1, 5), (10, 100, 0.5), (40, 100, 0.5), (10, 100, 5), (40, 100, 5)
-"""The topics, the spread of their sizes, and the mass of a user's interests."""
+PLANTED = (120, 1, 5, 1), (10, 100, 0.5, 1), (40, 100, 0.5, 1), (10, 100, 5, 4), (40, 100, 5, 2)
+"""The topics, the spread of their sizes, the mass of a user's interests, and the logs to draw."""
 
 
 def train_words(folder, output, *flags):
@@ -73,7 +73,7 @@ def _unit_rows(run, items):
 
 def _recovered(found, true):
     found = found / np.linalg.norm(found, axis=1, keepdims=True)
-    return f"{((true @ found.T).max(axis=1) / np.linalg.norm(true, axis=1) >= 0.9).mean():.0%}"
+    return ((true @ found.T).max(axis=1) / np.linalg.norm(true, axis=1) >= 0.9).mean()
 
 
 def _from_the_truth(catalogue, log):
@@ -83,22 +83,32 @@ def _from_the_truth(catalogue, log):
     return dense_phi(held.fit(settings._replace(sweeps=100), catalogue.model(len(log.items))))
 
 
+def _planted_once(catalogue, mass, folder):
+    """The topics that `auto` finds, the share that it recovers, and that share from the truth."""
+    log, true = catalogue.log(1_000_000, mass=mass), catalogue.phi()
+    events = pd.DataFrame({"user_id": log.users, "item_id": log.items})
+    settings = {"model.topics": "auto", "recommend": {"count": 0, "neighbours": 0}}
+    urnlda.train(events, output=folder, run_id="a", settings=settings)
+    found = _unit_rows(folder / "a", range(catalogue.items)).to_numpy()
+    best = _from_the_truth(catalogue, log)
+    return len(found), _recovered(found, true), _recovered(best, true[:, : best.shape[1]])
+
+
 def planted(data, work):
     rows = []
-    for count, spread, mass in PLANTED:
-        catalogue, folder = Catalogue(10_000, count, spread=spread), work / f"{len(rows)}"
-        log, true = catalogue.log(1_000_000, mass=mass), catalogue.phi()
-        events = pd.DataFrame({"user_id": log.users, "item_id": log.items})
-        settings = {"model.topics": "auto", "recommend": {"count": 0, "neighbours": 0}}
-        urnlda.train(events, output=folder, run_id="a", settings=settings)
-        found = _unit_rows(folder / "a", range(catalogue.items)).to_numpy()
-        best = _from_the_truth(catalogue, log)
-        shares = _recovered(found, true), _recovered(best, true[:, : best.shape[1]])
+    for count, spread, mass, draws in PLANTED:
+        catalogues = (Catalogue(10_000, count, seed, spread) for seed in range(draws))
+        runs = [
+            _planted_once(each, mass, work / f"{len(rows)}-{at}")
+            for at, each in enumerate(catalogues)
+        ]
+        found, *shares = np.mean(runs, axis=0)
         sizes = "about equal" if spread == 1 else f"1 to {spread}"
-        rows.append([count, sizes, "many" if mass > 1 else "a few", len(found), *shares])
-        print(rows[-1], flush=True)
-    header = ["planted", "sizes", "a user's interests", "found", "recovered", "from the truth"]
-    return markdown(header, rows)
+        rows.append([count, sizes, "many" if mass > 1 else "a few", draws, f"{found:.0f}"])
+        rows[-1] += [f"{each:.0%}" for each in shares]
+        print(rows[-1], runs, flush=True)
+    header = ["planted", "sizes", "a user's interests", "logs", "found", "recovered"]
+    return markdown([*header, "from the truth"], rows)
 
 
 def _found_again(run, other, items):

@@ -1,5 +1,6 @@
 """`--topics auto`, flags, names from a catalogue, audiences and trends."""
 
+import re
 import shutil
 
 import numpy as np
@@ -194,6 +195,17 @@ def test_auto_finds_interests_a_hundredth_the_size_of_the_largest(tmp_path):
     assert sorted(homes) == list(real_topics(run).index)
     own = listed[listed.topic_id == np.array(homes)[listed.item_id // 30]]
     assert own.groupby("topic_id").probability.sum().min() > 0.8
+
+
+@pytest.mark.parametrize(("topics", "widens"), [(8, False), (40, True)])
+def test_auto_widens_its_search_only_for_many_interests(tmp_path, caplog, topics, widens):
+    log = planted(topics=topics, users=7000, items_each=40)
+    events = pd.DataFrame({"user_id": log.users, "item_id": log.items})
+    with caplog.at_level("INFO"):
+        run = urnlda.train(events, output=tmp_path, settings=AUTO)
+    widest = max(map(int, re.findall(r"Of (\d+) topics", caplog.text)))
+    assert sorted(homes_of(run, 40)) == list(real_topics(run).index)
+    assert (widest > 100) == widens
 
 
 def test_auto_finds_nothing_in_noise(tmp_path):

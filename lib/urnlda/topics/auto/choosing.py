@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 MOST_TOPICS = 1500
 _AUTO_BETA, _AUTO_ALPHA, _TOKENS_PER_ALPHA = 0.003, 0.1, 4
 _SWEEPS, _SETTLING_FITS = 100, 2
+_LEAST_WIDTH = 30
+_AMPLE = 4  # A fit so many times narrower stands if it has as many topics for each one kept.
 _CROWDED = 0.7  # If this share of the first topics is kept, there may not have been enough.
 _COHERENT = 0.1  # NPMI. Below it, a topic must clearly predict better than its neighbours.
 _CLEARLY = standard_errors()
@@ -161,13 +163,25 @@ class TopicSearch:
         log.info(f"  Of {width:,} topics, {len(kept):,} are distinct.")
         return fitted.regrouped(into)
 
-    def from_nothing(self) -> TopicChoice:
-        width = min(self._most, max(30, round(0.6 * math.sqrt(self._tokens))))
+    def _all_distinct(self) -> MemoryFit:
+        """Find the distinct topics, among enough first ones but not far too many.
+
+        Where a log has few interests, hundreds of topics fit its noise, and a small interest forms
+        in none of them. So a narrow fit comes first, and stands if it has ample room.
+        """
+        width = min(self._most, max(_LEAST_WIDTH, round(0.6 * math.sqrt(self._tokens))))
+        if (narrow := width // _AMPLE) >= _LEAST_WIDTH:
+            fitted = self._distinct(narrow)
+            if _AMPLE * len(fitted.topics.share) <= narrow:
+                return fitted
         fitted = self._distinct(width)
         while _CROWDED * width < len(fitted.topics.share) and width < self._most:
             width = min(2 * width, self._most)
             fitted = self._distinct(width)
-        model = fitted.as_model
+        return fitted
+
+    def from_nothing(self) -> TopicChoice:
+        model = self._all_distinct().as_model
         found = None if self._is_small else self._settled(_with_empty_first(model), 0)
         found = found or self._settled(model, -1)
         assert found
