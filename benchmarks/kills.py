@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from common import fill_in, job
+from common import EVERY_ITEM, fill_in, job
 from helpers import assert_same_tables
 from nightly import DAY, flags, read_shop
 from servers import kill_tree
@@ -53,7 +53,7 @@ def main():
         def fresh(name):
             output = shutil.copytree(before, Path(temporary, name))
             command = flags(events, edges, output, first + DAY)
-            return [*command, "--set=training.checkpoint_every=10"], output
+            return [*command, "--set=training.checkpoint_every=10", EVERY_ITEM], output
 
         command, undisturbed = fresh("undisturbed")
         lasts = attempt(command, undisturbed)
